@@ -6,7 +6,7 @@ import threading
 import anyio
 import pytest
 
-from truffle_magic.abort import Aborted, AbortSignal, cancel_on_abort
+from truffle_magic.core.abort import Aborted, AbortSignal, cancel_on_abort
 
 
 def test_the_first_reason_stays_and_callbacks_run_once():

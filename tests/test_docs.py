@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.kernel.grammar import agent_flags, shell_flags, subcommands
-from truffle_magic.kernel.settings import Truffle
+from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, subcommands
+from truffle_magic.jupyter.settings import Truffle
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]

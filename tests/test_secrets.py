@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from truffle_magic.secrets import Secrets
+from truffle_magic.core.secrets import Secrets
 
 KEY = "sk-9fQ2xLm7Vb4TzR8cWn1Yd6HgK3pJ5uAe0sXo"
 MASKED = "[masked:MY_KEY]"

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tqdm import tqdm
 
-from truffle_magic.terminal import compact, resolve, strip_colour
+from truffle_magic.core.terminal import compact, resolve, strip_colour
 
 RED, BOLD, RESET = "\x1b[31m", "\x1b[1m", "\x1b[0m"
 PIECES = ["a", "bcd", "é", "\n", "\r", "\b", "\x1b[K", "\x1b[2K", "\x1b[A", "\x1b[B", RED, RESET]

@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-import importlib
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from truffle_magic.abort import Aborted, AbortSignal
-    from truffle_magic.agent.tool import tool
-    from truffle_magic.api import Agent
-    from truffle_magic.errors import TruffleError
+    from truffle_magic.agent.api import Agent
+    from truffle_magic.core.abort import Aborted, AbortSignal
+    from truffle_magic.core.errors import TruffleError
+    from truffle_magic.core.tool import tool
 
 __all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "tool"]
 
-# Imported on first use, so that loading the extension costs next to nothing.
-_HOMES = {
-    "AbortSignal": "abort",
-    "Aborted": "abort",
-    "Agent": "api",
-    "TruffleError": "errors",
-    "tool": "agent.tool",
-    "load_ipython_extension": "kernel.extension",
-    "unload_ipython_extension": "kernel.extension",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    """Imported on first use, so that loading the extension costs next to nothing."""
+    home: ModuleType
+    match name:
+        case "AbortSignal" | "Aborted":
+            from truffle_magic.core import abort as home
+        case "TruffleError":
+            from truffle_magic.core import errors as home
+        case "tool":
+            from truffle_magic.core import tool as home
+        case "Agent":
+            from truffle_magic.agent import api as home
+        case "load_ipython_extension" | "unload_ipython_extension":
+            from truffle_magic.jupyter import extension as home
+        case _:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

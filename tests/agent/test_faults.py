@@ -8,7 +8,7 @@ import pytest
 from tests.support.model import call, cut, drop, error, finish, hold, raw, think
 from tests.support.model.fixtures import Screen, no_backoff, on_every_wire, stop_once  # noqa: F401
 from truffle_magic import Agent, TruffleError
-from truffle_magic.agent.events import Status, TextDelta, ThinkingDelta
+from truffle_magic.core.events import Status, TextDelta, ThinkingDelta
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff")]
 
@@ -82,8 +82,8 @@ async def test_waits_double_and_leave_the_users_random_numbers_alone(model_env, 
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr("truffle_magic.agent.streaming._FIRST_WAIT", 0.5)
-    monkeypatch.setattr("truffle_magic.agent.streaming.anyio.sleep", sleep)
+    monkeypatch.setattr("truffle_magic.models.streaming._FIRST_WAIT", 0.5)
+    monkeypatch.setattr("truffle_magic.models.streaming.anyio.sleep", sleep)
     model_env.respond = lambda request: [error(503)]
     await failure_of(Agent(max_retries=9))
     for pause, most in zip(pauses, [0.5, 1, 2, 4, 8, 16, 32, 60, 60], strict=True):

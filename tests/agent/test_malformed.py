@@ -5,7 +5,7 @@ import pytest
 from tests.support.model import call, raw, think
 from tests.support.model.fixtures import Screen, on_every_wire
 from truffle_magic import Agent
-from truffle_magic.agent.events import CallEnded
+from truffle_magic.core.events import CallEnded
 
 pytestmark = pytest.mark.anyio
 

@@ -16,10 +16,10 @@ from tests.support.model import call, cut, error, hold, think
 from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff, on_every_wire  # noqa: F401
 from tests.support.model.request import walk
 from truffle_magic import Agent, TruffleError
-from truffle_magic.agent.connect import ModelChoice, connect
 from truffle_magic.agent.history import user_message
-from truffle_magic.agent.run import Request
-from truffle_magic.limits import Limits
+from truffle_magic.core.limits import Limits
+from truffle_magic.models.connect import ModelChoice, connect
+from truffle_magic.models.replier import Request
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error::UserWarning")]
 

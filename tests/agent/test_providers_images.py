@@ -4,11 +4,11 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 from tests.support.model import call, error
 from tests.support.model.fixtures import Screen, no_backoff, on_every_wire  # noqa: F401
 from truffle_magic import Agent, TruffleError
-from truffle_magic.agent.connect import ModelChoice, connect
 from truffle_magic.agent.history import user_message
-from truffle_magic.agent.run import Request
-from truffle_magic.agent.tool import Image, Result
-from truffle_magic.limits import Limits
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Image, Result
+from truffle_magic.models.connect import ModelChoice, connect
+from truffle_magic.models.replier import Request
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff")]
 

@@ -3,12 +3,14 @@ from html.parser import HTMLParser
 
 import pytest
 
-from truffle_magic.agent import events
-from truffle_magic.agent.tool import Result
+from truffle_magic.core import events
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import tool
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.frames import Frames
 from truffle_magic.display.record import record_of
 from truffle_magic.display.transcript import Transcript
+from truffle_magic.tools import built_in_tools
 
 HOSTILE = "</pre></code><script>x</script><img src=//a onerror=x> [a](javascript:x) ![a](//a/b.png)"
 
@@ -19,7 +21,10 @@ def reply(*deltas):
 
 def finished(name, arguments, result, outcome="success", inner=()):
     steps = [events.SubAgentEvent("1", event) for event in inner]
-    started = events.CallStarted("1", name, arguments, Result)
+    traits = built_in_tools().get(name, tool(len)).traits
+    started = events.CallStarted("1", name, arguments, traits, Result)
+        "1", name, arguments, built_in_tools().get(name, tool(len)).traits, Result
+    )
     return [started, *steps, events.CallEnded("1", result, outcome)]
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from truffle_magic.kernel.context.values import Detail, describe, stamp
+from truffle_magic.jupyter.notebook.context.values import Detail, describe, stamp
 
 SCHEMA, FULL = Detail(columns=800), Detail(columns=800, rows=3, value=200)
 DATA = {"city": ["Oslo", "Lima"], "n": [71, 72]}
@@ -169,7 +169,7 @@ def test_container_that_holds_itself_ends():
 
 def test_no_data_library_is_imported():
     code = (
-        "import sys, truffle_magic.kernel.context, truffle_magic.kernel.dask_work\n"
+        "import sys, truffle_magic.jupyter.notebook.context, truffle_magic.stop.dask_work\n"
         "print(sorted({'numpy', 'pandas', 'polars', 'dask', 'distributed'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

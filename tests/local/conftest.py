@@ -10,9 +10,9 @@ import pytest
 from tests.local.hub import Hub
 from tests.support.trees import Marker
 from tests.support.waiting import wait_until
-from truffle_magic.agent.run import Run
-from truffle_magic.local.slot import SLOT
-from truffle_magic.models import open_model
+from truffle_magic.core.limits import Limits
+from truffle_magic.models.choice import open_model
+from truffle_magic.models.local.slot import SLOT
 
 
 class StandIn:
@@ -76,6 +76,4 @@ def events():
 @pytest.fixture
 def opened(events):
     """Opens a model as a turn does."""
-    return lambda name, **options: open_model(
-        name, Run(tools={}, instructions=""), events.append, **options
-    )
+    return lambda name, **options: open_model(name, Limits(), events.append, **options)

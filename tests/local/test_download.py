@@ -4,9 +4,9 @@ import threading
 import pytest
 
 from truffle_magic import Aborted, AbortSignal, Agent
-from truffle_magic.agent.events import Notice, Status
-from truffle_magic.errors import TruffleError
-from truffle_magic.local.weights import DEFAULT
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Notice, Status
+from truffle_magic.models.local.weights import DEFAULT
 
 pytestmark = pytest.mark.anyio
 

@@ -1,6 +1,6 @@
 import pytest
 
-from truffle_magic.local.files import matching, models_among
+from truffle_magic.models.local.files import matching, models_among
 
 FILES = [
     "README.md",

@@ -12,8 +12,8 @@ import pytest
 from tests.support.model import call, error, hold
 from tests.support.waiting import wait_until
 from truffle_magic import Aborted, AbortSignal, Agent
-from truffle_magic.agent.events import Notice
-from truffle_magic.errors import TruffleError
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Notice
 
 pytestmark = pytest.mark.anyio
 

@@ -86,7 +86,7 @@ def shorten(kernel):
     """Sets a constant of the MCP package in the kernel, for this test."""
 
     def shorten(constant, value):
-        target = f"truffle_magic.mcp.{constant}"
+        target = f"truffle_magic.tools.mcp.{constant}"
         kernel.run_silently(f"from unittest import mock; mock.patch({target!r}, {value}).start()")
 
     yield shorten

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import types
 
-from truffle_magic.abort import AbortSignal
 from truffle_magic.agent.invoke import invoke
-from truffle_magic.agent.tool import Call
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.mcp.masking import quoted, secrets_of
-from truffle_magic.mcp.results import result_of
-from truffle_magic.mcp.servers import McpServers
-from truffle_magic.mcp.setting import Endpoint, Program, address_of
-from truffle_magic.mcp.tools import object_schema, safe_name
-from truffle_magic.secrets import Secrets
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.tool import Call
+from truffle_magic.tools.mcp.masking import quoted, secrets_of
+from truffle_magic.tools.mcp.results import result_of
+from truffle_magic.tools.mcp.servers import McpServers
+from truffle_magic.tools.mcp.setting import Endpoint, Program, address_of
+from truffle_magic.tools.mcp.tools import object_schema, safe_name
 
 URL = "http://localhost/mcp"
 

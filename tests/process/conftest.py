@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.trees import Marker
 from tests.support.waiting import wait_until
-from truffle_magic.abort import AbortSignal
-from truffle_magic.limits import Limits
+from truffle_magic.core.limits import Limits
 from truffle_magic.process.command import Command
+from truffle_magic.stop.scope import Scope
 
 # Saves slowly enough for a second signal or a dead reader to cut it short.
 TRAINER = """
@@ -29,8 +29,10 @@ except KeyboardInterrupt:
 
 class Run(Command):
     def __init__(self, script, **options):
-        self.signal, self.kill = AbortSignal(), AbortSignal()
-        super().__init__(script, signal=self.signal, kill=self.kill, **options)
+        super().__init__(script, **options)
+        self.scope = Scope(options["limits"].grace)
+        self.signal = self.scope.signal
+        self.scope.add(self)
 
     @property
     def text(self):
@@ -71,7 +73,7 @@ def run(marker, tmp_path, monkeypatch):
 
     yield start
     for each in runs:
-        each.kill.abort()
+        each.scope.kill()
         each.join()
 
 
@@ -83,7 +85,6 @@ def owner(marker, tmp_path):
     def start(code):
         prelude = (
             "import os, subprocess, time\n"
-            "from truffle_magic.abort import AbortSignal\n"
             "from truffle_magic.process import tether\n"
             "from truffle_magic.process.command import Command\n"
             f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}\n"

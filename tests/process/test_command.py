@@ -8,9 +8,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.errors import TruffleError
-from truffle_magic.process.command import Command, Exit
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.process.command import Exit
 
 
 @pytest.mark.parametrize(
@@ -97,15 +96,6 @@ def test_a_traced_script_shows_nothing_of_ours(run):
     assert run("bash -xc true").finish().text == "+ true\n"
 
 
-@pytest.mark.parametrize("which", ["signal", "kill"])
-def test_an_aborted_signal_starts_nothing(tmp_path, which):
-    signals = {"signal": AbortSignal(), "kill": AbortSignal()}
-    signals[which].abort()
-    with pytest.raises(Aborted):
-        Command("touch made", cwd=str(tmp_path), log=str(tmp_path / "log"), **signals)
-    assert not list(tmp_path.iterdir())
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -150,10 +140,10 @@ def test_a_deleted_current_folder_is_named_and_moving_recovers(run, tmp_path):
 
 def test_on_exit_fires_once_the_command_has_ended_or_at_once(run):
     command, seen, fired = run("sleep 300"), [], threading.Event()
-    command.on_exit(lambda: (seen.append(command.join()), fired.set()))
+    command.ended.then(lambda: (seen.append(command.join()), fired.set()))
     command.signal.abort()
     assert fired.wait(30)
-    command.on_exit(lambda: seen.append(command.exit))
+    command.ended.then(lambda: seen.append(command.exit))
     assert seen == [Exit(130, stopped=True)] * 2
 
 

@@ -31,7 +31,7 @@ def commands(marker):
 def test_a_killed_owner_takes_the_tree_along_despite_its_forks(owner, marker, system, tree):
     kernel = owner(
         f"tether.SYSTEM = {system!r}\n"
-        f"command = Command({TREES[tree]!r}, signal=AbortSignal(), env=env)\n"
+        f"command = Command({TREES[tree]!r}, env=env)\n"
         f"{UNTIL_READY}\n{FORK_A_WORKER}\nprint('up')"
     )
     kernel.kill()
@@ -41,9 +41,7 @@ def test_a_killed_owner_takes_the_tree_along_despite_its_forks(owner, marker, sy
 def test_a_handler_cannot_outlive_a_killed_owner(owner, marker):
     code = "import signal as s; s.signal(2, print); print('ready')\nwhile 1: s.pause()"
     script = f'python -c "{code}"'
-    kernel = owner(
-        f"command = Command({script!r}, signal=AbortSignal(), env=env)\n{UNTIL_READY}\nprint('up')"
-    )
+    kernel = owner(f"command = Command({script!r}, env=env)\n{UNTIL_READY}\nprint('up')")
     kernel.kill()
     wait_until(lambda: not marker.survivors(), timeout=15)
 
@@ -63,7 +61,7 @@ def test_a_command_ends_though_a_background_process_floods_its_pipe(run):
 
 def test_after_a_normal_end_only_detached_processes_outlive_the_owner(owner, marker):
     script = "setsid sleep 301 & (nohup sleep 302 & sleep 303; true) &"
-    kernel = owner(f"print(Command({script!r}, signal=AbortSignal(), env=env).join())")
+    kernel = owner(f"print(Command({script!r}, env=env).join())")
     wait_until(lambda: {"sleep 301", "sleep 302", "sleep 303"} <= commands(marker))
     kernel.kill()
     wait_until(lambda: not any(re.match(r"sleep 303|\S*bash ", line) for line in commands(marker)))
@@ -72,7 +70,7 @@ def test_after_a_normal_end_only_detached_processes_outlive_the_owner(owner, mar
 
 
 def test_the_private_folder_is_removed_at_exit(owner):
-    kernel = owner("command = Command('echo', signal=AbortSignal()); print(command.log_path)")
+    kernel = owner("command = Command('echo'); print(command.log_path)")
     folder = Path(kernel.said).parent
     assert folder.stat().st_mode & 0o777 == 0o700
     kernel.communicate("\n")

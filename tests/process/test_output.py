@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from truffle_magic.limits import Limits
+from truffle_magic.core.limits import Limits
 from truffle_magic.process import logfile
 from truffle_magic.process.output import Output, Tail
 

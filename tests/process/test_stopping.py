@@ -144,7 +144,7 @@ def test_the_wait_is_named_and_a_kill_cuts_it_short(run, marker):
     command.signal.abort()
     wait_until(lambda: command.waiting and command.waiting.names == ("python",))
     assert 250 < command.waiting.deadline - time.monotonic() <= 300
-    command.kill.abort()
+    command.scope.kill()
     assert command.finish().exit.stopped
     assert (command.waiting, command.notes) == (None, ())
     assert not Path("checkpoint").exists()
@@ -160,7 +160,7 @@ def test_the_grace_period_ends_and_says_what_it_cut_short(run, marker):
 def test_an_exit_trap_runs_even_if_the_handler_has_to_be_killed(run):
     command = run(f"trap 'echo cleaned' EXIT; {TRAIN} never; touch next").until()
     command.signal.abort()
-    command.until("saving").kill.abort()
+    command.until("saving").scope.kill()
     assert command.finish().text.endswith("cleaned\n")
     assert not Path("next").exists()
 
@@ -168,7 +168,7 @@ def test_an_exit_trap_runs_even_if_the_handler_has_to_be_killed(run):
 def test_a_kill_does_not_wait_for_a_slow_exit_trap(run, marker):
     command = run(f"trap 'echo cleaning; sleep 300' EXIT; {WAITS}").until()
     command.signal.abort()
-    command.until("cleaning").kill.abort()
+    command.until("cleaning").scope.kill()
     command.finish()
     assert marker.survivors() == []
 

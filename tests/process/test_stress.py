@@ -37,8 +37,8 @@ def test_stops_at_random_moments_leave_no_process_thread_or_descriptor(run, mark
         script = dice.choice(SCRIPTS)
         command = run(script, tty=dice.random() < 0.2, timeout=dice.choice([None, None, 0.02]))
         time.sleep(dice.random() * dice.choice([0.002, 0.03, 0.06]))
-        for press in dice.choice([["signal"], ["signal"] * 2, ["signal", "kill"], ["kill"]]):
-            getattr(command, press).abort()
+        for grace in dice.choice([[300], [300] * 2, [300, 0], [0]]):
+            command.end(grace)
             time.sleep(dice.random() * 0.004)
         ending = command.finish().exit
         assert ending.stopped or ending.timed_out or script == "true", script

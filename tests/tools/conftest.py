@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call
-from truffle_magic.limits import Limits
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.tool import Call
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from truffle_magic import Aborted, AbortSignal
-from truffle_magic.agent.tool import Call
+from truffle_magic.core.tool import Call
 from truffle_magic.tools.agent import agent
 
 pytestmark = pytest.mark.anyio

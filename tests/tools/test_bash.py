@@ -6,9 +6,10 @@ import anyio
 import pytest
 
 from tests.support.trees import TREES, Marker
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.agent.tool import Call
-from truffle_magic.limits import Limits
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.tool import Call
+from truffle_magic.stop.scope import Scope
 from truffle_magic.tools.bash import bash
 
 pytestmark = pytest.mark.anyio
@@ -99,7 +100,7 @@ async def start(command, signal, call):
 
 
 async def test_an_abort_raises_once_the_tree_is_gone_and_keeps_the_output(marker):
-    signal, call = AbortSignal(), Call()
+    signal, call = (scope := Scope()).signal, Call(adopt=scope.add)
     task = await start(marker.export + TREES["setsid"], signal, call)
     signal.abort()
     await until(task.done)
@@ -109,11 +110,11 @@ async def test_an_abort_raises_once_the_tree_is_gone_and_keeps_the_output(marker
 
 
 async def test_progress_counts_down_until_a_kill(marker):
-    signal, call = AbortSignal(), Call(limits=Limits(grace=300))
+    signal, call = (scope := Scope(grace=300)).signal, Call(adopt=scope.add)
     code = "import signal as s; s.signal(2, lambda *_: 0); print('ready')\nwhile 1: s.pause()"
     task = await start(f'{marker.export}python -c "{code}"', signal, call)
     signal.abort()
     await until(lambda: re.fullmatch(r"Waiting for python \(\d+ s\)", call.progress().status))
-    call.kill.abort()
+    scope.kill()
     await task
     assert marker.survivors() == []

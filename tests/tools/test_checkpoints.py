@@ -8,13 +8,13 @@ from pathlib import Path
 import anyio
 import pytest
 
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.agent.tool import Call
-from truffle_magic.tools import change, pattern, search
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.tool import Call
+from truffle_magic.files import change, pattern, search
+from truffle_magic.files.file_queue import _queues, file_queue
 from truffle_magic.tools import find as find_module
 from truffle_magic.tools import ls as ls_module
 from truffle_magic.tools.edit import edit
-from truffle_magic.tools.file_queue import _queues, file_queue
 from truffle_magic.tools.find import find
 from truffle_magic.tools.grep import grep
 from truffle_magic.tools.ls import ls

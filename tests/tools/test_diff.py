@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from truffle_magic.limits import Limits
-from truffle_magic.tools import diff
-from truffle_magic.tools.diff import unified_diff
+from truffle_magic.core.limits import Limits
+from truffle_magic.files import diff
+from truffle_magic.files.diff import unified_diff
 
 
 def patched(before, patch):

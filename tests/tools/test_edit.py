@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.errors import TruffleError
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.tools.edit import edit
 
 

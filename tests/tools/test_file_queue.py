@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.agent.tool import Call
-from truffle_magic.tools import file_queue
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.tool import Call
+from truffle_magic.files import file_queue
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.write import write
 

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.tools import search, text
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.files import decoding as text
+from truffle_magic.files import search
 from truffle_magic.tools.grep import grep
 
 

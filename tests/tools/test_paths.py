@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.errors import TruffleError
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.find import find
 from truffle_magic.tools.grep import grep

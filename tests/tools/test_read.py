@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.tools import text
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.files import decoding as text
 from truffle_magic.tools.read import read
 
 TEXT = "café\n日本\n"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from truffle_magic.limits import Limits
-from truffle_magic.tools.truncation import head, tail
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.truncation import head, tail
 
 
 @pytest.mark.parametrize(

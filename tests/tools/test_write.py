@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.agent.tool import Call, FileChange
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.tool import Call, FileChange
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.write import write
 

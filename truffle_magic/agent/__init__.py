@@ -1,1 +1,1 @@
-"""The loop, its events, the history, the Tool type and the model."""
+"""The loop, a turn, its calls and its history. Start at `loop`."""

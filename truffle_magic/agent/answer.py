@@ -8,9 +8,10 @@ from typing import Any
 import pydantic
 
 from truffle_magic.agent.schema import validate
-from truffle_magic.agent.tool import Tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.text import one_line
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line
+from truffle_magic.core.tool import Tool
+from truffle_magic.core.traits import READS
 
 _REMINDERS = 2
 _FENCE = re.compile(r"```(?:json)?\n(.*?)```", re.DOTALL)
@@ -34,10 +35,9 @@ class TypedAnswer:
             self._accept(validate(self._adapter, fields, "final_answer"))
             return "Accepted."
 
-        self.tool = Tool(final_answer, read_only=True)
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
-            self.tool.json_schema = self._adapter.json_schema()
+            self.tool = Tool(final_answer, READS, self._adapter.json_schema())
         except pydantic.PydanticUserError as error:
             cause = one_line(error.message.partition(". ")[0])
             raise TruffleError(

@@ -7,14 +7,15 @@ from pydantic_ai.tools import ToolDefinition
 
 from truffle_magic.agent import compaction
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.events import Emit, Event, Notice, ReplyDiscarded, ReplyEnded, TextDelta
-from truffle_magic.agent.faults import Overflow
 from truffle_magic.agent.history import ToolCall, accept_reply, partial_reply, user_message
 from truffle_magic.agent.metering import metered_reply
-from truffle_magic.agent.run import Replier, Request, Run
-from truffle_magic.agent.tool import INTERRUPTED
-from truffle_magic.agent.usage import overspent
-from truffle_magic.errors import TruffleError
+from truffle_magic.agent.run import Run
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit, Event, Notice, ReplyDiscarded, ReplyEnded, TextDelta
+from truffle_magic.core.text import INTERRUPTED
+from truffle_magic.models.faults import Overflow
+from truffle_magic.models.replier import Replier, Request
+from truffle_magic.models.usage import overspent
 
 _STOPPED_EARLY = f"{INTERRUPTED} This was stopped before you replied."
 _ENDINGS = {

@@ -7,18 +7,19 @@ from itertools import groupby
 import anyio
 from pydantic_ai.messages import ToolReturnPart
 
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.agent.events import CallEnded, CallStarted, Emit, Outcome
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import checked_arguments
-from truffle_magic.agent.tool import INTERRUPTED, AnyTool, Call, Result
-from truffle_magic.errors import TruffleError
-from truffle_magic.secrets import MASK
-from truffle_magic.text import clean, map_strings
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import CallEnded, CallStarted, Emit, Outcome
+from truffle_magic.core.result import Result
+from truffle_magic.core.secrets import MASK
+from truffle_magic.core.text import INTERRUPTED, clean, map_strings
+from truffle_magic.core.tool import AnyTool, Call
+from truffle_magic.core.traits import Traits
 
-_FILE_CHANGERS = ("write", "edit")
 _NOT_RUN = Result("Not run.")
 
 
@@ -36,13 +37,13 @@ class Execution:
         self._request, self._tools, self._run, self._emit = request, tools, run, emit
         self._call = Call(
             limits=run.limits,
-            kill=run.kill,
+            adopt=run.scope.add,
             change_lock=run.change_lock,
             delegate=delegate,
             approve=self._approve if run.approve else None,
             on_change=run.on_change,
-            end_on_stop=run.leftovers.append,
         )
+        self._traits = tools[request.name].traits if request.name in tools else Traits()
         self.finished = anyio.Event()
         self._started = False
         self._ran = False
@@ -50,8 +51,7 @@ class Execution:
 
     @property
     def runs_alone(self) -> bool:
-        tool = self._tools.get(self._request.name)
-        return tool is None or not tool.read_only
+        return self._traits.runs_alone
 
     async def execute(self, signal: AbortSignal) -> None:
         try:
@@ -90,17 +90,16 @@ class Execution:
     async def _admit(self) -> tuple[AnyTool, dict[str, object]]:
         request = self._request
         if self._run.before_call:
-            self._call.progress = lambda: _NOT_RUN
+            self._call.report(lambda: _NOT_RUN)
             await self._run.before_call(request.id)
-            self._call.progress = Result
+            self._call.report(Result)
         if (tool := self._tools.get(request.name)) is None:
             known = ", ".join(self._tools) or "none"
             raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
         if request.fault:
             raise TruffleError(request.fault)
         arguments = checked_arguments(tool, request.arguments)
-        if tool.is_built_in and tool.name in _FILE_CHANGERS:
-            # These ask for themselves, once they have a diff to show.
+        if tool.traits.changes == "files":
             if mask := MASK.search(repr({**arguments, "path": None})):
                 raise TruffleError(
                     f"{mask[0]} stands for a secret, and writing it would destroy the real value. "
@@ -113,20 +112,22 @@ class Execution:
     async def _approve(self, preview: Result) -> None:
         if self._run.approve is None:
             return
-        self._ran, self._call.progress = False, lambda: _NOT_RUN
+        self._ran = False
+        self._call.report(lambda: _NOT_RUN)
         async with self._run.asking_lock:
-            self._call.progress = lambda: replace(preview, asking=True)
+            self._call.report(lambda: replace(preview, asking=True))
             try:
                 await self._run.approve(self._request.name)
             finally:
-                self._call.progress = lambda: _NOT_RUN
-        self._ran, self._call.progress = True, Result
+                self._call.report(lambda: _NOT_RUN)
+        self._ran = True
+        self._call.report(Result)
 
     def _announce(self) -> None:
         self._started = True
         request, mask = self._request, self._run.secrets.mask
         arguments = map_strings(lambda text: mask(clean(text)), request.arguments)
-        self._emit(CallStarted(request.id, request.name, arguments, self._progress))
+        self._emit(CallStarted(request.id, request.name, arguments, self._traits, self._progress))
 
     def _progress(self) -> Result:
         return self._call.progress().made_safe(self._run.secrets, unfinished=True)

@@ -7,12 +7,13 @@ from functools import partial
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 
 from truffle_magic.agent.conversation import Compaction, Conversation
-from truffle_magic.agent.events import Emit, Notice, Status
-from truffle_magic.agent.faults import Overflow
 from truffle_magic.agent.history import as_text, user_message, with_results
 from truffle_magic.agent.metering import metered_reply
-from truffle_magic.agent.run import Replier, Request, Run
-from truffle_magic.text import plural, shorten
+from truffle_magic.agent.run import Run
+from truffle_magic.core.events import Emit, Notice, Status
+from truffle_magic.core.text import plural, shorten
+from truffle_magic.models.faults import Overflow
+from truffle_magic.models.replier import Replier, Request
 
 _NEARLY_FULL = 0.8
 _CHARS_PER_TOKEN = 3  # Low on purpose: tables and code take more tokens than prose.

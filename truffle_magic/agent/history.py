@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic_ai.messages import (
     BinaryContent,
@@ -20,9 +20,9 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from truffle_magic.agent.events import Outcome
-from truffle_magic.agent.tool import INTERRUPTED, Image, Result
-from truffle_magic.text import clean, map_strings, one_line
+from truffle_magic.core.events import Outcome
+from truffle_magic.core.result import Image, Result
+from truffle_magic.core.text import INTERRUPTED, clean, decode_json, map_strings, one_line
 
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _MAX_DEPTH = 64  # Far below where pydantic and the providers stop reading JSON.
@@ -125,14 +125,6 @@ def as_text(messages: Iterable[ModelMessage]) -> str:
     return "\n\n".join(entry.rstrip() for entry in entries)
 
 
-def decode_json(text: str) -> Any:
-    """Strict about values, since they are sent back, but not about raw newlines in strings."""
-    try:
-        return json.loads(text, strict=False, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-
-
 def _with_whole_pairs(parts: Sequence[ModelResponsePart]) -> Sequence[ModelResponsePart]:
     """The Responses API takes reasoning back only with the item after it, and blank text goes."""
     if not any(
@@ -176,7 +168,3 @@ def _check_depth(value: Any, depth: int = 0) -> None:
 
 def _binary(image: Image) -> BinaryContent:
     return BinaryContent(image.data, media_type=image.media_type)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")

@@ -13,12 +13,13 @@ import anyio.to_thread
 import pydantic
 import pydantic_core
 
-from truffle_magic.abort import Aborted, AbortSignal, call_soon_on_abort
-from truffle_magic.agent.tool import TRUNCATED, AnyTool, Call, Result
-from truffle_magic.agent.user_code import user_code
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.text import clean, one_line
+from truffle_magic.core.abort import Aborted, AbortSignal, call_soon_on_abort
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import TRUNCATED, clean, one_line
+from truffle_magic.core.tool import AnyTool, Call
+from truffle_magic.stop.user_code import user_code
 
 _SECONDS_TO_NOTICE = 0.25
 _MAX_ARRAY_SIZE = 10_000
@@ -35,7 +36,7 @@ async def invoke(
         else:
             value = await _in_thread(function, signal, call)
         if inspect.isawaitable(value):
-            with nullcontext() if tool.is_built_in else user_code():
+            with user_code() if tool.traits.users_code else nullcontext():
                 value = await value
         return value if isinstance(value, Result) else _as_result(value, call.limits)
     # The last two would end the event loop, and the kernel with it, if they left this task.
@@ -61,7 +62,7 @@ async def _in_thread(function: Callable[[], Any], signal: AbortSignal, call: Cal
     with scope, call_soon_on_abort(signal, give_notice):
         return await anyio.to_thread.run_sync(function, abandon_on_cancel=True)
     so_far = call.progress().text
-    call.progress = lambda: Result(f"{so_far}\nIt did not stop, and may still be running.".lstrip())
+    call.report(lambda: Result(f"{so_far}\nIt did not stop, and may still be running.".lstrip()))
     raise Aborted(signal.reason)
 
 

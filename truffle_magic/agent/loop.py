@@ -8,16 +8,17 @@ from functools import partial
 import anyio
 from pydantic_ai.messages import ModelRequest
 
-from truffle_magic.abort import AbortSignal, cancel_on_abort
 from truffle_magic.agent.asking import ask
 from truffle_magic.agent.calls import Execution, execute_all
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.events import Emit, SubAgentEvent
 from truffle_magic.agent.history import ToolCall, user_message
-from truffle_magic.agent.run import Replier, Run
+from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import definition_of
-from truffle_magic.agent.tool import Image
-from truffle_magic.text import map_strings
+from truffle_magic.core.abort import AbortSignal, cancel_on_abort
+from truffle_magic.core.events import Emit, SubAgentEvent
+from truffle_magic.core.result import Image
+from truffle_magic.core.text import map_strings
+from truffle_magic.models.replier import Replier
 
 
 class Loop:
@@ -30,9 +31,8 @@ class Loop:
         self._emit, self._depth = emit, depth
         self._sub_agent_slots = anyio.Semaphore(run.limits.max_parallel_agents)
         self._typed_answer = run.typed_answer if depth == 0 else None
-        self._tools = dict(run.tools)
-        if depth >= run.limits.max_agent_depth:
-            self._tools.pop("agent", None)
+        deepest = depth >= run.limits.max_agent_depth
+        self._tools = {n: t for n, t in run.tools.items() if not (deepest and t.traits.delegates)}
         if self._typed_answer:
             self._tools[self._typed_answer.tool.name] = self._typed_answer.tool
         self._definitions = [definition_of(tool) for tool in self._tools.values()]

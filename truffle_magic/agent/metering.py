@@ -2,15 +2,11 @@
 
 from pydantic_ai.messages import ModelResponse
 
-from truffle_magic.agent.events import Emit, RequestStarted
-from truffle_magic.agent.run import Replier, Request, Run
-from truffle_magic.agent.usage import (
-    UNMEASURED_REQUEST,
-    limit_reached,
-    overspent,
-    unenforceable,
-)
-from truffle_magic.errors import TruffleError
+from truffle_magic.agent.run import Run
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit, RequestStarted
+from truffle_magic.models.replier import Replier, Request
+from truffle_magic.models.usage import UNMEASURED_REQUEST, limit_reached, overspent, unenforceable
 
 
 async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit) -> ModelResponse:

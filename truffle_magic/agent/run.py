@@ -2,47 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 import anyio
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.events import Emit
-from truffle_magic.agent.tool import AnyTool, FileChange
-from truffle_magic.agent.usage import Usage
-from truffle_magic.limits import Limits
-from truffle_magic.secrets import Secrets
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.tool import AnyTool, FileChange
+from truffle_magic.models.usage import Usage
+from truffle_magic.stop.scope import Scope
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelMessage, ModelResponse
-    from pydantic_ai.tools import ToolDefinition
-
     from truffle_magic.agent.answer import TypedAnswer
-
-
-@dataclass(frozen=True)
-class Request:
-    instructions: str
-    messages: Sequence[ModelMessage]
-    tools: Sequence[ToolDefinition] = ()
-
-
-class Replier(Protocol):
-    """Where replies come from: a model, or a recording."""
-
-    @property
-    def context_window(self) -> int | None:
-        """In tokens, if known."""
-
-    async def reply(self, request: Request, emit: Emit) -> ModelResponse:
-        """Stream one whole reply. Raises `TruffleError` if there is none to be had."""
-
-    def usage_of(self, response: ModelResponse) -> Usage: ...
-
-    def for_sub_agent(self, call_index: int) -> Replier:
-        """The replier of the sub-agent started by this call of the latest reply."""
 
 
 @dataclass(kw_only=True)
@@ -50,9 +24,7 @@ class Run:
     tools: Mapping[str, AnyTool] = field(default_factory=dict)
     instructions: str = ""
     limits: Limits = field(default_factory=Limits)
-    signal: AbortSignal = field(default_factory=AbortSignal)
-    """Aborting it with a `TruffleError` ends the run as a stop does, and raises that error."""
-    kill: AbortSignal = field(default_factory=AbortSignal)
+    scope: Scope = field(default_factory=Scope)
     approve: Callable[[str], Awaitable[None]] | None = None
     """Asks the user about a call of the named tool, and raises unless they agree."""
     before_call: Callable[[str], Awaitable[None]] | None = None
@@ -63,13 +35,10 @@ class Run:
     change_lock: anyio.Lock = field(default_factory=anyio.Lock)
     asking_lock: anyio.Lock = field(default_factory=anyio.Lock)
     """One question at a time, so that a yes cannot be taken for another call's."""
-    leftovers: list[Callable[[], Coroutine[Any, Any, None]]] = field(default_factory=list)
     requests_started: int = 0
     usage: Usage = field(default_factory=Usage)
 
-    async def end_leftovers(self) -> None:
-        """End what finished calls left running in the background."""
-        with anyio.CancelScope(shield=True):
-            async with anyio.create_task_group() as group:
-                while self.leftovers:
-                    group.start_soon(self.leftovers.pop())
+    @property
+    def signal(self) -> AbortSignal:
+        """Aborting it with a `TruffleError` ends the run as a stop does, and raises that error."""
+        return self.scope.signal

@@ -11,10 +11,9 @@ import pydantic_ai
 from pydantic import ValidationError
 from pydantic_ai.tools import ToolDefinition
 
-from truffle_magic.agent.history import decode_json
-from truffle_magic.agent.tool import AnyTool
-from truffle_magic.errors import TruffleError
-from truffle_magic.text import one_line
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import decode_json, one_line
+from truffle_magic.core.tool import AnyTool
 
 
 class Validator(Protocol):

@@ -5,11 +5,11 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from truffle_magic.abort import Aborted, cancel_on_abort
 from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.agent.run import Run
-from truffle_magic.agent.usage import limit_reached
-from truffle_magic.errors import TruffleError
+from truffle_magic.core.abort import Aborted, cancel_on_abort
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.models.usage import limit_reached
 
 
 @asynccontextmanager
@@ -37,8 +37,7 @@ async def stoppable(run: Run) -> AsyncIterator[None]:
     finally:
         if timer is not None:
             timer.cancel()
-        if run.signal.aborted:
-            await run.end_leftovers()
+        await run.scope.settle()
 
 
 @contextmanager

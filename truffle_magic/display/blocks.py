@@ -8,17 +8,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from truffle_magic.agent.tool import INTERRUPTED, MimeBundle, Result
+from truffle_magic.core.result import MimeBundle, Result
+from truffle_magic.core.terminal import strip_colour
+from truffle_magic.core.text import INTERRUPTED, one_line, plural, shorten
 from truffle_magic.display import bundles, markup
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Prose
-from truffle_magic.terminal import strip_colour
-from truffle_magic.text import one_line, plural, shorten
 
 _MARKS = {None: "●", "success": "✓", "failed": "✗", "interrupted": "■"}
 _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INTERRUPTED}
-_SOURCES = {"bash": ("command", "bash"), "python": ("code", "python"), "agent": ("task", "")}
-_QUIET_TOOLS = ("read", "ls", "find", "grep", "final_answer")
 _HEADING_CHARS = 100
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
@@ -99,7 +97,7 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     output = _output(result, size, running=outcome is None and not result.asking)
     body = joined([source, steps, output])
     mark, word = _MARKS[outcome], "waiting for your answer" if result.asking else _WORDS[outcome]
-    closed = block.name in _QUIET_TOOLS and outcome == "success"
+    closed = block.look.folded and outcome == "success"
     html = (
         f'<details class="truffle-call truffle-{outcome or "running"}"{"" if closed else " open"}>'
         f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
@@ -112,13 +110,14 @@ def _call(block: CallBlock, size: Size) -> Rendered:
 
 def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rendered]:
     """A few words for the heading, and the arguments in full if those are not all."""
-    key, language = _SOURCES.get(block.name, ("", ""))
-    if isinstance(source := block.arguments.get(key), str):
-        source = source.strip("\n")
-    elif block.name in ("write", "edit"):
-        return one_line(str(block.arguments.get("path", "")), _HEADING_CHARS), Rendered()
+    look, arguments, language = block.look, block.arguments, block.look.language
+    if look.subject:
+        return one_line(str(arguments.get(look.subject, "")), _HEADING_CHARS), Rendered()
+    if isinstance(source := arguments.get(look.source), str):
+        others = _call_syntax({k: v for k, v in arguments.items() if k != look.source and whole})
+        source = source.strip("\n") + f"\n# {others}" * bool(others)
     else:
-        source = _call_syntax(block.arguments)
+        source = _call_syntax(arguments)
     if "\n" not in source and len(source) <= _HEADING_CHARS and not whole:
         return source, Rendered()
     subject = "" if language else one_line(source, _HEADING_CHARS)

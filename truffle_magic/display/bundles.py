@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from truffle_magic.agent.tool import MimeBundle
+from truffle_magic.core.limits import KB, MB
+from truffle_magic.core.result import MimeBundle
+from truffle_magic.core.text import shorten
 from truffle_magic.display import markup
-from truffle_magic.limits import KB, MB
-from truffle_magic.text import shorten
 
 _MAX_PREVIEW_BYTES = 400 * KB
 _MAX_DATA_CHARS = 8 * MB

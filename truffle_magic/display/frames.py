@@ -4,11 +4,11 @@ import math
 import time
 from dataclasses import dataclass
 
+from truffle_magic.core.limits import KB
+from truffle_magic.core.text import duration
 from truffle_magic.display import markup
 from truffle_magic.display.blocks import Rendered, Size, joined, render, render_latest
 from truffle_magic.display.transcript import Note, Transcript
-from truffle_magic.limits import KB
-from truffle_magic.text import duration
 
 _SIZE = Size(output_chars=4 * KB, prose_chars=6 * KB, live=True)
 _SEAL_AT = 6 * KB

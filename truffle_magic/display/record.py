@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from truffle_magic.agent.tool import MimeBundle
+from truffle_magic.core.limits import KB
+from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.blocks import Rendered, Size, joined, render
 from truffle_magic.display.transcript import Transcript
-from truffle_magic.limits import KB
 
 _MAX_BYTES = 600 * KB
 _MIN_OUTPUT_CHARS = 200

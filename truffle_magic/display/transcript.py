@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from truffle_magic.agent import events
-from truffle_magic.agent.tool import INTERRUPTED, Result
-from truffle_magic.text import clean
+from truffle_magic.core import events
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import INTERRUPTED, clean
+from truffle_magic.core.traits import Look
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Output:
 class CallBlock(Output):
     name: str
     arguments: Mapping[str, Any]
+    look: Look
     sub_agent: Transcript | None = None
 
 
@@ -80,8 +82,10 @@ class Transcript:
                 del self.blocks[self._reply_start :]
             case events.ReplyEnded():
                 self._reply_start = None
-            case events.CallStarted(call_id, name, arguments, progress):
-                self._running[call_id] = CallBlock(progress, name=name, arguments=arguments)
+            case events.CallStarted(call_id, name, arguments, traits, progress):
+                self._running[call_id] = CallBlock(
+                    progress, name=name, arguments=arguments, look=traits.look
+                )
                 self.blocks.append(self._running[call_id])
                 self.status = events.Status(f"Running {name}")
             case events.CallEnded(call_id, result, outcome, _):

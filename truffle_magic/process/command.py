@@ -6,14 +6,15 @@ import asyncio
 import errno
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import anyio
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.process.backend import Exit, Tree, Waiting
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.work import Waiting
+from truffle_magic.process.backend import Exit, Tree
 from truffle_magic.process.launch import prepare
 from truffle_magic.process.logfile import LogFile
 from truffle_magic.process.output import Output, Tail
@@ -23,14 +24,12 @@ if sys.platform == "win32":
 else:
     from truffle_magic.process.kept import KeptTree as PlatformTree
 
-__all__ = ["Command", "Exit", "Tail", "Waiting"]
-
 
 class Command:
     """Starts at once, and runs on a thread of its own, so it needs no event loop.
 
-    Aborting `signal`, or reaching `timeout`, ends the tree gently: a process that handles SIGINT
-    gets ``limits.grace`` seconds. Aborting `kill` ends it now. `args` become ``$1`` and so on.
+    It is `Work` for a scope to end. Reaching `timeout` ends the tree in the same way, with
+    ``limits.grace`` seconds for a process that handles SIGINT. `args` become ``$1`` and so on.
     All output goes to `log` if that is given, and otherwise to a capped private file.
     """
 
@@ -38,8 +37,6 @@ class Command:
         self,
         script: str,
         *,
-        signal: AbortSignal,
-        kill: AbortSignal | None = None,
         timeout: float | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] = {},
@@ -48,19 +45,16 @@ class Command:
         tty: bool = False,
         limits: Limits = Limits(),  # noqa: B008 (it is frozen)
     ) -> None:
-        kill = kill or AbortSignal()
-        signal.raise_if_aborted()
-        kill.raise_if_aborted()
         if timeout is not None and not timeout > 0:
             raise TruffleError(f"The timeout is {timeout}. Give seconds above 0, or leave it out.")
         if not limits.grace >= 0:
             raise TruffleError(f"The grace period is {limits.grace}. Give 0 or more seconds.")
         launch = prepare(script, args, cwd, env)
         self.exit: Exit | None = None
-        self._ended = AbortSignal()  # Used as a one-time event that has callbacks.
-        self._swept = AbortSignal()
-        self._kill = kill
-        self._joinable = threading.Event()
+        self.ended = Milestone()
+        """Reached on the command's thread, once `exit` is set."""
+        self._swept = Milestone()
+        self._grace = limits.grace
         self._log = LogFile(log)
         self._output = Output(self._log, limits)
         try:
@@ -69,7 +63,6 @@ class Command:
             self._log.finish()
             self._log.discard()
             raise _cannot_start(error) from None
-        self._unhooks = [signal.on_abort(self._tree.stop), kill.on_abort(self._tree.kill)]
         threading.Thread(target=self._run, name="truffle-command", daemon=True).start()
 
     @property
@@ -114,45 +107,36 @@ class Command:
         while self.exit is None:
             try:
                 with anyio.CancelScope(shield=True):
-                    await self._ended.wait()
+                    await self.ended.wait()
             except asyncio.CancelledError as error:
-                self._tree.kill() if cancelled else self._tree.stop()
+                self.end(0 if cancelled else self._grace)
                 cancelled = error
         if cancelled:
             raise cancelled
         return self.exit
 
-    async def end_background(self) -> None:
-        """End what a finished command left running, except what detached on purpose."""
-        if not self._swept.aborted:
-            self._tree.stop()
-            unhook = self._kill.on_abort(self._tree.kill)
-            await self._swept.wait()
-            unhook()
+    def end(self, grace: float) -> None:
+        """Once it has finished, this ends what it left running, unless that detached on purpose."""
+        self._tree.end(grace)
+
+    async def settle(self) -> None:
+        await self._swept.wait()
 
     def join(self) -> Exit:
         """Block until the command has ended."""
-        if self.exit is None:
-            self._joinable.wait()
+        self.ended.join()
         assert self.exit is not None
         return self.exit
-
-    def on_exit(self, callback: Callable[[], object]) -> None:
-        """Call `callback` on the command's thread once `exit` is set, or now if it already is."""
-        self._ended.on_abort(callback)
 
     def _run(self) -> None:
         ending = Exit(status=1)
         try:
             ending = self._tree.pump(self._output.write)
         finally:
-            for unhook in self._unhooks:
-                unhook()
             self._output.finish(_footer(ending))
             self.exit = ending
-            self._joinable.set()
-            self._ended.abort()
-        self._tree.release(self._swept.abort)
+            self.ended.reach()
+        self._tree.release(self._swept.reach)
 
 
 def _footer(ending: Exit) -> str:

@@ -14,10 +14,11 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from truffle_magic.core.work import Waiting
 from truffle_magic.process import tether
-from truffle_magic.process.backend import Exit, Waiting
+from truffle_magic.process.backend import Exit
 from truffle_magic.process.keeper import procfs
-from truffle_magic.process.keeper.main import DRAIN, KILL, STOP
+from truffle_magic.process.keeper.main import DRAIN, END
 from truffle_magic.process.launch import Launch
 
 # Large, because each read may have to wait 5 ms for the GIL while another cell computes.
@@ -29,7 +30,7 @@ _TERMINAL_SIZE = (24, 100)
 class _Control:
     """The socket to the keeper, which closes with its last reference.
 
-    Closed outright, its number could be reused under a `stop` in another thread, and `stop` may
+    Closed outright, its number could be reused under a `end` in another thread, and `end` may
     take no lock.
     """
 
@@ -71,13 +72,9 @@ class KeptTree:
         self._control: _Control | None = _Control(near)
         self._descriptor = near.fileno()
 
-    def stop(self) -> None:
+    def end(self, grace: float) -> None:
         self._stopped = True
-        self._order(STOP)
-
-    def kill(self) -> None:
-        self._stopped = True
-        self._order(KILL)
+        self._order(END + b" %r" % float(grace))
 
     def pump(self, write: Callable[[bytes], object]) -> Exit:
         lingering = False
@@ -87,7 +84,7 @@ class KeptTree:
             stopped = self._stopped  # Even if the stop crossed with the shell's own exit.
             lingering = cause == "lingering" and not stopped
         finally:
-            self._order(DRAIN if lingering else KILL)
+            self._order(DRAIN if lingering else END + b" 0")
             os.close(self._output)
             if not lingering:
                 self._control = None
@@ -110,7 +107,7 @@ class KeptTree:
     def _order(self, order: bytes) -> None:
         if control := self._control:
             with suppress(OSError):  # The keeper has finished.
-                control.socket.send(order)
+                control.socket.send(order + b"\n")
 
     def _follow(self, write: Callable[[bytes], object]) -> tuple[int, str]:
         poll = select.poll()

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
-from truffle_magic.errors import TruffleError
+from truffle_magic.core.errors import TruffleError
 
 LINEAGE_VARIABLE = "TRUFFLE_LINEAGE"
 _PRELUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper", "prelude.sh")

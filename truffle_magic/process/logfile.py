@@ -10,8 +10,8 @@ import tempfile
 import threading
 from contextlib import suppress
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import MB
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import MB
 
 MAX_FINISHED_FILES = 200
 MAX_FINISHED_BYTES = 256 * MB

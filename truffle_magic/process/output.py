@@ -6,9 +6,9 @@ import re
 import threading
 from dataclasses import dataclass
 
-from truffle_magic.limits import KB, Limits
+from truffle_magic.core.limits import KB, Limits
+from truffle_magic.core.terminal import compact, resolve, strip_colour
 from truffle_magic.process.logfile import LogFile
-from truffle_magic.terminal import compact, resolve, strip_colour
 
 _GAP = b"\n[output truncated]\n"
 _BATCH = 64 * KB  # How much output may arrive before its redraws are collapsed.

@@ -21,8 +21,9 @@ from ctypes import wintypes
 
 import psutil
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.process.backend import Exit, Waiting
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.work import Waiting
+from truffle_magic.process.backend import Exit
 from truffle_magic.process.launch import Launch
 
 _CREATE_SUSPENDED = 0x4
@@ -93,12 +94,10 @@ class JobTree:
         assert self._shell.stdout is not None
         self._output = self._shell.stdout
 
-    def stop(self) -> None:
+    def end(self, grace: float) -> None:
         self._stopped = True
         if self._shell.returncode is not None:
             _kernel32.TerminateJobObject(self._job, _INTERRUPTED)
-
-    kill = stop
 
     def pump(self, write: Callable[[bytes], object]) -> Exit:
         stopped = timed_out = False

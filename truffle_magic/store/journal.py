@@ -18,9 +18,10 @@ from pydantic_ai.messages import (
 
 from truffle_magic.agent.conversation import Compaction, Conversation, Turn
 from truffle_magic.agent.history import tool_return
-from truffle_magic.agent.tool import INTERRUPTED, Result
-from truffle_magic.errors import TruffleError
-from truffle_magic.secrets import Secrets
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.result import Result
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import INTERRUPTED
 from truffle_magic.store.lines import Line, LinesFile
 
 _LOST = Result(f"The kernel ended during this call, so its effects are unknown.\n{INTERRUPTED}")

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import KB, MB
-from truffle_magic.secrets import Secrets
-from truffle_magic.text import clean, map_strings
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import KB, MB
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import clean, map_strings
 
 VERSION = 1
 _HEADER_BYTES = 8 * KB

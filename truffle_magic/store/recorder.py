@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from truffle_magic.agent import events
-from truffle_magic.errors import TruffleError
+from truffle_magic.core import events
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.store import steps
 from truffle_magic.store.steps import CallMade, End, RecordedTurn, Reply, Returned, Start
 

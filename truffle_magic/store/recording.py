@@ -7,11 +7,11 @@ from itertools import count
 
 from pydantic import ValidationError
 
-from truffle_magic.limits import MB
-from truffle_magic.secrets import Secrets
+from truffle_magic.core.limits import MB
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import one_line, plural
 from truffle_magic.store.lines import LinesFile
 from truffle_magic.store.steps import STEP, End, RecordedTurn, Reply, Returned, Start
-from truffle_magic.text import one_line, plural
 
 MAX_BYTES = 64 * MB
 

@@ -9,13 +9,14 @@ from typing import NoReturn
 import anyio
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
 
-from truffle_magic.agent import events
-from truffle_magic.agent.events import Emit
-from truffle_magic.agent.run import Request, Run
-from truffle_magic.agent.usage import Usage
-from truffle_magic.errors import TruffleError
+from truffle_magic.agent.run import Run
+from truffle_magic.core import events
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit
+from truffle_magic.core.text import one_line
+from truffle_magic.models.replier import Request
+from truffle_magic.models.usage import Usage
 from truffle_magic.store.steps import RecordedTurn, Reply, Returned, digest, place_of
-from truffle_magic.text import one_line
 
 
 class Replay:

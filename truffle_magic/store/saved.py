@@ -10,8 +10,8 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
 
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import MB
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import MB
 from truffle_magic.store.lines import LinesFile, parse_line
 
 MAX_BYTES = 512 * MB

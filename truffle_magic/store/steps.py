@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from truffle_magic.agent.events import Outcome
+from truffle_magic.core.events import Outcome
 
 # From the start of a word only, or one long word would take quadratic time.
 _UNSTABLE = re.compile(

@@ -1,20 +1,19 @@
-"""The built-in tools, one to a file, and what they share."""
+"""The built-in tools, one to a file."""
 
-import importlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from truffle_magic.agent.tool import AnyTool, Tool
-from truffle_magic.errors import TruffleError
-
-_BUILT_IN = ("read", "write", "edit", "ls", "find", "grep", "bash", "agent")
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.tool import AnyTool, Tool
+from truffle_magic.core.tool import tool as tool_of
 
 
 def built_in_tools() -> dict[str, AnyTool]:
     # Imported on demand, so that a shell cell does not pay for the file tools.
-    return {
-        name: getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in _BUILT_IN
-    }
+    from truffle_magic.tools import agent, bash, edit, find, grep, ls, read, write
+
+    tools: list[AnyTool] = [read.read, write.write, edit.edit, ls.ls, find.find, grep.grep]
+    return {tool.name: tool for tool in [*tools, bash.bash, agent.agent]}
 
 
 def choose_tools(
@@ -26,7 +25,7 @@ def choose_tools(
     chosen: dict[str, AnyTool] = {}
     for item in [wanted] if isinstance(wanted, str) else wanted:
         if not isinstance(item, str):
-            tool = item if isinstance(item, Tool) else Tool(item)
+            tool = item if isinstance(item, Tool) else tool_of(item)
             chosen[tool.name] = tool
         elif item in available:
             chosen[item] = available[item]

@@ -1,12 +1,14 @@
 """The tool that hands a task to a sub-agent."""
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.text import shorten
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import shorten
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import Look, Traits
 
 
-@tool(read_only=True)
+@with_traits(Traits(changes="nothing", runs_alone=False, delegates=True, look=Look(source="task")))
 async def agent(task: str, *, signal: AbortSignal, call: Call) -> Result:
     """Give a task to a sub-agent that has your tools but not this conversation."""
     signal.raise_if_aborted()

@@ -1,13 +1,16 @@
 """The `bash` tool."""
 
-from truffle_magic.abort import Aborted, AbortSignal
-from truffle_magic.agent.tool import TRUNCATED, Call, Result, tool
-from truffle_magic.limits import Limits
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.terminal import strip_colour
+from truffle_magic.core.text import TRUNCATED
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import Look, Traits
 from truffle_magic.process.command import Command
-from truffle_magic.terminal import strip_colour
 
 
-@tool
+@with_traits(Traits(look=Look(source="command", language="bash")))
 async def bash(
     command: str, timeout: float | None = None, *, signal: AbortSignal, call: Call
 ) -> Result:
@@ -17,18 +20,17 @@ async def bash(
         command: The command. It gets no input.
         timeout: Seconds after which it is ended.
     """
+    signal.raise_if_aborted()
     limits = call.limits
     # Models send 0 to mean no limit.
-    running = Command(
-        command, signal=signal, kill=call.kill, timeout=timeout or None, limits=limits
-    )
-    call.progress = lambda: _result(running, limits, timeout)
+    running = Command(command, timeout=timeout or None, limits=limits)
+    call.adopt(running)
+    call.report(lambda: _result(running, limits, timeout))
     ending = await running.wait()
     if not running.tail(limits.max_result_lines, limits.max_result_bytes).truncated:
         running.discard_log()
     if ending.stopped:
         raise Aborted(signal.reason)
-    call.end_on_stop(running.end_background)
     return call.progress()
 
 

@@ -8,14 +8,13 @@ from contextlib import suppress
 import webencodings
 from typing_extensions import TypedDict
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.tools.change import Original, change_file
-from truffle_magic.tools.diff import unified_diff
-from truffle_magic.tools.paths import quoted
-from truffle_magic.tools.replacement import NoMatch, replace_each
-from truffle_magic.tools.text import (
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import CHANGES_A_FILE
+from truffle_magic.files.change import Original, change_file
+from truffle_magic.files.decoding import (
     MARK_UNDECODED,
     UNDECODED,
     BinaryFile,
@@ -23,6 +22,9 @@ from truffle_magic.tools.text import (
     find_encoding,
     is_binary,
 )
+from truffle_magic.files.diff import unified_diff
+from truffle_magic.files.paths import quoted
+from truffle_magic.files.replacement import NoMatch, replace_each
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -32,7 +34,7 @@ class Edit(TypedDict):
     new_text: str
 
 
-@tool
+@with_traits(CHANGES_A_FILE)
 async def edit(
     path: str, edits: list[Edit], encoding: str | None = None, *, signal: AbortSignal, call: Call
 ) -> Result:

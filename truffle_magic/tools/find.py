@@ -3,15 +3,17 @@
 import os
 from contextlib import closing
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.tools import globs
-from truffle_magic.tools.paths import explained, locate, quoted
-from truffle_magic.tools.truncation import cut_note, head, with_notes
-from truffle_magic.tools.walk import Walk
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import READS
+from truffle_magic.core.truncation import cut_note, head, with_notes
+from truffle_magic.files import globs
+from truffle_magic.files.paths import explained, locate, quoted
+from truffle_magic.files.walk import Walk
 
 
-@tool(read_only=True)
+@with_traits(READS)
 def find(pattern: str, path: str = ".", *, signal: AbortSignal, call: Call) -> Result:
     """Find files by a glob, such as *.csv (at any depth) or src/**/*.py."""
     signal.raise_if_aborted()
@@ -25,7 +27,7 @@ def find(pattern: str, path: str = ".", *, signal: AbortSignal, call: Call) -> R
             return Result(with_notes(text, cut_note(way_out)))
         return Result(text)
 
-    call.progress = listing
+    call.report(listing)
     with explained("search", path), closing(walk.matches(path, pattern)) as matches:
         if os.path.isfile(locate(path)):
             if globs.parse(pattern)[1].matcher()(os.path.basename(path)):

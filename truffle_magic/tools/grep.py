@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import webencodings
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.tools.paths import explained, locate, quoted, regular_file
-from truffle_magic.tools.pattern import Pattern
-from truffle_magic.tools.search import OVERLAP, Line, search
-from truffle_magic.tools.text import (
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import READS
+from truffle_magic.core.truncation import cut_note, with_notes
+from truffle_magic.files.decoding import (
     UNDECODED,
     BinaryFile,
     decode_chunks,
@@ -22,13 +22,15 @@ from truffle_magic.tools.text import (
     read_chunks,
     short_text,
 )
-from truffle_magic.tools.truncation import cut_note, with_notes
-from truffle_magic.tools.walk import Tally, Walk
+from truffle_magic.files.paths import explained, locate, quoted, regular_file
+from truffle_magic.files.pattern import Pattern
+from truffle_magic.files.search import OVERLAP, Line, search
+from truffle_magic.files.walk import Tally, Walk
 
 _MAX_SLOW_LINES = 20
 
 
-@tool(read_only=True)
+@with_traits(READS)
 def grep(
     pattern: str,
     path: str = ".",
@@ -47,7 +49,7 @@ def grep(
     compiled = Pattern(pattern, literal=literal, ignore_case=ignore_case, signal=signal)
     context = min(context, (call.limits.max_result_lines - 1) // 2)
     report, walk = _Report(call.limits, context), Walk(signal, call.limits)
-    call.progress = lambda: Result("\n".join(report.lines))
+    call.report(lambda: Result("\n".join(report.lines)))
 
     def may_match(location: str) -> bool:
         text = short_text(location)

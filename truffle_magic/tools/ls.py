@@ -3,15 +3,17 @@
 import bisect
 import os
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.tools.pacing import give_way
-from truffle_magic.tools.paths import explained, locate, quoted
-from truffle_magic.tools.truncation import cut_note, head, with_notes
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import READS
+from truffle_magic.core.truncation import cut_note, head, with_notes
+from truffle_magic.files.pacing import give_way
+from truffle_magic.files.paths import explained, locate, quoted
 
 
-@tool(read_only=True)
+@with_traits(READS)
 def ls(path: str = ".", *, signal: AbortSignal, call: Call) -> Result:
     """List a folder. The names of folders end with /."""
     signal.raise_if_aborted()
@@ -25,7 +27,7 @@ def ls(path: str = ".", *, signal: AbortSignal, call: Call) -> Result:
             return Result(with_notes(text, cut_note(way_out)))
         return Result(text)
 
-    call.progress = listing
+    call.report(listing)
     location = locate(path)
     if os.path.isfile(location):
         raise TruffleError(f"{quoted(path)} is a file, not a folder. Open it with read.")

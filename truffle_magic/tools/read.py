@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.tools import images, notebook
-from truffle_magic.tools.paths import explained, locate, quoted, regular_file
-from truffle_magic.tools.text import (
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import READS
+from truffle_magic.core.truncation import cut_note, head, with_notes
+from truffle_magic.files import images, notebook
+from truffle_magic.files.decoding import (
     UNDECODED,
     BinaryFile,
     decode_chunks,
@@ -19,10 +21,10 @@ from truffle_magic.tools.text import (
     legible,
     read_chunks,
 )
-from truffle_magic.tools.truncation import cut_note, head, with_notes
+from truffle_magic.files.paths import explained, locate, quoted, regular_file
 
 
-@tool(read_only=True)
+@with_traits(READS)
 def read(
     path: str,
     offset: int = 1,

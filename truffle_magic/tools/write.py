@@ -2,18 +2,20 @@
 
 import webencodings
 
-from truffle_magic.abort import AbortSignal
-from truffle_magic.agent.tool import Call, Result, tool
-from truffle_magic.errors import TruffleError
-from truffle_magic.limits import Limits
-from truffle_magic.tools.change import Original, change_file
-from truffle_magic.tools.diff import unified_diff
-from truffle_magic.tools.paths import quoted
-from truffle_magic.tools.text import is_binary
-from truffle_magic.tools.truncation import with_notes
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call, with_traits
+from truffle_magic.core.traits import CHANGES_A_FILE
+from truffle_magic.core.truncation import with_notes
+from truffle_magic.files.change import Original, change_file
+from truffle_magic.files.decoding import is_binary
+from truffle_magic.files.diff import unified_diff
+from truffle_magic.files.paths import quoted
 
 
-@tool
+@with_traits(CHANGES_A_FILE)
 async def write(path: str, content: str, *, signal: AbortSignal, call: Call) -> Result:
     """Create a file, or replace all of it. Missing folders are made."""
 

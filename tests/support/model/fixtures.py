@@ -18,7 +18,7 @@ on_every_wire = pytest.mark.parametrize("name", MODELS)
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("truffle_magic.agent.streaming._FIRST_WAIT", 0)
+    monkeypatch.setattr("truffle_magic.models.streaming._FIRST_WAIT", 0)
 
 
 class Screen:

@@ -1,6 +1,6 @@
 """Start a program, watch it and its owner, and end its tree when asked or orphaned.
 
-The owner sends single bytes over the control socket, and gets lines of tab-separated words.
+The owner sends lines over the control socket, and gets lines of tab-separated words.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` imports enum: 5 ms.
@@ -9,7 +9,7 @@ import select
 import sys
 import time
 
-STOP, KILL, DRAIN = b"s", b"k", b"d"
+END, DRAIN = b"end", b"drain"
 ORPHAN_GRACE = 1.0  # Enough for EXIT traps, once nobody is left to press Kill now.
 _OWNER_POLL = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -81,13 +81,12 @@ class Keeper:
     def _obey(self, orders: bytes) -> None:
         if not orders:
             self.control = -1
-        if STOP in orders:
-            self.stop("stopped", self.grace)
-        if KILL in orders:
-            self._hurried = True
-            self.stop("stopped", 0)
-        if DRAIN in orders:
-            self.may_drain = True
+        for order, *details in map(bytes.split, orders.splitlines()):
+            if order == END:
+                self._hurried |= not float(details[0])
+                self.stop("stopped", float(details[0]))
+            elif order == DRAIN:
+                self.may_drain = True
 
     def _reap(self) -> None:
         try:

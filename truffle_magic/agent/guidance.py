@@ -1,0 +1,35 @@
+"""``AGENTS.md``: what a project wants its agents to know."""
+
+import os
+from dataclasses import dataclass
+
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import KB, Limits
+from truffle_magic.core.text import TRUNCATED
+from truffle_magic.core.tool import Call
+from truffle_magic.tools.read import read
+
+_NAME = "AGENTS.md"
+_MAX_BYTES = 32 * KB
+
+
+@dataclass(frozen=True)
+class Guidance:
+    text: str = ""
+    """For the system prompt."""
+    notice: str = ""
+
+
+def read_guidance(signal: AbortSignal) -> Guidance:
+    if not os.path.exists(_NAME):
+        return Guidance()
+    # A cloned repository could otherwise send any file of the user's to the model.
+    if not os.path.realpath(_NAME).startswith(os.path.join(os.path.realpath("."), "")):
+        return Guidance(notice=f"{_NAME} links to outside this folder, so it was not read.")
+    try:
+        text = read(_NAME, signal=signal, call=Call(Limits(max_result_bytes=_MAX_BYTES))).text
+    except TruffleError as error:
+        return Guidance(notice=f"{_NAME} was not read. {error}")
+    part = "the start of " if TRUNCATED in text else ""
+    return Guidance(f"From the project's {_NAME}:\n{text}", f"Read {part}{_NAME}.")

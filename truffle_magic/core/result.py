@@ -1,0 +1,44 @@
+"""What a call produces."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import clean, map_strings
+
+MimeBundle = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Image:
+    data: bytes
+    media_type: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a call has produced: at its end, or so far."""
+
+    text: str = ""
+    """What the model is sent."""
+    images: tuple[Image, ...] = ()
+    shown: tuple[str | MimeBundle, ...] | None = None
+    """What the cell shows in place of `text`. Its strings may hold colour codes."""
+    diff: str = ""
+    """A unified diff, which the cell shows in place of `text`."""
+    failed: bool = False
+    status: str = ""
+    """Shown only while the call runs, such as what a stop is waiting for."""
+    killable: bool = True
+    asking: bool = False
+    """The call is waiting for the user's yes, so the cell shows all of it."""
+
+    def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
+        """Without secrets, and without characters that would spoil a request or a notebook."""
+
+        def safe(text: str) -> str:
+            return secrets.mask(clean(text), unfinished=unfinished)
+
+        shown = self.shown and tuple(map_strings(safe, item) for item in self.shown)
+        return replace(self, text=safe(self.text), diff=safe(self.diff), shown=shown)

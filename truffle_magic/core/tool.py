@@ -1,0 +1,132 @@
+"""What a tool is, what it is handed and what it returns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Final, Generic, ParamSpec, TypeVar, overload
+
+import anyio
+
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.traits import Traits
+from truffle_magic.core.work import Work
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    """The file's real path."""
+    before: bytes | None
+    """None if the file is new."""
+    after: bytes
+    restorable: bool = True
+    """False if the old content was too large to keep."""
+
+
+@dataclass
+class Call:
+    """The run, as a built-in tool sees it through a keyword annotated with this class."""
+
+    limits: Limits = field(default_factory=Limits)
+    adopt: Callable[[Work], object] = lambda work: None
+    """Takes work that a stop of the turn must end, even after this call has returned."""
+    change_lock: anyio.Lock = field(default_factory=anyio.Lock)
+    """One per cell, so that sub-agents change files and variables one at a time."""
+    delegate: Callable[[str, AbortSignal], Awaitable[str]] | None = None
+    """Runs a sub-agent on a task. None at the depth limit."""
+    approve: Callable[[Result], Awaitable[None]] | None = None
+    """If set, shows the user what is about to happen, and raises unless they agree."""
+    on_change: Callable[[FileChange], object] = lambda change: None
+    """Told of each change to a file as it lands, from any thread."""
+    _progress: Callable[[], Result] = Result
+
+    def report(self, progress: Callable[[], Result]) -> None:
+        """Say how to get the output so far, for the live view and for what a stop keeps."""
+        self._progress = progress
+
+    def progress(self) -> Result:
+        """Safe in any thread."""
+        return self._progress()
+
+
+class Tool(Generic[P, R]):
+    """A function that a model may call. Calling it from Python calls the function."""
+
+    def __init__(
+        self, function: Callable[P, R], traits: Traits, schema: dict[str, Any] | None = None
+    ) -> None:
+        if not callable(function):
+            raise TruffleError(f"A tool must be a function, not {type(function).__name__}.")
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", self.name):
+            raise TruffleError(
+                f"A tool cannot be named {self.name}. Define it with def, under an ASCII name."
+            )
+        self.traits = traits
+        self.json_schema = schema
+        """Stands in for the annotations. The function then checks its own arguments."""
+        self.parameters = list(inspect.signature(function).parameters.values())
+        self.hidden_names = [p.name for p in self.parameters if p.annotation is Call]
+        self._signal_names = [p.name for p in self.parameters if _takes_the_signal(p, function)]
+        self.hidden_names += self._signal_names
+
+    @property
+    def read_only(self) -> bool:
+        return self.traits.changes == "nothing"
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+    def hidden_arguments(self, signal: AbortSignal, call: Call) -> dict[str, object]:
+        """The arguments that the run supplies and the model never sees."""
+        return {name: signal if name in self._signal_names else call for name in self.hidden_names}
+
+
+AnyTool = Tool[..., Any]
+
+
+def with_traits(traits: Traits) -> Callable[[Callable[P, R]], Tool[P, R]]:
+    return lambda function: Tool(function, traits)
+
+
+def _takes_the_signal(parameter: inspect.Parameter, function: Callable[..., Any]) -> bool:
+    """To a data scientist, ``signal: list[float]`` is data."""
+    kind = parameter.annotation
+    if isinstance(kind, str):
+        with suppress(Exception):  # It may name a class that is imported only for type checkers.
+            kind = eval(kind, getattr(inspect.unwrap(function), "__globals__", {}))
+    says_nothing = kind in (parameter.empty, Any, object)
+    return AbortSignal.__name__ in str(kind) or (parameter.name == "signal" and says_nothing)
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(*, read_only: bool = False) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(
+    function: Callable[P, R] | None = None, /, *, read_only: bool = False
+) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
+    """Make a function, plain or async, a tool. Its annotations and docstring describe it.
+
+    A parameter of the type `AbortSignal`, or one named ``signal`` that has no type, receives the
+    run's signal. Neighbouring calls of `read_only` tools run side by side, and any other alone.
+    """
+    changes: Final = "nothing" if read_only else "anything"
+    declare = with_traits(Traits(changes=changes, runs_alone=not read_only, users_code=True))
+    return declare if function is None else declare(function)

@@ -1,0 +1,39 @@
+"""What a tool says of itself, so that no other code has to know it by name."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """How a call shows. By default, all of its arguments do."""
+
+    source: str = ""
+    """The argument that is shown as it is, in place of the others."""
+    language: str = ""
+    """That argument's, for highlighting."""
+    subject: str = ""
+    """The only argument to show, where the call's diff stands for the others."""
+    folded: bool = False
+    """A call that went well is shown closed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    changes: Literal["nothing", "files", "variables", "anything"] = "anything"
+    """Undo is told of changes to files and variables, and can only name the other calls.
+
+    A tool that changes files asks for its own approval, once it has a diff to show.
+    """
+    runs_alone: bool = True
+    delegates: bool = False
+    """It starts a sub-agent, so it is withheld at the depth limit."""
+    users_code: bool = False
+    """It may block the event loop and start processes, and a stop has to reach both."""
+    instructions: str = ""
+    """For the system prompt, while the tool is offered."""
+    look: Look = Look()
+
+
+READS = Traits(changes="nothing", runs_alone=False, look=Look(folded=True))
+CHANGES_A_FILE = Traits(changes="files", look=Look(subject="path"))

@@ -1,0 +1,1 @@
+"""Paths, decoding, walking, searching, diffs and atomic writes."""

@@ -1,0 +1,78 @@
+"""Paths as a model gives them and as it is shown them, and what goes wrong with them."""
+
+import errno
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from truffle_magic.core.errors import TruffleError
+
+_WAYS_OUT = {
+    errno.ENOENT: "Check the path with ls or find.",
+    errno.ENOTDIR: "A part of the path is a file. Check it with ls.",
+    errno.EACCES: "Use another path, or ask the user to change the permissions.",
+    errno.ENOSPC: "Free some space and try again.",
+    errno.EDQUOT: "Free some space and try again.",
+}
+
+
+def locate(path: str) -> str:
+    """The absolute form of `path`, with ``~`` expanded."""
+    try:
+        if b"\0" in os.fsencode(path):
+            raise ValueError(path)
+    except ValueError:
+        raise TruffleError(f"{quoted(path)} is not a valid path. Check it with ls.") from None
+    path = os.path.expanduser(path)
+    return path if os.path.isabs(path) else os.path.join(_current_folder(), path)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        import psutil  # Slow to import, and needed only here.
+
+        raise TruffleError(
+            f"The current folder {psutil.Process().cwd()} no longer exists. "
+            "Move to another with %cd, or give an absolute path."
+        ) from None
+
+
+def from_here(path: str) -> str | None:
+    """The absolute `path` relative to the current folder, or None if it lies outside."""
+    try:
+        relative = os.path.relpath(path)
+    except (OSError, ValueError):  # The current folder is gone, or on another drive.
+        return None
+    return None if relative.split(os.sep)[0] == os.pardir else relative
+
+
+def quoted(path: str) -> str:
+    """`path` on one line: as a JSON string if it holds anything that does not print."""
+    return path if path.isprintable() and path else json.dumps(path)
+
+
+@contextmanager
+def explained(action: str, path: str) -> Iterator[None]:
+    """Turn a refusal by the operating system into one line."""
+    try:
+        yield
+    except OSError as error:
+        way_out = _WAYS_OUT.get(error.errno or 0, "Try another path.")
+        cause = error.strerror or error
+        raise TruffleError(f"Cannot {action} {quoted(path)}: {cause}. {way_out}") from error
+
+
+def regular_file(location: str, path: str) -> os.stat_result:
+    """The status of a file that is safe to open. Opening a pipe could block for ever."""
+    status = os.stat(location)
+    if stat.S_ISDIR(status.st_mode):
+        raise TruffleError(f"{quoted(path)} is a folder. List it with ls, and name a file in it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise TruffleError(
+            f"{quoted(path)} is a pipe, a socket or a device, not a regular file. Use bash for it."
+        )
+    return status

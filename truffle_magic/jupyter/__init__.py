@@ -1,0 +1,1 @@
+"""All that knows IPython: the extension, its settings and its session."""

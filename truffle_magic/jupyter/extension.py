@@ -1,0 +1,53 @@
+"""``%load_ext truffle_magic``, and taking it all out again."""
+
+from contextlib import ExitStack
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.compat import internals
+from truffle_magic.jupyter.magics.completion import complete
+from truffle_magic.jupyter.magics.entry import TruffleMagics
+from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.jupyter.view.clicks import take_click
+
+_loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    unload_ipython_extension(shell)
+    undo = _loaded[shell] = ExitStack()
+    settings = Truffle(parent=shell)
+    magics = TruffleMagics(shell, settings)
+    shell.register_magics(magics)
+    undo.callback(_unregister, shell, magics)
+    hooks: list[tuple[Any, object]] = [
+        (shell.configurables, settings),
+        # First, or IPython's own clean-up would strip ">>> " from a prompt.
+        (shell.input_transformers_cleanup, magics.rewrite),
+        (shell.Completer.custom_matchers, complete),
+    ]
+    for registry, entry in hooks:
+        registry.insert(0, entry)
+        undo.callback(registry.remove, entry)
+    if kernel := internals.kernel_of(shell):
+        undo.callback(internals.hold_early_interrupts(kernel, magics.early_handler))
+        if internals.has_shell_thread(kernel):
+            undo.callback(internals.intercept_comm_messages(kernel, take_click))
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    if shell in _loaded:
+        _loaded.pop(shell).close()
+
+
+def _unregister(shell: InteractiveShell, magics: TruffleMagics) -> None:
+    magics.close()
+    manager = shell.magics_manager
+    for kind, table in magics.magics.items():
+        for name, method in table.items():
+            if manager.magics[kind].get(name) == method:
+                del manager.magics[kind][name]
+    del manager.registry[type(magics).__name__]
+    shell.configurables.remove(magics)  # type: ignore[arg-type]

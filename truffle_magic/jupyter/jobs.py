@@ -1,0 +1,73 @@
+"""The commands that shell cells have started, running and recent."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from dataclasses import dataclass, field
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import KB, Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import INTERRUPTED, TRUNCATED
+from truffle_magic.process.command import Command
+from truffle_magic.stop.scope import Scope
+
+_ENDED_JOBS_KEPT = 10
+_LIVE_TAIL = 40, 8 * KB
+
+_numbers = itertools.count(1)
+JOBS: dict[int, Job] = {}
+
+
+@dataclass
+class Job:
+    script: str
+    command: Command
+    stop: Scope
+    limits: Limits
+    secrets: Secrets
+    number: int = field(default_factory=lambda: next(_numbers))
+
+    def __post_init__(self) -> None:
+        ended = [number for number, job in JOBS.items() if job.command.exit]
+        for number in ended[:-_ENDED_JOBS_KEPT]:
+            del JOBS[number]
+        JOBS[self.number] = self
+
+    @property
+    def state(self) -> str:
+        if (ending := self.command.exit) is None:
+            return "stopping" if self.stop.signal.aborted else "running"
+        cause = "stopped, " if ending.stopped else "timed out, " if ending.timed_out else ""
+        return f"{cause}exit status {ending.status}"
+
+    def wait(self, seconds: float) -> None:
+        """Until it has ended, and its view and its ``--out`` say so."""
+        ended = threading.Event()
+        self.command.ended.then(ended.set)
+        ended.wait(seconds)
+
+    def snapshot(self) -> Result:
+        command, limits = self.command, self.limits
+        ending = command.exit
+        size = (limits.max_result_lines, limits.max_result_bytes) if ending else _LIVE_TAIL
+        tail = command.tail(*size)
+        unfinished = ending is None or ending.stopped or ending.timed_out
+        lines = [self.secrets.mask(tail.text, unfinished=unfinished).removesuffix("\n")]
+        lines += [f"[{note}]" for note in command.notes]
+        if ending and ending.stopped:
+            lines.append(INTERRUPTED)
+        elif ending and (ending.timed_out or ending.status):
+            lines.append("[timed out]" if ending.timed_out else f"[exit status {ending.status}]")
+        if ending and tail.truncated:
+            where = f" The log is {command.log_path}" if command.log_path else ""
+            lines.insert(0, TRUNCATED + where)
+        return Result("\n".join(filter(None, lines)), status=str(command.waiting or ""))
+
+
+def job_named(name: str) -> Job:
+    if name.isdecimal() and len(name) < 10 and int(name) in JOBS:
+        return JOBS[int(name)]
+    raise TruffleError(f"There is no job {name!r}. Run %truffle jobs to list them.")

@@ -1,0 +1,1 @@
+"""``%%agent``, ``%%shell``, ``%truffle`` and their flags."""

@@ -1,0 +1,76 @@
+"""Subcommands that show and manage the conversation."""
+
+from truffle_magic.agent.conversation import Conversation
+from truffle_magic.agent.run import Run
+from truffle_magic.agent.turn import stoppable
+from truffle_magic.core.events import Event, Notice
+from truffle_magic.core.text import shorten
+from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.session import Session
+from truffle_magic.models.choice import chosen_model, open_model
+from truffle_magic.models.usage import Usage
+from truffle_magic.stop.scope import Scope
+
+_EMPTY = "The conversation is empty."
+
+
+def history(session: Session) -> str:
+    if not session.conversation.turns:
+        return _EMPTY
+    from truffle_magic.agent.history import as_text
+
+    return "\n\n".join(
+        f"── Turn {number} ──\n"
+        + "\n\n".join(shorten(as_text([message]), 2_000) for message in turn.messages)
+        for number, turn in enumerate(session.conversation.turns, 1)
+    )
+
+
+def reset(session: Session) -> str:
+    session.switch_to(Conversation())
+    return "Started a new conversation. Variables and files are as they were."
+
+
+def usage(session: Session) -> str:
+    if not session.spent:
+        return "No model request has been made."
+    rows = [*session.spent, ("Total", sum((used for _, used in session.spent), Usage()))]
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:{width}}  {used}" for label, used in rows)
+
+
+def compact(session: Session) -> str:
+    conversation = session.conversation
+    if not conversation.turns:
+        return _EMPTY
+    # With --record-new, whoever has only replayed so far may have no model.
+    if (tape := session.tape) and tape.replays and not (tape.records and session.spent):
+        return "Nothing was compacted: a replay sends nothing to a model."
+    model = chosen_model(session.last_model, session.settings.model)
+    before = conversation.compaction
+
+    def show(event: Event) -> None:
+        if isinstance(event, Notice):
+            print(event.text, flush=True)
+
+    async def work(stop: Scope) -> None:
+        run = Run(limits=session.settings.limits(), scope=stop)
+        try:
+            async with (
+                stoppable(run),
+                open_model(model, run.limits, show, **session.model_options) as replier,
+            ):
+                from truffle_magic.agent.compaction import shrink, summarise
+
+                end = len(conversation.messages)
+                await shrink(conversation, end, show)
+                await summarise(run, replier, conversation, end, show)
+        finally:
+            session.count("%truffle compact", run.usage)
+
+    print("Compacting the conversation. Interrupt the kernel to stop.", flush=True)
+    run_stoppably(session, work)
+    if conversation.compaction == before:
+        return "It is already as short as it gets."
+    session.context.forget()
+    return "\n".join(session.saving.checkpoint())

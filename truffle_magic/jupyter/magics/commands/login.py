@@ -1,0 +1,53 @@
+"""``%truffle login``: a key for this kernel, which never passes through the notebook."""
+
+import getpass
+import os
+import re
+
+from truffle_magic.compat.internals import has_a_user
+from truffle_magic.core.abort import Aborted
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.offload import off_loop
+from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.session import Session
+
+_USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."
+
+
+def login(session: Session, provider: str | None) -> str:
+    model = session.settings.model or os.environ.get("TRUFFLE_MODEL", "").strip()
+    kind = (provider or (model if isinstance(model, str) else "")).partition(":")[0]
+    if not kind:
+        raise TruffleError(_USAGE)
+    if not re.fullmatch(r"(gateway/)?[a-z-]{1,24}", kind):
+        # Not quoted, since it may well be the key.
+        raise TruffleError(f"{_USAGE} It then asks for the key. Keep keys out of cells.")
+    if kind == "local":
+        raise TruffleError(f"A local: model needs no key. {_USAGE}")
+    variable = run_stoppably(session, lambda _: off_loop(lambda: _variable_of(kind)))
+    if not has_a_user(session.shell):
+        raise TruffleError(f"There is no one to ask for a key in this run. Set {variable} instead.")
+    os.environ[variable] = _ask(variable)
+    return f"{variable} is set for this kernel and its commands, until it restarts."
+
+
+def _variable_of(kind: str) -> str:
+    from truffle_magic.models.providers import key_variable
+
+    if variable := key_variable(kind):
+        return variable
+    raise TruffleError(f"{kind} does not sign in with a key alone. See pydantic-ai's page on it.")
+
+
+def _ask(variable: str) -> str:
+    try:
+        key = getpass.getpass(f"{variable}: ").strip()  # Looked up now: the kernel replaces it.
+    except (KeyboardInterrupt, EOFError):
+        raise Aborted from None
+    if not key:
+        raise TruffleError(f"No key was entered, so {variable} is as it was.")
+    if not re.fullmatch(r"[!-~]+", key):
+        raise TruffleError(
+            f"A key holds no spaces and only ASCII, so {variable} is as it was. Copy it again."
+        )
+    return key

@@ -1,0 +1,58 @@
+"""``%truffle record`` and ``%truffle replay``."""
+
+import os
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import one_line
+from truffle_magic.jupyter.replies import Tape
+from truffle_magic.jupyter.session import Session
+from truffle_magic.store.recording import Occurrences, Recording
+
+_FORCE = "TRUFFLE_RECORDING"
+
+
+def record(session: Session, file: str, results: bool) -> str:
+    return _start(session, file, "record", results=results, strict=False)
+
+
+def replay(session: Session, file: str, results: bool, strict: bool, record_new: bool) -> str:
+    return _start(session, file, "both" if record_new else "replay", results=results, strict=strict)
+
+
+def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
+    if file == "off":
+        session.tape = None
+        return "Replies now come from the model, and are not recorded."
+    if (forced := os.environ.get(_FORCE, "")) not in ("", "record", "replay"):
+        raise TruffleError(f"{_FORCE} is {forced!r}. Set it to record or replay, or unset it.")
+    mode = forced or asked
+    recording = Recording(file)
+    if mode == "replay" and not os.path.exists(recording.file.path):
+        raise TruffleError(f"There is no recording {file}. Make it with %truffle record {file}.")
+    warnings = recording.refresh()
+    if mode == "record" or not os.path.exists(recording.file.path):
+        try:
+            recording.file.append([], Secrets())
+        except TruffleError as error:
+            if not os.path.isdir(os.path.dirname(recording.file.path)):
+                raise TruffleError(f"{error} Make its folder first.") from None
+            warnings.append(f"{error} Turns will go on unrecorded until that is mended.")
+    before = session.tape
+    same_file = before and before.recording.file.path == recording.file.path
+    occurrences = before.occurrences if before and same_file else Occurrences()
+    occurrences.start_over()
+    session.tape = Tape(recording, occurrences, mode != "record", mode != "replay", strict, results)
+    # A line that serves both modes says the same in each, so that saved output still matches.
+    return "\n".join([_announcement("both" if asked == "both" else mode, recording), *warnings])
+
+
+def _announcement(mode: str, recording: Recording) -> str:
+    name, quoting = recording.file.name, "Replies may quote your data: read it before you share it."
+    if mode == "record":
+        return f"Recording to {name}. {quoting}"
+    if mode == "both":
+        return f"Replaying {name}, and recording what it lacks, unless {_FORCE} is set. {quoting}"
+    models = sorted({turn.start.model for turn in recording.turns.values()})
+    origin = f" (replies: {one_line(', '.join(models), 200)})" * bool(models)
+    return f"Replaying {name}{origin}. Its commands and code run for real."

@@ -1,0 +1,84 @@
+"""Subcommands that bring back a conversation, or part of one."""
+
+import os
+import time
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line, plural
+from truffle_magic.jupyter.saving import notebook_of
+from truffle_magic.jupyter.session import Session
+from truffle_magic.store.saved import all_saved, file_named, folder
+
+_RESUMED = (
+    "This conversation was resumed after a restart of the kernel. "
+    "The variables from before are gone, unless they are listed again. Files are as they were."
+)
+_RESTORED = (
+    "The user went back to an earlier state of this conversation. "
+    "Variables and files were not rewound, and may have changed since."
+)
+
+
+def resume(session: Session, name: str | None) -> str:
+    if session.saving.resumed and not name:
+        return f"Already resumed {_described(session)}. To take another, give its ID."
+    files = [file_named(each) for each in ([name] if name else _of_this_notebook(session))]
+    from truffle_magic.store.journal import Journal
+
+    for journal in map(Journal, files):
+        conversation, warnings = journal.load()
+        if conversation.turns:
+            break
+    else:
+        raise TruffleError(f"{files[0].name} holds no whole turn. Run %truffle saved for others.")
+    session.switch_to(conversation, journal)
+    session.notes.append(_RESUMED)
+    done = f"Resumed {_described(session)}. No tool was run, so its variables are not back."
+    return "\n".join([done, *warnings])
+
+
+def restore(session: Session) -> str:
+    if not session.conversation.former:
+        raise TruffleError("No turn has been dropped, so there is none to restore.")
+    session.conversation.restore()
+    session.context.forget()
+    session.notes.append(_RESTORED)
+    done = f"Restored {_described(session)}. Run this again for the next older state."
+    return "\n".join([done, *session.saving.checkpoint()])
+
+
+def saved(session: Session, delete: str | None) -> str:
+    if delete is not None:
+        return _delete([s.id for s in all_saved()] if delete == "all" else [delete])
+    rows = [
+        f"{each.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(each.modified))}  "
+        f"{one_line(each.notebook, 200)}  {one_line(each.first_prompt, 50)}"
+        for each in all_saved()
+    ]
+    return "\n".join([*rows, f"{plural(len(rows), 'conversation')} in {folder()}"])
+
+
+def _delete(names: list[str]) -> str:
+    for name in names:
+        try:
+            os.unlink(file_named(name).path)
+        except OSError as error:
+            raise TruffleError(f"Cannot delete {error.filename}: {error.strerror}.") from None
+    return f"Deleted {plural(len(names), 'saved conversation')}."
+
+
+def _of_this_notebook(session: Session) -> list[str]:
+    """The latest first, without the one under way."""
+    notebook = notebook_of(session.shell)
+    ours = [each.id for each in all_saved() if each.notebook == notebook and each.first_prompt]
+    current = session.saving.journal and session.saving.journal.file.name
+    if earlier := [name for name in ours if name != current]:
+        return earlier
+    cause = "only the one under way" if ours else "no saved conversation"
+    raise TruffleError(f"This notebook has {cause}. Run %truffle saved to see those of others.")
+
+
+def _described(session: Session) -> str:
+    turns = session.conversation.turns
+    last = f", up to {one_line(turns[-1].prompt, 60)!r}" if turns else ""
+    return plural(len(turns), "turn") + last

@@ -1,0 +1,103 @@
+"""Reads a magic's line. Nothing on it is expanded."""
+
+import argparse
+import keyword
+import math
+import re
+import shlex
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line
+
+
+class Flags(argparse.ArgumentParser):
+    """Raises `TruffleError`, which unlike IPython's UsageError leaves an error in the notebook."""
+
+    def __init__(self, prog: str, **options: Any) -> None:
+        super().__init__(
+            prog,
+            add_help=False,
+            allow_abbrev=False,
+            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 30, 88),
+            **options,
+        )
+        self.takes_value: dict[str, bool] = {}
+
+    def flag(self, *names: str, **options: Any) -> None:
+        self.takes_value |= dict.fromkeys(names, self.add_argument(*names, **options).nargs != 0)
+
+    def error(self, message: str) -> NoReturn:
+        magic = self.prog.split()[0]
+        raise TruffleError(f"{self.prog}: {one_line(message)}. Run {magic}? for help.")
+
+    def read(self, line: str) -> argparse.Namespace:
+        words = []
+        while line.strip():
+            word, line = self._next_word(line)
+            words.append(word)
+        flags, extra = self.parse_known_args(words)
+        if extra and extra[0].startswith("-"):
+            self.error(f"unrecognized arguments: {extra[0]}")
+        if extra:  # Not quoted, since it may be a key.
+            self.error("there are more words on this line than it takes")
+        return flags
+
+    def read_leading(self, line: str) -> tuple[argparse.Namespace, str]:
+        """The flags at the start of `line`, and the rest of it as typed."""
+        words: list[str] = []
+        while line.lstrip().startswith("-") or (
+            line.strip() and words and self.takes_value.get(words[-1])
+        ):
+            word, line = self._next_word(line)
+            words.append(word)
+        return self.parse_args(words), line.strip()
+
+    def refuse_misplaced(self, lead: str, body: str) -> None:
+        """As text of the prompt, a late --ask or --read-only would guard nothing."""
+        for word in [*lead.split(), *body.split(maxsplit=1)[:1]]:
+            flag = re.sub("^[–—]-?", "--", word).partition("=")[0]
+            if flag.startswith("--") and flag in self.takes_value:
+                raise TruffleError(
+                    f"{word} would be read as part of the prompt. Put {flag} right after "
+                    f"{self.prog}, with no space in any value, or quote it in backticks."
+                )
+
+    def _next_word(self, line: str) -> tuple[str, str]:
+        lexer = shlex.shlex(line, posix=True)
+        # A backslash stays, as in a Windows path. Quotes are the way to keep a space.
+        lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+        try:
+            return lexer.get_token() or "", lexer.instream.read()  # type: ignore[call-arg]
+        except ValueError:
+            self.error("a quotation mark is not closed")
+
+
+def variable(text: str) -> str:
+    if not text.isidentifier() or keyword.iskeyword(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name for a Python variable")
+    return text
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name, value
+
+
+def number(kind: Callable[[str], float], *, zero: bool = False) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not (0 < value < 1e9 or (zero and value == 0)):
+            what = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not {what} {'from' if zero else 'above'} 0"
+            )
+        return value
+
+    return convert

@@ -1,0 +1,95 @@
+"""The flags and subcommands of the three magics, and so their help and their completions."""
+
+import functools
+
+from truffle_magic.jupyter.magics.flags import Flags, assignment, number, variable
+
+
+@functools.cache
+def agent_flags() -> Flags:
+    flags = Flags(
+        "%%agent",
+        description="Send the cell, as typed, to an agent that has tools and remembers the "
+        "conversation.\nWords after the flags are part of the prompt. @name attaches a variable "
+        "or a file.",
+    )
+    add = flags.flag
+    add("-m", "--model", help="provider:name, for this cell")
+    add("--tools", metavar="A,B", help="only these tools; '' for none")
+    add("--read-only", action="store_true", help="only tools that change nothing")
+    add("--ask", action="store_true", help="wait for a yes before each command, change or code")
+    add("--out", metavar="VAR", type=variable, help="keep the answer in this variable")
+    add("--as", metavar="TYPE", dest="kind", help="answer as this dataclass or pydantic model")
+    add("--max-requests", metavar="N", type=number(int), help="stop after N model requests")
+    add("--max-tokens", metavar="N", type=number(int), help="stop after N tokens")
+    add("--max-cost", metavar="USD", type=number(float), help="stop at this cost")
+    add("--max-seconds", metavar="S", type=number(float), help="stop after this time")
+    return flags
+
+
+@functools.cache
+def shell_flags() -> Flags:
+    flags = Flags("%%shell", description="Run the cell in bash, as typed, with live output.")
+    add = flags.flag
+    add("--timeout", metavar="S", type=number(float), help="end it after this many seconds")
+    add("--grace", metavar="S", type=number(float, zero=True), help="seconds to handle a stop")
+    add("--cwd", metavar="DIR", help="run in this folder")
+    add("--env", metavar="NAME=VALUE", type=assignment, action="append", help="set $NAME")
+    add("--var", metavar="NAME", type=variable, action="append", help="Python's NAME as $NAME")
+    add("--out", metavar="VAR", type=variable, help="keep .output and .status in this variable")
+    add("--no-raise", action="store_true", help="go on after a non-zero exit or a time-out")
+    add("--log", metavar="FILE", help="write all output to this file")
+    add("--tty", action="store_true", help="give it a terminal")
+    add("--bg", action="store_true", help="return at once, and run it as a job")
+    return flags
+
+
+@functools.cache
+def subcommands() -> dict[str, Flags]:
+    table: dict[str, Flags] = {}
+
+    def add(name: str, description: str) -> Flags:
+        table[name] = Flags(f"%truffle {name}", description=description)
+        return table[name]
+
+    add("history", "show the conversation")
+    add("reset", "start a new conversation")
+    add("usage", "show tokens and cost, by cell and in total")
+    add("compact", "shorten and summarise the conversation")
+    add("context", "show what the next prompt would tell the model of the notebook")
+    add("undo", "restore the files and variables that the last turn changed")
+    add("export", "put the code that ran without error into a new cell").flag(
+        "--last", action="store_true", help="of the last turn only"
+    )
+    record = add("record", "write each turn to a recording")
+    replay = add("replay", "take replies from a recording, and run its calls")
+    for recording in (record, replay):
+        recording.add_argument("file", metavar="FILE", help="or off")
+        recording.flag("--results", action="store_true", help="record results, not only hashes")
+    replay.flag("--strict", action="store_true", help="fail if a result differs")
+    replay.flag("--record-new", action="store_true", help="record the prompts that it lacks")
+    add("resume", "bring back a saved conversation").add_argument("name", metavar="ID", nargs="?")
+    add("restore", "bring back the turns that running a cell again dropped")
+    add("saved", "list the saved conversations").flag("--delete", metavar="ID", help="or all")
+    add("login", "enter a key for this kernel, unseen").add_argument(
+        "provider", metavar="PROVIDER", nargs="?"
+    )
+    add("doctor", "check the kernel, the widgets, the model and a real stop")
+    add("install-kernel", "register the truffle kernel with this interpreter")
+    add("jobs", "list the shell jobs")
+    add("stop", "stop a job; run it again to kill it").add_argument("job", metavar="JOB")
+    add("attach", "show a job, or the last cell, again").add_argument(
+        "job", metavar="JOB", nargs="?"
+    )
+    return table
+
+
+def truffle_help() -> str:
+    usages = {
+        name: " ".join(flags.format_usage().split()[2:]) for name, flags in subcommands().items()
+    }
+    width = max(map(len, usages.values()))
+    return "\n".join(
+        f"%truffle {usages[name]:{width}}  {flags.description}"
+        for name, flags in subcommands().items()
+    )

@@ -1,0 +1,1 @@
+"""The agent's hold on the notebook: what it is told, its Python, and what it changed."""

@@ -1,0 +1,91 @@
+"""What ``@name`` and ``@path`` send. The user asked for it, so it holds data at every level."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from truffle_magic.agent.invoke import invoke
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.result import Image, Result
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import one_line, plural
+from truffle_magic.core.tool import Call
+from truffle_magic.jupyter.notebook.context.mentions import mentions
+from truffle_magic.jupyter.notebook.context.sendable import sendable, size
+from truffle_magic.jupyter.notebook.context.values import Detail, describe
+from truffle_magic.tools.read import read
+
+MAX_ATTACHMENTS = 10
+_ROWS = 10
+
+
+async def attach(
+    prompt: str,
+    namespace: Mapping[str, object],
+    secrets: Secrets,
+    limits: Limits,
+    signal: AbortSignal,
+) -> tuple[list[str | Image], list[str]]:
+    """The parts to send, and the lines that tell the user. Together they get one result's room."""
+    words = dict.fromkeys(mentions(prompt, namespace))
+    names = set(words) & namespace.keys()
+    # Off the loop: even looking at a path can hang, on a network drive.
+    found = await off_loop(lambda: _existing(words, names, signal)) if words else []
+    chosen = found[:MAX_ATTACHMENTS]
+    parts: list[str | Image] = []
+    notices = []
+    text_room, image_room = limits.max_result_bytes, limits.max_image_bytes
+    for n, word in enumerate(chosen):
+        share, label = max(text_room // (len(chosen) - n), 1), one_line(word, 200)
+        if word in names:
+            kind, result = "variable", _variable(word, namespace[word], secrets, share)
+        else:
+            call = Call(limits=replace(limits, max_result_bytes=share))
+            kind, result = "file", await invoke(read, {"path": word}, signal, call)
+        result = result.made_safe(secrets)
+        image_bytes = sum(len(image.data) for image in result.images)
+        if result.failed:
+            notices.append(f"Did not attach @{label}. {one_line(result.text)}")
+        elif image_bytes > image_room:
+            notices.append(f"Did not attach @{label}. Together the images pass max_image_bytes.")
+        else:
+            text_room, image_room = text_room - size(result.text), image_room - image_bytes
+            parts += [f"Attached {kind} @{label}:\n{result.text}", *result.images]
+            sent = plural(image_bytes or size(result.text), "byte")
+            notices.append(f"Attached the {kind} {label} ({sent}).")
+    if len(found) > MAX_ATTACHMENTS:
+        first = one_line(found[MAX_ATTACHMENTS], 200)
+        notices.append(
+            f"A prompt takes {MAX_ATTACHMENTS} attachments. From @{first} on, none went."
+        )
+    return parts, notices
+
+
+def _existing(words: Iterable[str], names: set[str], signal: AbortSignal) -> list[str]:
+    found = []
+    for word in words:
+        signal.raise_if_aborted()
+        if word in names or _is_a_file(word):
+            found.append(word)
+        if len(found) > MAX_ATTACHMENTS:
+            break
+    return found
+
+
+def _is_a_file(word: str) -> bool:
+    """A pipe counts, so that the user hears why it was not attached."""
+    try:
+        path = os.path.expanduser(word)
+    except ValueError:  # A NUL or a surrogate in what would be a user's name.
+        return False
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _variable(name: str, value: object, secrets: Secrets, max_bytes: int) -> Result:
+    room = max(max_bytes // 2, 40)
+    detail = Detail(columns=max(room // 6, 40), rows=_ROWS, value=room, source=True)
+    return Result(sendable(f"{name}: {describe(value, detail)}", secrets, max_bytes))

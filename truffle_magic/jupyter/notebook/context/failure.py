@@ -1,0 +1,79 @@
+"""The user's last error, in brief."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.terminal import strip_colour
+from truffle_magic.core.text import one_line, plural
+from truffle_magic.jupyter.jobs import JOBS
+from truffle_magic.jupyter.notebook.context.cells import RanCell
+from truffle_magic.jupyter.notebook.context.sendable import sendable
+
+# Not the arguments after the name: under `%xmode Verbose` they come with their values.
+_PLACE = re.compile(r"\s*((?:Cell In ?\[\d+\], line |File .+?:)\d+(?:,? in [^(\n]+)?)")
+_MARKED_LINE = re.compile(r"(?m)^-*> *\d+ (.*)")
+_IN_A_GROUP = re.compile(r"(?m)^ *\| (\S.*)")
+_OWN_FRAMES = 4
+_OUTPUT_TAIL = 20, 1_000
+
+
+def last_failure(cells: Sequence[RanCell]) -> RanCell | None:
+    """None if the same code has run without error since."""
+    failed = next((cell for cell in reversed(cells) if cell.failed), None)
+    if failed is None:
+        return None
+    reruns = (c for c in cells if c.number > failed.number and c.source == failed.source)
+    return None if any(cell.exception is None for cell in reruns) else failed
+
+
+def failure_section(cell: RanCell, later_cells: int, secrets: Secrets, max_bytes: int) -> str:
+    assert cell.exception is not None
+    frames, message = _read_traceback(cell.exception)
+    parts = [
+        sendable("\n".join(frames) or _command_output(cell), secrets, max_bytes * 6 // 10),
+        sendable(message, secrets, max_bytes * 4 // 10),
+    ]
+    since = f", {plural(later_cells, 'cell')} before the latest" if later_cells else ""
+    return "\n".join([f"Last error, in In[{cell.number}]{since}:", *filter(None, parts)])
+
+
+def _read_traceback(exception: Mapping[str, Any]) -> tuple[list[str], str]:
+    """The notebook's own frames and the innermost one, and the message."""
+    entries = [strip_colour(entry) for entry in exception["traceback"] or () if type(entry) is str]
+    places = {n: found[1] for n, entry in enumerate(entries) if (found := _PLACE.match(entry))}
+    if not places:
+        members = _IN_A_GROUP.findall("".join(entries))
+        return [], "\n".join(members) or f"{exception['ename']}: {exception['evalue']}"
+    *outer, innermost = places
+    own = [n for n in outer if places[n].startswith("Cell")]
+    kept = sorted({*own[:1], *own[1 - _OWN_FRAMES :]})
+    frames = [_frame(places[n], entries[n]) for n in kept]
+    if innermost == len(entries) - 1:  # A syntax error is one entry, with a caret.
+        return frames, entries[innermost].strip()
+    message = "\n".join(entry.strip("\n") for entry in entries[innermost + 1 :])
+    return [*frames, _frame(places[innermost], entries[innermost])], message
+
+
+def _frame(place: str, entry: str) -> str:
+    marked = _MARKED_LINE.search(entry)
+    plain = entry.strip().split("\n")[1:2] if entry.startswith(" ") else []
+    return "\n    ".join([place, *(one_line(s, 200) for s in ([marked[1]] if marked else plain))])
+
+
+def _command_output(cell: RanCell) -> str:
+    """The end of what a failed ``%%shell`` cell printed."""
+    magic, _, script = cell.source.lstrip().partition("\n")
+    if magic.startswith("%%shell"):
+        for job in reversed(list(JOBS.values())):
+            ending = job.command.exit
+            if (
+                ending
+                and (ending.status or ending.timed_out)
+                and job.script.split() == script.split()
+            ):
+                return strip_colour(job.secrets.mask(job.command.tail(*_OUTPUT_TAIL).text)).rstrip()
+    return ""

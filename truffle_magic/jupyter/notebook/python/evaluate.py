@@ -1,0 +1,76 @@
+"""Compiles and runs one piece of code, and words its error."""
+
+import ast
+import hashlib
+import inspect
+import linecache
+import os
+import traceback
+from itertools import groupby
+from typing import Any
+
+from truffle_magic.core.text import clean, shorten
+from truffle_magic.stop.user_code import MODEL_CODE
+
+_MAX_FRAMES = 6
+_MAX_MESSAGE_CHARS = 2_000
+
+
+async def evaluate(code: str, global_names: dict[str, Any], names: dict[str, Any]) -> object:
+    """Run `code`, which may await, and return the value of its last expression."""
+    # The same name on every run, since warnings print it.
+    filename = f"{MODEL_CODE}{hashlib.sha256(clean(code).encode()).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
+    tree = ast.parse(code, filename)
+    pieces: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        tree.body.pop()
+        pieces.append((ast.Expression(last.value), "eval"))
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    value = None
+    for compiled in [compile(piece, filename, mode, flags, True) for piece, mode in pieces]:
+        value = eval(compiled, global_names, names)
+        if compiled.co_flags & inspect.CO_COROUTINE:
+            value = await value
+    return value
+
+
+def short_traceback(error: BaseException) -> str:
+    """The lines of the user's and the model's code, then the error. A library's lines differ from
+    one version to the next, and only the library's name helps.
+    """
+    steps = []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        filename, name = frame.f_code.co_filename, frame.f_code.co_name
+        if package == "truffle_magic":
+            continue
+        local = package == "__main__" or filename.startswith(os.path.join(_folder(), ""))
+        if local and "site-packages" not in filename:
+            file = "" if package == "__main__" else f"{os.path.basename(filename)}, "
+            where = "" if name == "<module>" else f", in {name}"
+            source = linecache.getline(filename, number or 0).strip()[:200]
+            steps.append(f"  {file}line {number}{where}: {source}")
+        elif steps:
+            steps.append(f"  in {package}")
+    steps = [step for step, _ in groupby(steps)]
+    if len(steps) > _MAX_FRAMES:
+        steps[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2] = ["  …"]
+    return "\n".join([*(["Traceback:", *steps] if steps else []), _message(error)])
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and (error.filename or "").startswith(MODEL_CODE):
+        line = (error.text or "").strip()[:200]
+        hint = "\nThis is plain Python. Use bash for commands." * line.startswith(("!", "%"))
+        return f"{type(error).__name__}: {error.msg}, on line {error.lineno}: {line}{hint}"
+    inner = error.exceptions[:3] if isinstance(error, BaseExceptionGroup) else ()
+    lines = [line for each in (error, *inner) for line in traceback.format_exception_only(each)]
+    return shorten("".join(lines).rstrip(), _MAX_MESSAGE_CHARS)
+
+
+def _folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.devnull

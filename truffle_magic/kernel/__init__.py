@@ -1,1 +1,0 @@
-"""All that knows IPython: magics, interrupts, Stop and live output."""

@@ -1,0 +1,86 @@
+"""From what the user named as the model to something that replies."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit, Status
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.offload import slow_import
+from truffle_magic.models.local.programs import find_program
+from truffle_magic.models.replier import Replier
+
+_SIGNS_OF_A_PROVIDER = {
+    "ANTHROPIC_API_KEY": "anthropic:NAME",
+    "OPENAI_API_KEY": "openai:NAME",
+    "OPENAI_BASE_URL": "openai-chat:NAME",
+    "OLLAMA_BASE_URL": "ollama:NAME",
+}
+_PROGRAMS = {"ollama": "ollama:NAME", "llama-server": "local:default"}
+
+
+def chosen_model(*candidates: object) -> object:
+    """The first that is set, else ``TRUFFLE_MODEL``. A key alone never chooses a provider."""
+    for candidate in (*candidates, os.environ.get("TRUFFLE_MODEL", "").strip()):
+        if candidate is not None and candidate != "":
+            return candidate
+    ways = {way: f"{name} is set" for name, way in _SIGNS_OF_A_PROVIDER.items() if os.getenv(name)}
+    ways |= {way: f"{name} is installed" for name, way in _PROGRAMS.items() if find_program(name)}
+    if ways:
+        hint = "Ready here: " + ", ".join(f"{way} ({sign})" for way, sign in ways.items())
+    else:
+        hint = (
+            "For anthropic:NAME or openai:NAME, enter a key with %truffle login; "
+            "local:default needs no key, only llama.cpp"
+        )
+    raise TruffleError(
+        f"No model is set. Set TRUFFLE_MODEL or %config Truffle.model, or pass -m. {hint}."
+    )
+
+
+@asynccontextmanager
+async def open_model(
+    model: object,
+    limits: Limits,
+    emit: Emit,
+    *,
+    local_threads: int | None = None,
+    local_gpu: bool = False,
+    local_idle_seconds: float = 600,
+    **options: Any,
+) -> AsyncIterator[Replier]:
+    """`options` are the other fields of `ModelChoice`."""
+    if isinstance(model, str) and model.startswith("local:"):
+        async with (await _local()).open_local(
+            model,
+            limits,
+            emit,
+            threads=local_threads,
+            gpu=local_gpu,
+            idle_seconds=local_idle_seconds,
+            **options,
+        ) as local:
+            yield local
+        return
+    emit(Status("Loading the model's library"))
+    connecting = await _connecting()
+    async with connecting.connect(connecting.ModelChoice(model, **options), limits) as replier:
+        yield replier
+
+
+@slow_import
+def _local() -> Any:
+    from truffle_magic.models.local import model
+
+    return model
+
+
+@slow_import
+def _connecting() -> Any:
+    from truffle_magic.models import connect
+
+    return connect

@@ -1,0 +1,140 @@
+"""Opens the chosen model for the length of one turn."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+import httpx2
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.usage import RequestUsage
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.models.providers import build_model, without_credentials
+from truffle_magic.models.streaming import ModelReplier
+from truffle_magic.models.usage import Usage, unenforceable
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    model: object
+    """``provider:name``, or a pydantic-ai model."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    context_window: int | None = None
+    allowed_endpoints: Sequence[str] | None = None
+    provider_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@asynccontextmanager
+async def connect(choice: ModelChoice, limits: Limits) -> AsyncIterator[ModelReplier]:
+    replier, client = await off_loop(lambda: _prepare(choice, limits))
+    try:
+        # A model's own connections belong to one event loop, and the next turn may have another.
+        async with replier.model:
+            yield replier
+    finally:
+        if client is not None:
+            with anyio.CancelScope(shield=True):
+                await client.aclose()
+
+
+def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.AsyncClient | None]:
+    if isinstance(choice.model, str):
+        name = choice.model
+        model, client = build_model(name, choice.provider_options)
+    elif isinstance(choice.model, Model):
+        model, client, name = choice.model, None, choice.model.model_name
+    else:
+        raise TruffleError(
+            f"The model is a {type(choice.model).__name__}. "
+            "Give provider:name, or a pydantic-ai model object."
+        )
+    members = _members(model)
+    for member in members:
+        if choice.allowed_endpoints is not None:
+            _check_endpoint(_address(member), choice.allowed_endpoints)
+        _check_limits(member, limits)
+    sdks = [getattr(member, "client", None) for member in members]
+    for sdk in sdks:
+        _import_lazy_parts(sdk)
+    settings = {"cache": True, **(model.settings or {}), **choice.settings}
+    if all(hasattr(sdk, "max_retries") for sdk in sdks):
+        settings["max_retries"] = 0  # The SDKs retry unseen. We do it in view, open to a stop.
+    # A key that was passed in is not in the environment, but an error may still echo it.
+    keys = "\n".join(str(getattr(sdk, "api_key", "")) for sdk in sdks)
+    secrets = Secrets.from_environment({"THE_MODELS_KEY": keys})
+    window = choice.context_window or model.context_window
+    replier = ModelReplier(_strict(model), name, limits, settings, window, _address(model), secrets)
+    return replier, client
+
+
+def _members(model: Model) -> list[Model]:
+    """The models that a request to this one may reach."""
+    if isinstance(model, FallbackModel):
+        return [member for candidate in model.models for member in _members(candidate)]
+    return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
+
+
+def _strict(model: Model) -> Model:
+    """Without this, a Chat Completions stream that was cut short looks complete.
+
+    It changes copies, since the model may be the user's own object.
+    """
+    if isinstance(model, FallbackModel):
+        changes: dict[str, object] = {"models": [_strict(member) for member in model.models]}
+    elif isinstance(model, WrapperModel):
+        changes = {"wrapped": _strict(model.wrapped)}
+    elif model.base_url:
+        changes = {
+            "profile": {"openai_chat_streaming_requires_finish_reason": True} | model.profile
+        }
+    else:
+        return model
+    model = copy.copy(model)
+    vars(model).update(changes)
+    return model
+
+
+def _address(model: Model) -> str:
+    return without_credentials(model.base_url) if model.base_url else model.system
+
+
+def _check_endpoint(address: str, allowed: Sequence[str]) -> None:
+    for entry in allowed:
+        with suppress(httpx2.InvalidURL):
+            if f"{address}/".startswith(f"{without_credentials(entry)}/"):
+                return
+    raise TruffleError(
+        f"{address} is not among this installation's allowed_endpoints. "
+        f"Choose a model at one of those URLs: {list(allowed)}."
+    )
+
+
+def _check_limits(model: Model, limits: Limits) -> None:
+    """Also loads the table of prices, which is slow, while we are off the loop."""
+    sample = ModelResponse(
+        [],
+        usage=RequestUsage(input_tokens=1),
+        model_name=model.model_name,
+        provider_name=model.system,
+        provider_url=model.base_url,
+    )
+    if reason := unenforceable(Usage.of(sample), limits):
+        raise reason
+
+
+def _import_lazy_parts(sdk: object) -> None:
+    """The SDKs import these at first use, which would block the event loop."""
+    for resource in ("chat", "responses") if hasattr(sdk, "chat") else ("beta",):
+        for part in ("completions", "messages"):
+            getattr(getattr(sdk, resource, None), part, None)

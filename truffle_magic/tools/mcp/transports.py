@@ -1,0 +1,120 @@
+"""The SDK's two transports, set up for a kernel, and what each knows about a fault."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import anyio.to_thread
+import httpx2
+import psutil
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from truffle_magic.core.limits import KB, MB
+from truffle_magic.models.providers import is_this_machine
+from truffle_magic.process.tether import tethered
+from truffle_magic.tools.mcp.setting import Endpoint, Program
+
+_MARK = "TRUFFLE_MCP_SERVER"
+_KEPT_STDERR = 16 * KB
+_SECONDS_FOR_LAST_WORDS = 0.2
+_COMPLAINT = re.compile(r"error|cannot|fatal", re.IGNORECASE)
+_LARGEST_EVENT = 64 * MB  # The SDK's 1 MB is less than one screenshot.
+
+
+class Stdio:
+    way_out = "Check its command, args and env in Truffle.mcp_servers."
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._mark = os.urandom(8).hex()
+        self._stderr = b""
+        self.has_answered = False
+
+    @property
+    def detail(self) -> str:
+        """The line of its standard error that most likely says what went wrong."""
+        lines = self._stderr.decode(errors="replace").strip().splitlines()[-20:]
+        return next(filter(_COMPLAINT.search, reversed(lines)), lines[-1] if lines else "")
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        command, *args = tethered(self._program.argv)
+        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        # The SDK adds a few harmless variables, such as HOME, and no others.
+        env = {"PATH": path, **self._program.env, _MARK: self._mark}
+        server = StdioServerParameters(command=command, args=args, env=env)
+        reader, writer = os.pipe()
+        drain = threading.Thread(target=self._drain, args=[reader], daemon=True)
+        drain.start()
+        # Shielded at first: cancelling a spawn kills the keeper, which would orphan the server.
+        with open(writer, "w") as stderr, anyio.CancelScope(shield=True) as spawning:
+            try:
+                async with stdio_client(server, stderr) as streams:
+                    stderr.close()
+                    spawning.shield = False
+                    try:
+                        yield streams
+                    finally:
+                        if not self.has_answered:
+                            self._terminate()
+            finally:
+                spawning.shield = True
+                await anyio.to_thread.run_sync(drain.join, _SECONDS_FOR_LAST_WORDS)
+
+    def _drain(self, reader: int) -> None:
+        with open(reader, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(_KEPT_STDERR):
+                kept = self._stderr + chunk
+                # Whole lines only: part of a key would get past the masks.
+                is_long = len(kept) > _KEPT_STDERR
+                self._stderr = kept[-_KEPT_STDERR:].partition(b"\n")[2] if is_long else kept
+
+    def _terminate(self) -> None:
+        """The SDK would close its input and wait 2 s, and does not say which process it is."""
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if child.environ().get(_MARK) == self._mark:
+                    child.terminate()
+
+
+class Http:
+    way_out = "Check that it is running, and its url and headers in Truffle.mcp_servers."
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self.has_answered = False
+        self.detail = ""
+        """The status of the last request if it was refused, which the SDK's errors leave out."""
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        url = self._endpoint.url
+        async with (
+            httpx2.AsyncClient(
+                headers=self._endpoint.headers,
+                timeout=httpx2.Timeout(None, connect=10),  # A call may be silent for hours.
+                verify=httpx2.create_ssl_context(),
+                trust_env=not is_this_machine(httpx2.URL(url).host),
+                event_hooks={"request": [self._note], "response": [self._note]},
+            ) as client,
+            streamable_http_client(
+                url,
+                http_client=client,
+                max_sse_event_size=_LARGEST_EVENT,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    async def _note(self, message: httpx2.Request | httpx2.Response) -> None:
+        if isinstance(message, httpx2.Request):
+            if message.method == "POST":
+                self.detail = ""
+        elif message.request.method == "POST" and message.is_error:
+            self.detail = f"HTTP {message.status_code} {message.reason_phrase}"
