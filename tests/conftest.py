@@ -9,9 +9,16 @@ from tests.support.kernel import Kernel
 from tests.support.lab import Browser, Lab, find_chromium
 from tests.support.lab_server import LabServer
 from tests.support.model import ModelServer
+from tests.support.selection import AXES, mark_repeats, mark_soaks
 from tests.support.shared_kernels import SharedKernels
 from tests.support.trees import Marker
 from tests.support.waiting import DEADLINE
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
+def pytest_collection_modifyitems(items):
+    mark_repeats(items)
+    mark_soaks(items)
 
 
 @pytest.fixture
@@ -75,7 +82,7 @@ def kernel(shared_kernels, model, tmp_path):
         yield kernel
 
 
-@pytest.fixture(params=[7, 6], ids="ipykernel{}".format)
+@pytest.fixture(params=AXES["any_kernel"], ids="ipykernel{}".format)
 def any_kernel(request, shared_kernels, model, tmp_path):
     with shared_kernels.lend(request.param, tmp_path) as kernel:
         yield kernel
@@ -93,7 +100,7 @@ def start_kernel(model, tmp_path):
         yield start
 
 
-@pytest.fixture(params=["interrupt", "widget"])
+@pytest.fixture(params=AXES["press"])
 def press(request):
     """Each way to stop a cell. `description` is the button's, such as "Kill now"."""
 

@@ -21,6 +21,7 @@ from tests.support.waiting import wait_until
 
 CELLS = ["%load_ext truffle_magic", "%%agent\nGo"]
 
+pytestmark = pytest.mark.full
 expect.set_options(timeout=60_000)
 
 

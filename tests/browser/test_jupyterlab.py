@@ -16,6 +16,7 @@ def stop_button(notebook, index):
 
 
 @pytest.mark.parametrize("version", [7, 6])
+@pytest.mark.full
 def test_both_buttons_stop_and_the_saved_notebook_holds_only_records(lab, model, version):
     model.reply("Costs rose from $5 to $9.", call("bash", command="echo '$A and $B'"))
     model.reply(call("bash", command=SLOW))
@@ -43,6 +44,7 @@ def test_both_buttons_stop_and_the_saved_notebook_holds_only_records(lab, model,
     expect(notebook.page.locator(".jp-OutputArea button, mjx-container")).to_have_count(0)
 
 
+@pytest.mark.full
 def test_stop_is_reached_by_keyboard(lab):
     notebook = lab.open([LOAD, f"%%shell\n{SLOW}"])
     notebook.run_all()
@@ -57,6 +59,7 @@ def test_stop_is_reached_by_keyboard(lab):
     expect(notebook.output(1)).to_contain_text("Operation aborted")
 
 
+@pytest.mark.full
 def test_after_a_reload_the_run_can_be_stopped_and_its_output_had(lab):
     notebook = lab.open([LOAD, f"%%shell\n{SLOW}", "%truffle attach"])
     notebook.run(0)
@@ -81,6 +84,7 @@ def test_job_updates_its_cell_and_has_its_own_stop(lab):
     assert "widget" not in json.dumps(notebook.save())
 
 
+@pytest.mark.full
 def test_question_can_be_answered_and_stopped_and_the_notebook_goes_on(lab, model, tmp_path):
     model.reply(call("bash", command="touch one"), call("bash", command="touch two"))
     notebook = lab.open([LOAD, "%%agent --ask\nGo", "6 * 7"])
@@ -100,6 +104,7 @@ def test_question_can_be_answered_and_stopped_and_the_notebook_goes_on(lab, mode
     assert [(tmp_path / name).exists() for name in ("one", "two")] == [True, False]
 
 
+@pytest.mark.full
 def test_long_run_keeps_its_latest_step_and_stop_in_view(lab, model):
     model.reply(*[call("python", code="print(('x' * 900 + '\\n') * 9)")] * 110)
     model.reply(call("bash", command=SLOW))

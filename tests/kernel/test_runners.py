@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.kernelspec import kernel_environment
 from tests.support.model import call, error, pause, think
+from tests.support.size import FULL
 from tests.support.waiting import wait_until
 
 NBCONVERT = "nbconvert --execute --to notebook in.ipynb --output out.ipynb"
@@ -45,6 +46,7 @@ FAILURES = {
 
 @pytest.mark.parametrize("runner", [NBCONVERT, PAPERMILL], ids=["nbconvert", "papermill"])
 @pytest.mark.parametrize("cell", FAILURES)
+@pytest.mark.full
 def test_failure_fails_the_runner(run, model, runner, cell, tmp_path):
     model.reply(error(401))
     done = run(runner, cell, "open('late', 'w')")
@@ -57,6 +59,7 @@ def test_failure_fails_the_runner(run, model, runner, cell, tmp_path):
         assert FAILURES[cell] in failed.outputs[-1].evalue
 
 
+@pytest.mark.full
 def test_nbconvert_saves_no_widget_and_nbval_holds_the_answer_to_account(run, model, tmp_path):
     answer = "Costs rose from $5 to $9."
     model.respond = lambda request: [answer if request.results else call("bash", command="seq 3")]
@@ -70,6 +73,7 @@ def test_nbconvert_saves_no_widget_and_nbval_holds_the_answer_to_account(run, mo
     assert "Costs fell." in run(NBVAL).stdout
 
 
+@pytest.mark.soak
 def test_what_nbval_compares_is_the_same_for_any_chunks_and_delays(kernel, model):
     def chunks(text):
         cuts = sorted(chance.sample(range(1, len(text)), chance.randrange(8)))
@@ -77,7 +81,7 @@ def test_what_nbval_compares_is_the_same_for_any_chunks_and_delays(kernel, model
             yield from (text[start:end], pause(chance.choice([0, 0, 0, 0.01, 0.13])))
 
     chance, runs = random.Random(0), set()
-    for _ in range(20):
+    for _ in range(20 if FULL else 2):
         tools = [call("python", code="print(1); 2"), call("bash", command="seq 3")]
         model.reply(think("Hm."), *chunks("I will **look** at it."), *tools)
         model.reply(*chunks("It is\n\n| a |\n| - |\n| 1 |"))
@@ -89,6 +93,7 @@ def test_what_nbval_compares_is_the_same_for_any_chunks_and_delays(kernel, model
     assert len(runs) == 1
 
 
+@pytest.mark.full
 def test_terminal_ipython_runs_asks_and_stops(model, marker, tmp_path):
     model.reply(call("python", code="print(6 * 7)"), call("bash", command="touch begun; sleep 300"))
     env = kernel_environment(model.env | marker.env | {"PROMPT_TOOLKIT_NO_CPR": 1, "TERM": "xterm"})

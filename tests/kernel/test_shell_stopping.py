@@ -4,6 +4,7 @@ import time
 import psutil
 import pytest
 
+from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 
@@ -81,12 +82,13 @@ def test_cell_and_job_end_with_the_kernel(start_kernel, marker, ending):
             worker.kill()
 
 
-def test_500_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker):
+@pytest.mark.soak
+def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker):
     kernel, chance = start_kernel(), random.Random(7)
     kernel.run("%%shell\ntrue")
     before = kernel.value(FOOTPRINT)
     scripts = ["true", "sleep 300", "yes", "sleep 300 & sleep 300 | cat", "setsid sleep 300 & wait"]
-    for _ in range(500):
+    for _ in range(500 if FULL else 50):
         cell = kernel.start(f"%%shell --env {marker.name}={marker.value}\n{chance.choice(scripts)}")
         kernel.wait(lambda cell=cell: cell.outputs or cell.done, lambda: "the cell to start")
         for _ in range(chance.choice([1, 1, 2])):

@@ -5,8 +5,9 @@ import tempfile
 import pytest
 
 from tests.support.model import call, hold
+from tests.support.size import FULL
 
-CELLS = int(os.environ.get("TRUFFLE_TEST_SOAK_CELLS", "100"))
+CELLS = int(os.environ.get("TRUFFLE_TEST_SOAK_CELLS", 100 if FULL else 10))
 COUNTS = """(lambda gc, os, psutil, threading, comm: gc.collect() * 0 or dict(
     threads=sum("AnyIO" not in thread.name for thread in threading.enumerate()),
     # ipykernel gives each thread that sends output a socket, and collects those every 10 s.
@@ -34,6 +35,7 @@ KINDS = [
 ]
 
 
+@pytest.mark.soak
 @pytest.mark.timeout(300 + CELLS)
 def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
     def run(kinds):
@@ -61,7 +63,7 @@ def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
     with tempfile.TemporaryDirectory() as temporary:
         kernel, chance = start_kernel(env={"TMPDIR": temporary}), random.Random(0)
         model.respond = lambda request: ["Done."]
-        run(KINDS * 3)
+        run(KINDS * (3 if FULL else 1))
         before = counts()
         run(chance.choices(KINDS, k=CELLS))
         after = counts()

@@ -9,7 +9,7 @@ _CLEAN = """
 get_ipython().extension_manager.unload_extension("truffle_magic")
 
 def clean(shell):
-    import asyncio, os
+    import asyncio, gc, os
 
     for task in asyncio.all_tasks():
         frame = getattr(task.get_coro(), "cr_frame", None)
@@ -19,6 +19,8 @@ def clean(shell):
     os.environ.update({environment!r})
     shell.config.pop("Truffle", None)
     shell.reset()
+    # Each reset collects garbage. What survived this one is mostly imports: spare the next those.
+    gc.freeze()
 
 clean(get_ipython())
 """
