@@ -23,8 +23,6 @@ def finished(name, arguments, result, outcome="success", inner=()):
     steps = [events.SubAgentEvent("1", event) for event in inner]
     traits = built_in_tools().get(name, tool(len)).traits
     started = events.CallStarted("1", name, arguments, traits, Result)
-        "1", name, arguments, built_in_tools().get(name, tool(len)).traits, Result
-    )
     return [started, *steps, events.CallEnded("1", result, outcome)]
 
 
