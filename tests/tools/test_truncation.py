@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.truncation import head, tail
+from truffle_magic.core.text import head, tail
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from truffle_magic.core.abort import Aborted, AbortSignal, call_soon_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
-from truffle_magic.core.text import TRUNCATED, clean, one_line
+from truffle_magic.core.text import clean, head, one_line, too_long_note
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.stop.user_code import user_code
 
@@ -78,9 +78,5 @@ def _as_result(value: object, limits: Limits) -> Result:
         ).decode()
     else:
         text = "" if value is None else str(value)
-    kept = clean(text[: limits.max_result_bytes]).encode()[: limits.max_result_bytes]
-    lines = kept.decode(errors="ignore").splitlines(keepends=True)
-    start = "".join(lines[: limits.max_result_lines])
-    if len(start) >= len(text):
-        return Result(start)
-    return Result(f"{start}\n{TRUNCATED} It had {len(text):,} characters. Ask for less at once.")
+    start = head(clean(text[: limits.max_result_bytes]), limits, whole_lines=False)
+    return Result(start if len(start) >= len(text) else f"{start}\n{too_long_note(text)}")

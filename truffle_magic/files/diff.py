@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.truncation import cut_note, excerpt, head, with_notes
+from truffle_magic.core.text import cut_note, excerpt, head, with_notes
 from truffle_magic.files.decoding import legible, with_lf
 
 _CONTEXT = 3

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, MB, Limits
-from truffle_magic.core.text import TRUNCATED
-from truffle_magic.core.truncation import head
+from truffle_magic.core.text import TRUNCATED, head
 
 _MAX_STRING_CHARS = 256 * KB
 _MAX_SOURCE_CHARS = 1 * MB

@@ -8,7 +8,7 @@ from itertools import chain, pairwise, repeat
 from unicodedata import normalize
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.truncation import excerpt
+from truffle_magic.core.text import excerpt
 from truffle_magic.files.decoding import with_lf
 
 _LINE_END = re.compile(r"\r\n?|\n")

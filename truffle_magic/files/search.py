@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from truffle_magic.core.limits import KB
-from truffle_magic.core.truncation import excerpt
+from truffle_magic.core.text import excerpt
 from truffle_magic.files.pattern import Pattern
 
 LONG_LINE = 32 * KB

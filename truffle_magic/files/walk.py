@@ -10,7 +10,7 @@ from pathlib import Path
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.truncation import cut_note
+from truffle_magic.core.text import cut_note
 from truffle_magic.files import globs
 from truffle_magic.files.ignore import is_ignored, rules_at_start, rules_in
 from truffle_magic.files.pacing import give_way

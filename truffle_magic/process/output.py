@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.terminal import compact, resolve, strip_colour
+from truffle_magic.core.text import tail
 from truffle_magic.process.logfile import LogFile
 
 _GAP = b"\n[output truncated]\n"
@@ -73,10 +74,11 @@ class Output:
             # What follows a cut may be the rest of a character or of an escape sequence.
             if cut and 0 <= (newline := data.find(b"\n", 0, KB // 2)) < len(data) - 1:
                 del data[: newline + 1]
-            tail = _last(resolve(data.decode(errors="replace")), max_lines, max_bytes)
-            if tail.truncated or not cut:
-                return tail
-        return Tail(tail.text, truncated=True)
+            text = resolve(data.decode(errors="replace"))
+            kept = tail(text, Limits(max_result_lines=max_lines, max_result_bytes=max_bytes))
+            if len(kept) < len(text) or not cut:
+                return Tail(kept, truncated=len(kept) < len(text))
+        return Tail(kept, truncated=True)
 
     def text(self) -> str:
         """The head from the log and the tail from memory, without colours."""
@@ -120,20 +122,3 @@ def _collapse_redraws(data: bytes, fresh: int) -> bytes:
     end = max(data.rfind(control) for control in _MOVES)
     text = compact(data[:end].decode(errors="surrogateescape"))
     return text.encode(errors="surrogateescape") + data[end:]
-
-
-def _last(text: str, max_lines: int, max_bytes: int) -> Tail:
-    """The last whole lines that fit, or the end of the last line if it alone is too long."""
-    data = text.encode()
-    start = len(data) - data.endswith(b"\n")
-    for _ in range(max_lines):
-        if (start := data.rfind(b"\n", 0, start)) < 0:
-            break
-    start += 1
-    if len(data) - start > max_bytes:
-        start = len(data) - max_bytes
-        if (newline := data.find(b"\n", start - 1, len(data) - 1)) >= 0:
-            start = newline + 1
-        elif (code := data.rfind(b"\x1b", max(0, start - 64), start)) >= 0:
-            start = max(start, data.find(b"m", code) + 1)
-    return Tail(data[start:].decode(errors="ignore"), truncated=start > 0)

@@ -11,9 +11,9 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import cut_note, with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import READS
-from truffle_magic.core.truncation import cut_note, with_notes
 from truffle_magic.files.decoding import (
     UNDECODED,
     BinaryFile,

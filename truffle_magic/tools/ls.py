@@ -6,9 +6,9 @@ import os
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import cut_note, head, with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import READS
-from truffle_magic.core.truncation import cut_note, head, with_notes
 from truffle_magic.files.pacing import give_way
 from truffle_magic.files.paths import explained, locate, quoted
 

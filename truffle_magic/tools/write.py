@@ -6,9 +6,9 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import CHANGES_A_FILE
-from truffle_magic.core.truncation import with_notes
 from truffle_magic.files.change import Original, change_file
 from truffle_magic.files.decoding import is_binary
 from truffle_magic.files.diff import unified_diff

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import MimeBundle, Result
 from truffle_magic.core.terminal import compact, resolve, strip_colour
-from truffle_magic.core.text import TRUNCATED
-from truffle_magic.core.truncation import tail
+from truffle_magic.core.text import TRUNCATED, tail
 from truffle_magic.display.bundles import is_figure
 from truffle_magic.jupyter.view.button import WIDGET_VIEW
 

@@ -9,8 +9,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.core.text import clean
-from truffle_magic.core.truncation import cut_note, head, with_notes
+from truffle_magic.core.text import clean, head, too_long_note, with_notes
 from truffle_magic.files.images import image_result
 
 _MOST_IMAGES = 10
@@ -29,9 +28,8 @@ def result_of(reply: types.CallToolResult, limits: Limits, secrets: Secrets) -> 
         images += part.images
     text = secrets.mask(clean("\n".join(texts)))
     kept = head(text, limits)
-    note = cut_note(f"It had {len(text):,} characters. Ask for less at once.")
     return Result(
-        with_notes(kept, note if len(kept) < len(text) else ""),
+        with_notes(kept, too_long_note(text) if len(kept) < len(text) else ""),
         images=tuple(images),
         failed=reply.is_error,
     )

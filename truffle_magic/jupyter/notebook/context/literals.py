@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
+from truffle_magic.core.text import clip
+
 T = TypeVar("T")
 
 _ITEMS = 10
@@ -51,10 +53,6 @@ def known_base(value: object, table: Mapping[str, T]) -> tuple[type, T] | None:
         if (key := f"{_package(cls)}.{str.__str__(_name(cls))}") in table:
             return cls, table[key]
     return None
-
-
-def clip(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def listing(items: Iterable[str], total: int, width: int) -> str:

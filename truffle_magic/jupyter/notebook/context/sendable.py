@@ -2,8 +2,9 @@
 
 import re
 
+from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.core.text import TRUNCATED, clean, shorten
+from truffle_magic.core.text import TRUNCATED, clean, head, shorten, tail, with_notes
 
 _SECRET_NAME = r"(?:api_?key|_key|token|secret|password)"
 # A key that is typed into a cell need not be in the environment. The digit spares column names.
@@ -24,8 +25,6 @@ def sendable(text: str, secrets: Secrets, max_bytes: int) -> str:
     text = _TYPED_SECRET.sub(r"\1[masked:literal]", text)
     if size(text) <= max_bytes:
         return text
-    room = max(max_bytes - len(TRUNCATED) - 2, 2)
-    chars = room
-    while size(kept := shorten(text, chars)) > max_bytes and chars > 2:
-        chars = max(chars * 3 // 4, 2)
-    return kept
+    room = max((max_bytes - len(TRUNCATED) - 2) // 2, 1)
+    half = Limits(max_result_lines=room, max_result_bytes=room)
+    return with_notes(head(text, half), TRUNCATED, tail(text, half))

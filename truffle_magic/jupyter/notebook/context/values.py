@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from truffle_magic.core.text import plural
+from truffle_magic.core.text import clip, plural
 from truffle_magic.jupyter.notebook.context.literals import (
     class_name,
-    clip,
     known_base,
     listing,
     literal,

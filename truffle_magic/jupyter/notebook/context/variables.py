@@ -10,8 +10,8 @@ from types import ModuleType
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.core.text import plural
-from truffle_magic.jupyter.notebook.context.literals import clip, known_base, listing
+from truffle_magic.core.text import clip, plural
+from truffle_magic.jupyter.notebook.context.literals import known_base, listing
 from truffle_magic.jupyter.notebook.context.sendable import sendable, size
 from truffle_magic.jupyter.notebook.context.tables import READERS
 from truffle_magic.jupyter.notebook.context.values import Detail, describe, stamp

@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Image, Result
-from truffle_magic.core.truncation import with_notes
+from truffle_magic.core.text import with_notes
 from truffle_magic.files.images import image_result
 
 _MAX_SENT = 4
