@@ -10,7 +10,7 @@ import pytest
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import tether
-from truffle_magic.process.keeper import procfs
+from truffle_magic.process.keeper.procfs import LinuxProcess
 
 TRAIN = "python train.py"
 
@@ -189,7 +189,7 @@ def test_a_stop_spares_other_commands_and_earlier_processes(run):
 
 def test_a_reused_pid_is_not_signalled():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as successor:
-        predecessor = procfs.look_up(successor.pid)
+        predecessor = LinuxProcess.look_up(successor.pid)
         predecessor.born -= 1
         predecessor.send(signal.SIGKILL)
     assert successor.returncode == 0

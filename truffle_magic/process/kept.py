@@ -17,9 +17,9 @@ from contextlib import ExitStack, suppress
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import tether
 from truffle_magic.process.backend import Exit
-from truffle_magic.process.keeper import procfs
 from truffle_magic.process.keeper.main import DRAIN, END
 from truffle_magic.process.launch import Launch
+from truffle_magic.process.trees import Trees, could_not_end, killed_late
 
 # Large, because each read may have to wait 5 ms for the GIL while another cell computes.
 _PIPE_BYTES = 1 << 20
@@ -130,15 +130,9 @@ class KeptTree:
                         case ["waiting", deadline, *names]:
                             self.waiting = Waiting(tuple(names), float(deadline)) if names else None
                         case ["overdue", *names]:
-                            self.notes += (
-                                f"Killed {', '.join(names)} at the end of the grace period. "
-                                "Set a longer grace if it needs more time.",
-                            )
+                            self.notes += (killed_late(names),)
                         case ["survivors", *names]:
-                            self.notes += (
-                                f"Could not end {', '.join(names)}: another user's process, or "
-                                "one stuck in a device. End it with sudo kill.",
-                            )
+                            self.notes += (could_not_end(names),)
 
     def _read_rest(self, write: Callable[[bytes], object], patience: float) -> None:
         """Take what is in the pipe. A background process may keep it open, or keep it full."""
@@ -153,14 +147,9 @@ class KeptTree:
 
     def _end_without_keeper(self) -> int:
         """End what a killed keeper left. Until it is reaped, its session's id stays ours."""
-        give_up = time.monotonic() + 3
-        while tether.SYSTEM == "linux" and time.monotonic() < give_up:
-            everything = procfs.scan()
-            tree = [p for p in everything if p.session == self._keeper.pid and p.alive]
-            if not tree:
-                break
-            for process in tree + procfs.descendants([p.pid for p in tree], everything):
-                process.send(signal.SIGKILL)
+        left = Trees()
+        left.add(self._keeper.pid)
+        self.notes += tuple(left.end(lambda: 0))
         self.notes += ("The process that watched over the command died, which ended the command.",)
         code = self._keeper.wait()
         return 128 - code if code < 0 else code or 1

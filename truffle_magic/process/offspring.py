@@ -12,8 +12,8 @@ from contextlib import suppress
 
 import psutil
 
-from truffle_magic.process.keeper import procfs
-from truffle_magic.process.keeper.programs import SHELLS
+from truffle_magic.process.keeper.procfs import LinuxProcess
+from truffle_magic.process.keeper.tree import SHELLS
 from truffle_magic.process.launch import LINEAGE_VARIABLE
 from truffle_magic.process.tether import KEEPER_CODE
 
@@ -133,7 +133,7 @@ def _is_below_us(pid: int) -> bool:
 
 def _may_unwind(process: psutil.Process) -> bool:
     if sys.platform == "linux":
-        reading = procfs.look_up(process.pid)
+        reading = LinuxProcess.look_up(process.pid)
         return bool(reading and reading.catches(signal.SIGINT) and reading.program() not in SHELLS)
     with suppress(psutil.Error):
         return os.name == "posix" and process.name() not in SHELLS
@@ -143,7 +143,7 @@ def _may_unwind(process: psutil.Process) -> bool:
 def _send(process: psutil.Process, number: int | None) -> None:
     """Send a signal, or kill if it is None. A reused pid gets nothing."""
     if sys.platform == "linux":
-        if (reading := procfs.look_up(process.pid)) and process.is_running():
+        if (reading := LinuxProcess.look_up(process.pid)) and process.is_running():
             reading.send(number or signal.SIGKILL)
     else:
         with suppress(psutil.Error):

@@ -1,5 +1,19 @@
-"""The small process that each command runs under. See docs/processes.md.
+"""The small process that each command runs under. See docs/architecture.md.
 
 It runs as ``python -I -S`` with this folder as a top-level package, so it imports its own modules
-relatively and nothing else of ours. Every import in `main` delays every command.
+relatively and nothing else of ours. Every import in `main` delays every command, and every other
+import delays a stop. That rules out `typing`, `os` and `signal`.
 """
+
+
+def call_libc(name: str, *arguments: int) -> int:
+    """Returns -1, as a failed call does, if the C library has no such function."""
+    try:
+        from _ctypes import call_function, dlopen, dlsym  # `ctypes` takes three times as long.
+
+        return int(call_function(dlsym(dlopen(None), name), arguments))  # type: ignore[arg-type]
+    except (ImportError, OSError, TypeError):
+        import ctypes
+
+        function = getattr(ctypes.CDLL(None), name, None)
+        return int(function(*arguments)) if function else -1

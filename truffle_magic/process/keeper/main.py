@@ -9,6 +9,8 @@ import select
 import sys
 import time
 
+from . import call_libc
+
 END, DRAIN = b"end", b"drain"
 ORPHAN_GRACE = 1.0  # Enough for EXIT traps, once nobody is left to press Kill now.
 _OWNER_POLL = 0.1
@@ -25,20 +27,14 @@ class Keeper:
         self.cause = ""
         self.deadline = float("inf")
         self.has_children = False
-        self.orphaned = False
         self.may_drain = False
-        self._hurried = False
-        self._reported: list[str] = []
+        self.hurried = False
         self._wakeups, wake = posix.pipe()
         posix.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
-    @property
-    def overdue(self) -> bool:
-        return time.monotonic() >= self.deadline
 
     def pause(self, seconds: float, *readers: int) -> list[int]:
         """Wait for news, take it in, and return those of `readers` that have data."""
@@ -53,9 +49,9 @@ class Keeper:
             self._obey(read(self.control))
         # Not the socket's end: a forked worker of the owner keeps that open.
         if posix.getppid() != self.owner:
-            self.orphaned = self.may_drain = True
+            self.may_drain = True
             self.stop("stopped", min(self.grace, ORPHAN_GRACE))
-        self._reap()
+        self.reap()
         return [reader for reader in readers if reader in ready]
 
     def stop(self, cause: str, grace: float) -> None:
@@ -63,13 +59,7 @@ class Keeper:
         self.deadline = min(self.deadline, time.monotonic() + grace)
 
     def report_waiting(self, names: list[str]) -> None:
-        if (names := sorted(set(names))[:8]) != self._reported:
-            self._reported = names
-            self.tell("waiting", self.deadline, *names)
-
-    def report_overdue(self) -> None:
-        if self._reported and not self._hurried:
-            self.tell("overdue", *self._reported)
+        self.tell("waiting", self.deadline, *names)
 
     def tell(self, *words: object) -> None:
         line = "\t".join(" ".join(str(word).split()) for word in words) + "\n"
@@ -83,12 +73,13 @@ class Keeper:
             self.control = -1
         for order, *details in map(bytes.split, orders.splitlines()):
             if order == END:
-                self._hurried |= not float(details[0])
+                self.hurried |= not float(details[0])
                 self.stop("stopped", float(details[0]))
             elif order == DRAIN:
                 self.may_drain = True
 
-    def _reap(self) -> None:
+    def reap(self) -> bool:
+        """Returns whether any child is left."""
         try:
             while (ended := posix.waitpid(-1, posix.WNOHANG))[0]:
                 if ended[0] == self.child and self.status is None:
@@ -97,6 +88,7 @@ class Keeper:
             self.has_children = True
         except ChildProcessError:
             self.has_children = False
+        return self.has_children
 
 
 def read(reader: int) -> bytes:
@@ -118,7 +110,7 @@ def main() -> None:
         posix.set_inheritable(keeper.control, False)
         posix.set_inheritable(int(output), False)
     if system == "linux":
-        _adopt_orphans()
+        call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     keeper.pause(0)
     if not keeper.cause:
         _spawn(keeper, argv)
@@ -146,13 +138,6 @@ def _leave_session() -> None:
         posix.setsid()
     except PermissionError:
         return  # The owner has already put us in a session or group of our own.
-
-
-def _adopt_orphans() -> None:
-    import _ctypes  # `ctypes` takes three times as long to import.
-
-    prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
-    _ctypes.call_function(prctl, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 
 
 def _spawn(keeper: Keeper, argv: list[str]) -> None:
@@ -184,12 +169,17 @@ def _in_use(keeper: Keeper) -> bool:
 
 
 def _end_tree(keeper: Keeper, system: str, *, spare_detached: bool) -> None:
-    if system == "linux":
-        from .linux import end_tree
-    else:
-        from .portable import end_tree
-    if survivors := end_tree(keeper, spare_detached=spare_detached):
-        keeper.tell("survivors", *sorted(set(survivors))[:8])
+    from .ending import end_by_force, end_gently
+    from .own_tree import OwnTree
+
+    tree = OwnTree(system, keeper.reap, spare_detached=spare_detached)
+    try:
+        if (late := end_gently(tree, keeper)) and not keeper.hurried:
+            keeper.tell("overdue", *late)
+    finally:
+        if survivors := end_by_force(tree, keeper):
+            keeper.tell("survivors", *survivors)
+    keeper.reap()
 
 
 def _linger(keeper: Keeper, system: str, output: int) -> None:

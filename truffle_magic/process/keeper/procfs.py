@@ -1,33 +1,41 @@
 """Processes as Linux's /proc shows them, and signals that cannot reach a reused pid."""
 
 import _signal as signal  # type: ignore[import-not-found]
+import io
 import posix
+
+from . import call_libc
+from .tree import Process
 
 _FORKED_WITHOUT_EXEC = 0x40
 
 
-class Process:
-    """One reading of a process. Two readings of the same process are equal."""
-
+class LinuxProcess(Process):
     def __init__(self, pid: int, stat: bytes) -> None:
         head, _, rest = stat.rpartition(b") ")
         fields = rest.split()
         self.pid = pid
         self.name = head.partition(b"(")[2].decode(errors="replace")
-        self.state = fields[0].decode()
         self.parent, self.group, self.session = int(fields[1]), int(fields[2]), int(fields[3])
         self.forked = bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
         self.born = int(fields[19])
+        self.still, self.busy = fields[0] in b"TtDZ", fields[0] == b"R"
         self._threaded = int(fields[17]) > 1
-        # A process whose first thread has ended looks like a zombie while the others run.
-        self.alive = self.state not in "ZX" or self._threaded
+        self._has_main_thread = fields[0] not in b"ZX"
+        self.alive = self._has_main_thread or self._threaded
         self._blocked, self._ignored, self._caught = map(int, fields[29:32])
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Process) and (self.pid, self.born) == (other.pid, other.born)
+    @classmethod
+    def pids(cls) -> list[int]:
+        return [int(name) for name in posix.listdir("/proc") if name.isdigit()]
 
-    def __hash__(self) -> int:
-        return self.pid
+    @classmethod
+    def look_up(cls, pid: int) -> "LinuxProcess | None":
+        stat = _read(pid, "stat", 4096)
+        return cls(pid, stat) if stat else None
+
+    def has_variable(self, name: str, value: str) -> bool:
+        return f"\0{name}={value}\0".encode() in b"\0" + _read(self.pid, "environ", 1 << 21)
 
     def ignores(self, number: int) -> bool:
         return bool(self._ignored >> (number - 1) & 1)
@@ -35,13 +43,7 @@ class Process:
     def catches(self, number: int) -> bool:
         return bool(self._caught >> (number - 1) & 1)
 
-    def now(self) -> "Process | None":
-        """A new reading, or None if the process has ended."""
-        current = look_up(self.pid)
-        return current if current is not None and current == self and current.alive else None
-
     def program(self) -> str:
-        """The executable's name. For a script, `name` is the script's and this is its shell's."""
         try:
             path = posix.readlink(f"/proc/{self.pid}/exe")
         except OSError:
@@ -50,15 +52,20 @@ class Process:
         return self.name if program in ("busybox", "coreutils") else program
 
     def input(self) -> str:
-        """The pipe that is its standard input, if it is one."""
         try:
             target = posix.readlink(f"/proc/{self.pid}/fd/0")
         except OSError:
             return ""
         return target if target.startswith("pipe:") else ""
 
-    def pipes(self, mode: int) -> dict[int, str]:
-        """The pipes that it has open for `mode` (`R_OK` or `W_OK`), by descriptor."""
+    def open_input(self) -> io.FileIO | None:
+        try:
+            return io.FileIO(posix.open(f"/proc/{self.pid}/fd/0", posix.O_NONBLOCK))
+        except OSError:
+            return None
+
+    def pipes(self, *, writing: bool) -> dict[int, str]:
+        mode = posix.W_OK if writing else posix.R_OK
         found = {}
         try:
             for number in posix.listdir(f"/proc/{self.pid}/fd"):
@@ -77,8 +84,8 @@ class Process:
         except (AttributeError, OSError):  # Before Linux 5.3, the check alone has to do.
             handle = None
         try:
-            current = self.now()
-            for number in numbers if current else ():
+            current = self.look_up(self.pid)
+            for number in numbers if current == self else ():
                 if current and current._sent_to_main_thread(number):
                     continue
                 if handle is None:
@@ -97,19 +104,13 @@ class Process:
         Python runs handlers on its main thread, which would then sleep on, unaware.
         """
         asks_to_end = number in (signal.SIGINT, signal.SIGTERM) and self.catches(number)
-        listening = self.state not in "ZX" and not self._blocked >> (number - 1) & 1
+        listening = self._has_main_thread and not self._blocked >> (number - 1) & 1
         if not (self._threaded and asks_to_end and listening):
             return False
-        import _ctypes
-
-        try:
-            tgkill = _ctypes.dlsym(_ctypes.dlopen(None), "tgkill")  # type: ignore[arg-type]
-        except OSError:  # Only glibc has it.
-            return False
-        return bool(_ctypes.call_function(tgkill, (self.pid, self.pid, number)) == 0)
+        return call_libc("tgkill", self.pid, self.pid, number) == 0  # Only glibc has it.
 
 
-def read(pid: int, entry: str, size: int = 4096) -> bytes:
+def _read(pid: int, entry: str, size: int) -> bytes:
     try:
         file = posix.open(f"/proc/{pid}/{entry}", posix.O_RDONLY)
         try:
@@ -118,26 +119,3 @@ def read(pid: int, entry: str, size: int = 4096) -> bytes:
             posix.close(file)
     except OSError:
         return b""
-
-
-def look_up(pid: int) -> Process | None:
-    stat = read(pid, "stat")
-    return Process(pid, stat) if stat else None
-
-
-def scan(skip: "set[int] | tuple[()]" = ()) -> list[Process]:
-    # Newest first: those are the likeliest to fork and exit before they are read.
-    pids = [int(name) for name in reversed(posix.listdir("/proc")) if name.isdigit()]
-    return [process for pid in pids if pid not in skip and (process := look_up(pid))]
-
-
-def descendants(roots: list[int], processes: list[Process]) -> list[Process]:
-    """Those of `processes` that are below `roots`, parents first."""
-    children: dict[int, list[Process]] = {}
-    for process in processes:
-        children.setdefault(process.parent, []).append(process)
-    found = [child for root in roots for child in children.pop(root, ())]
-    for process in found:
-        # A parent younger than its child is a pid that was reused during the scan.
-        found += [child for child in children.pop(process.pid, ()) if child.born >= process.born]
-    return found

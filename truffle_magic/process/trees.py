@@ -1,0 +1,124 @@
+"""End processes that have no keeper, such as those of Python code, as a keeper would."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from truffle_magic.core.work import Waiting
+from truffle_magic.process.keeper.ending import end_by_force, end_gently
+from truffle_magic.process.keeper.tree import Process, Tree, family
+
+if sys.platform == "linux":
+    from truffle_magic.process.keeper.procfs import LinuxProcess as Platform
+else:
+    from truffle_magic.process.keeper.portable import PortableProcess as Platform
+
+_MARK = "TRUFFLE_TREES"
+_FEW_ROOTS = 64
+
+
+class Trees:
+    """Processes that this one started directly, and all that they start."""
+
+    def __init__(self) -> None:
+        self.env = {_MARK: os.urandom(8).hex()}
+        """Add this to each child's environment, so that its orphans are still found."""
+        self.waiting: Waiting | None = None
+        self.roots: set[Process] = set()
+        self.since = math.inf
+        """When the first was born, by the platform's clock."""
+        self._prune_at = _FEW_ROOTS
+        self._ending = threading.Lock()
+
+    def add(self, pid: int) -> None:
+        """Call it right after the birth. It takes no lock, so it is safe anywhere."""
+        root = Platform.look_up(pid)
+        self.since = min(self.since, root.born if root else 0)
+        if root:
+            self.roots.add(root)
+        if len(self.roots) > self._prune_at:
+            self.roots.difference_update([root for root in self.roots.copy() if not root.now()])
+            self._prune_at = _FEW_ROOTS + 2 * len(self.roots)
+
+    def end(
+        self,
+        deadline: Callable[[], float],
+        *,
+        spare: Callable[[int], bool] = lambda pid: False,
+        interrupted_group: int | None = None,
+    ) -> list[str]:
+        """Block until they are gone, without reaping any, and return notes for the user.
+
+        `deadline` gives the `time.monotonic` at which force is used, which may move earlier.
+        A pid for which `spare` is true is left alone with its tree, except for what was itself
+        added. The processes of `interrupted_group` have just had SIGINT, and get no second one.
+        """
+        if self.since == math.inf:
+            return []
+        with self._ending:
+            stop = _Stop(self, deadline, spare)
+            try:
+                # Windows has no gentle signal for a process without a console.
+                late = end_gently(stop, stop, interrupted_group) if os.name == "posix" else []
+            finally:
+                survivors = end_by_force(stop, stop)
+                self.waiting = None
+        notes = [killed_late(late)] if late and deadline() >= stop.promised else []
+        return [*notes, could_not_end(survivors)] if survivors else notes
+
+
+class _Stop(Tree):
+    def __init__(
+        self, trees: Trees, deadline: Callable[[], float], spare: Callable[[int], bool]
+    ) -> None:
+        super().__init__(Platform, trees.since)
+        self.promised = deadline()
+        self._trees = trees
+        self._deadline = deadline
+        self._spare = spare
+        self._announced: set[Process] = set()
+
+    def select(self, processes: list[Process]) -> list[Process]:
+        added = self._trees.roots.copy()
+        roots = [process for process in processes if process in added]
+        sessions, mark = {root.pid for root in roots}, self._trees.env[_MARK]
+        strays = [
+            p
+            for p in processes
+            if p in self.seen or p.session in sessions or p.has_variable(_MARK, mark)
+        ]
+        tree = family([p for p in roots + strays if p.pid != os.getpid()], processes)
+        spared = [process for process in tree if self._spare(process.pid)]
+        left_alone = set(family(spared, [process for process in tree if process not in added]))
+        return [process for process in tree if process not in left_alone]
+
+    def arrivals(self) -> list[Process]:
+        before, self._announced = self._announced, self._trees.roots.copy()
+        return list(self._announced - before)
+
+    @property
+    def deadline(self) -> float:
+        return self._deadline()
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def report_waiting(self, names: list[str]) -> None:
+        self._trees.waiting = Waiting(tuple(names), self.deadline) if names else None
+
+
+def killed_late(names: list[str]) -> str:
+    return (
+        f"Killed {', '.join(names)} at the end of the grace period. "
+        "Set a longer grace if it needs more time."
+    )
+
+
+def could_not_end(names: list[str]) -> str:
+    return (
+        f"Could not end {', '.join(names)}: another user's process, or one stuck in a device. "
+        "End it with sudo kill."
+    )
