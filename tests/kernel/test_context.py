@@ -143,7 +143,7 @@ def test_error_that_a_rerun_got_past_is_not_told(kernel, told):
         ("%nope", "UsageError: Line magic function `%nope` not found."),
         ("raise ExceptionGroup('g', [ValueError(6 * 7)])", "ValueError: 42"),
         ("e = OSError('a'); e.add_note('b' * 3); raise e", "OSError: a\nbbb"),
-        ("raise ValueError('😀' * 1_000_000)", "ValueError"),
+        pytest.param("raise ValueError('😀' * 1_000_000)", "ValueError", marks=pytest.mark.full),
         ("import json; json.loads('')", "in JSONDecoder.raw_decode\n    raise JSONDecodeError("),
     ],
 )
@@ -155,6 +155,7 @@ def test_any_kind_of_error_is_told_briefly(kernel, told, code, expected):
 
 
 @pytest.mark.parametrize("mode", ["Verbose", "Plain"])
+@pytest.mark.full
 def test_traceback_has_lines_but_no_values_in_any_mode(kernel, told, mode):
     kernel.run_silently(f"%xmode {mode}\nrow = 'private'")
     kernel.run("def f(x):\n    return x + 1\nf(row)")
@@ -186,6 +187,7 @@ def test_crowded_namespace_stays_small_and_tells_what_matters(kernel, told):
     assert told("And 変数_0?").splitlines()[1:-1] == ["New variables:", "変数_0: int"]
 
 
+@pytest.mark.full
 def test_everything_at_its_largest_stays_under_8_kb(kernel, told):
     kernel.run_silently("globals().update({f'{n}' + '😀' * 10_000: n for n in range(30)})")
     told()

@@ -15,6 +15,7 @@ NAMESPACE = {"A": np.eye(2), "B": np.eye(2), "cache": print}
     [
         ("@A", ["A"]),
         ("Compare @A, @B and (@data/x.csv).", ["A", "B", "data/x.csv"]),
+        ("See @cafe\u0301.txt", ["cafe\u0301.txt"]),
         ("@A @B", ["A", "B"]),
         ("Is @A's trace in @~/notes.txt?", ["A", "~/notes.txt"]),
         ('See @"my file.txt": why', ["my file.txt"]),
@@ -61,13 +62,17 @@ def test_attached_function_is_sent_as_source(kernel, model):
 def test_file_and_image_are_attached_and_a_folder_is_text(kernel, model, tmp_path):
     (tmp_path / "notes").write_text("from the file")
     (tmp_path / "data").mkdir()
+    (tmp_path / "cafe\u0301").write_text("from a Mac")
     Image.new("RGB", (4, 4)).save(tmp_path / "data" / "my plot.png")
     kernel.run("notes = 'from the ' + 'variable'")
-    shown, request = ask(kernel, model, 'See @notes, @./notes, @data and @"data/my plot.png".')
+    shown, request = ask(
+        kernel, model, 'See @notes, @./notes, @caf\xe9, @data and @"data/my plot.png".'
+    )
     assert "from the variable" in request.text
     assert "Attached file @./notes:\nfrom the file" in request.text
     assert sum(message.images for message in request.messages) == 1
-    assert shown.count("Attached") == 3
+    assert "from a Mac" in request.text
+    assert shown.count("Attached") == 4
 
 
 def test_file_that_cannot_be_sent_is_named_and_the_prompt_still_goes(kernel, model, tmp_path):
@@ -102,7 +107,7 @@ def test_stop_gets_past_a_drive_that_hangs(kernel, model, press, tmp_path):
         "import os, threading\n"
         "release, exists = threading.Event(), os.path.exists\n"
         "def hang(path):\n"
-        "    if path == 'slow': open('begun', 'w').close(); release.wait()\n"
+        "    if str(path).endswith('slow'): open('begun', 'w').close(); release.wait()\n"
         "    return exists(path)\n"
         "os.path.exists = hang"
     )

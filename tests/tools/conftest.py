@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import inspect
 import os
 import resource
@@ -76,6 +77,22 @@ def full_disk():
             resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
     return full_disk
+
+
+@pytest.fixture
+def locked_folder(folder):
+    """Within the block, the current folder is locked as by another process."""
+
+    @contextmanager
+    def locked_folder():
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
+        finally:
+            os.close(descriptor)
+
+    return locked_folder
 
 
 @pytest.fixture

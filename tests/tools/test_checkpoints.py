@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,6 @@ import pytest
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.tool import Call
 from truffle_magic.files import change, pattern, search
-from truffle_magic.files.file_queue import _queues, file_queue
 from truffle_magic.tools import find as find_module
 from truffle_magic.tools import ls as ls_module
 from truffle_magic.tools.edit import edit
@@ -151,19 +151,21 @@ def test_a_write_that_lands_just_before_the_abort_says_so(
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("held", ["change lock", "queue", "approval"])
-async def test_a_stop_ends_a_wait_at_once(held, make):
+@pytest.mark.parametrize("held", ["change lock", "folder", "approval"])
+async def test_a_stop_ends_a_wait_at_once(held, make, locked_folder):
     make({"a.txt": "old"})
-    signal, call = AbortSignal(), Call(approve=lambda result: anyio.sleep_forever())
-    hold = {
-        "change lock": call.change_lock,
-        "queue": file_queue(os.path.realpath("a.txt")),
-        "approval": anyio.Lock(),
-    }
-    async with hold[held]:
+    signal, call = AbortSignal(), Call()
+    async with AsyncExitStack() as stack:
+        if held == "change lock":
+            await stack.enter_async_context(call.change_lock)
+        elif held == "folder":
+            stack.enter_context(locked_folder())
+        else:
+            call = Call(approve=lambda result: anyio.sleep_forever())
         asyncio.get_running_loop().call_later(0.05, signal.abort)
         task = asyncio.create_task(edit("a.txt", EDITS, signal=signal, call=call))
         with anyio.fail_after(5), pytest.raises(Aborted):
             await task
     assert Path("a.txt").read_text() == "old"
-    assert _queues == {}
+    await edit("a.txt", EDITS, signal=AbortSignal(), call=Call())
+    assert Path("a.txt").read_text() == "new"

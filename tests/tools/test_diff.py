@@ -1,9 +1,11 @@
 import difflib
 import random
 import re
+import time
 
 import pytest
 
+from tests.support.size import FULL
 from truffle_magic.core.limits import Limits
 from truffle_magic.files import diff
 from truffle_magic.files.diff import unified_diff
@@ -33,7 +35,7 @@ def patched(before, patch):
 def test_any_diff_turns_the_old_text_into_the_new(window, monkeypatch):
     monkeypatch.setattr(diff, "_WINDOW_LINES", window)
     pick = random.Random(window)
-    for _ in range(1500):
+    for _ in range(1500 if FULL else 150):
         before = after = "".join(pick.choices("abc\n\n", k=pick.randrange(80)))
         for _ in range(pick.randrange(4)):
             at, inserted = pick.randint(0, len(after)), pick.choices("ab\n", k=pick.randrange(6))
@@ -58,6 +60,16 @@ def test_a_huge_change_is_cut_and_says_so():
     lines = unified_diff("f", "a\n" * 500_000, "b\n" * 500_000, Limits()).splitlines()
     assert len(lines) == 2001
     assert lines[-1].startswith("[output truncated]")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("row", ["0,0\n", "2020-01-02,Oslo,71.5,and a remark\n"])
+def test_small_edits_at_both_ends_of_50_mb_are_quick(row):
+    rows = row * (50_000_000 // len(row))
+    began = time.thread_time()
+    patch = unified_diff("f", f"a\n{rows}b\n", f"A\n{rows}B\n", Limits())
+    assert time.thread_time() - began < 2
+    assert re.findall(r"^[-+]\w.*", patch, re.MULTILINE) == ["-a", "+A", "-b", "+B"]
 
 
 def test_a_huge_line_is_shown_where_it_changes():

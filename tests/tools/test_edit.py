@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.size import FULL
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.tools.edit import edit
 
@@ -57,7 +58,7 @@ def test_lf_matches_any_line_end_and_new_lines_follow_the_file(before, old, new,
 def test_no_byte_outside_the_match_changes(edited):
     pick = random.Random(0)
     parts = [b"\r\n", b"\r\n", b"\n", b"\r", b"\xe9", b"x", "é".encode(), b"\xef\xbb\xbf"]
-    for _ in range(40):
+    for _ in range(40 if FULL else 4):
         start, end = (b"".join(pick.choices(parts, k=20)) for _ in "ab")
         assert edited(start + b"a\r\nb" + end, ("a\nb", "c")) == start + b"c" + end
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.size import FULL
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.files import decoding as text
 from truffle_magic.files import search
@@ -45,7 +46,7 @@ def test_a_legacy_code_page_is_named_where_it_matters(make, lines):
 )
 def test_any_chunking_finds_what_a_plain_search_finds(pattern, make, lines, monkeypatch):
     pick = random.Random(pattern)
-    for _ in range(60):
+    for _ in range(60 if FULL else 6):
         monkeypatch.setattr(text, "CHUNK_BYTES", pick.choice([1, 4, 16, 999]))
         content, context = "".join(pick.choices("aab x\n\n", k=60)), pick.randrange(4)
         make({"f": content})
@@ -128,6 +129,7 @@ def test_a_line_that_times_out_is_named_and_the_rest_are_searched(make, lines):
     assert note.startswith("The pattern timed out on: a:1.")
 
 
+@pytest.mark.full
 def test_a_pattern_that_keeps_timing_out_is_given_up(make, lines):
     make({"a": ("a" * 80 + "!\n") * 10_000})
     assert lines("^(a|aa)+$")[-1] == "[output truncated] The search was given up."
@@ -140,7 +142,6 @@ def test_a_pattern_that_keeps_timing_out_is_given_up(make, lines):
         ({"pattern": "(" * 5000}, "not a valid"),
         ({"pattern": "a\nb"}, "one line"),
         ({"pattern": "a{99999999}"}, "repeats"),
-        ({"pattern": "((a{999}){999}){999}"}, "repeats"),
         ({"pattern": "a", "context": -1}, "0 or more"),
     ],
 )

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support.size import FULL
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.tools.find import find
 from truffle_magic.tools.grep import grep
@@ -60,11 +61,18 @@ def test_ls_says_when_there_is_nothing_to_list(make, use):
         ("src/../*.py", "src/../a.py"),
         ("absent/*", "No paths match."),
         ("[", "No paths match."),
+        ("{src/deep,absent}/*.py", "src/deep/c.py"),
     ],
 )
 def test_globs(pattern, expected, make, paths):
     make(dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/d.md"], ""))
     assert " ".join(paths(pattern)) == expected
+
+
+@pytest.mark.parametrize("name", ["{{project}}", "{a}.txt", "a{b", "${x}", "a,b}"])
+def test_braces_that_offer_no_choice_are_part_of_the_name(name, make, paths):
+    make({name: ""})
+    assert paths(name) == [name]
 
 
 def test_paths_start_from_the_current_folder_or_else_from_the_one_searched(folder, make, paths):
@@ -143,7 +151,7 @@ def test_random_rules_hide_what_git_hides(make, paths):
         body = "/".join(pick.choices(names, k=pick.choice([1, 1, 2, 3])))
         return pick.choice(["", "", "!", "/", "!/"]) + body + pick.choice(["", "", "/", " "])
 
-    for case in range(80):
+    for case in range(80 if FULL else 8):
         make({f"{case}/{name}": "" for name in files})
         for place in (f"{case}", f"{case}/a"):
             make({f"{place}/.gitignore": "\n".join(rule() for _ in range(3))})

@@ -1,10 +1,11 @@
 import os
 import threading
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.find import find
 from truffle_magic.tools.grep import grep
@@ -64,6 +65,43 @@ def test_a_deleted_current_folder_is_named(tool, folder, use_on):
     folder.rmdir()
     with pytest.raises(TruffleError, match=f"{folder} no longer exists.*%cd"):
         use_on(tool, "a.txt")
+
+
+def test_a_script_is_not_told_of_magics(folder, use_on):
+    folder.rmdir()
+    with advising_a_script(), pytest.raises(TruffleError, match=r"with os\.chdir"):
+        use_on(read, "a.txt")
+
+
+@pytest.mark.parametrize(
+    "forms", [("NFD", "NFD", "NFC"), ("NFC", "NFC", "NFD"), ("NFD", "NFC", "NFC")]
+)
+def test_a_name_is_reached_however_its_accents_are_stored(forms, make, use, use_on):
+    top, name = normalize(forms[0], "données"), normalize(forms[1], "café が한.txt")
+    stored = f"{top}/{name}"
+    typed = normalize(forms[2], stored)
+    typed_top, typed_name = typed.split("/")
+    make({stored: "old"})
+    assert use(read, typed).text == "old"
+    assert use(ls, typed_top).text == name
+    for pattern in (typed, typed_name, f"**/{typed}", f"{typed_top}*/caf? *"):
+        assert use(read, use(find, pattern).text).text == "old"
+    assert use(find, typed_name, typed).text == typed
+    for where in ({"path": typed}, {"path": typed_top}, {"glob": typed_name}):
+        assert use(grep, "old", **where).text.endswith(".txt:1: old")
+    use_on(edit, typed)
+    assert Path(stored).read_text() == "new"
+    use(write, typed, "newer")
+    assert Path(stored).read_text() == "newer"
+    use(write, f"{typed_top}/more/a.txt", "")
+    assert (os.listdir(), sorted(os.listdir(top))) == ([top], [name, "more"])
+
+
+def test_of_two_twins_the_one_that_is_named_is_taken(make, use):
+    make({"e\u0301": "decomposed", "\xe9": "composed"})
+    if len(os.listdir()) == 1:
+        pytest.skip("This file system keeps no twins.")
+    assert [use(read, name).text for name in ("e\u0301", "\xe9")] == ["decomposed", "composed"]
 
 
 def test_an_absolute_path_works_from_a_deleted_folder(folder, make, use):

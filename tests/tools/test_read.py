@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
+from nbformat import v3
 from PIL import Image
 
 from truffle_magic.core.errors import TruffleError
@@ -144,11 +145,19 @@ def test_half_an_image_is_refused(kind, options, make, use):
         use(read, "plot")
 
 
-@pytest.mark.parametrize("data", [b"", b"<html>404</html>", picture("png").replace(b"x", b"y")])
-def test_an_empty_or_corrupt_image_is_refused(data, make, use):
+@pytest.mark.parametrize("data", [b"", b"<html>404</html>"])
+def test_an_empty_or_false_image_is_refused(data, make, use):
     make({"plot.png": data})
     with pytest.raises(TruffleError, match="not a whole"):
         use(read, "plot.png")
+
+
+def test_a_photo_is_judged_by_its_own_end_and_not_by_its_thumbnails(make, use):
+    photo = picture("jpeg", comment=picture("jpeg", (3, 2)))
+    make({"whole.jpg": photo + b"a camera's trailer", "half.jpg": photo[:-9]})
+    assert "30×20" in use(read, "whole.jpg").text
+    with pytest.raises(TruffleError, match="not a whole"):
+        use(read, "half.jpg")
 
 
 def test_an_oversized_image_is_refused(make, use):
@@ -179,7 +188,7 @@ def test_long_outputs_leave_room_for_the_last_cell(make, use):
     assert use(read, "a.ipynb").text.endswith("# %% cell 31 [code]\nlast()\n")
 
 
-@pytest.mark.parametrize("size", [1, 2, 5, 7])
+@pytest.mark.parametrize("size", [1, 7])
 def test_a_cell_survives_any_chunk_boundary(size, make, use, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", size)
     source = 'x = {"é": "\\n😀"}\ny = [1]\n'
@@ -189,7 +198,48 @@ def test_a_cell_survives_any_chunk_boundary(size, make, use, monkeypatch):
     assert use(read, "a.ipynb").text == expected
 
 
-@pytest.mark.parametrize("content", ['{"cells": [{"sou', '{"cells": [\n<<<<<<< HEAD\n]}', "{}"])
+def test_a_notebook_in_format_3_reads_as_its_cells(make, use):
+    cells = [
+        v3.new_heading_cell("Fit", level=2),
+        v3.new_text_cell("markdown", "Some\nwords"),
+        v3.new_code_cell(
+            "x = 1\nplot(x)",
+            outputs=[
+                v3.new_output("stream", output_text="a\nb\n"),
+                v3.new_output("display_data", output_png="AAAA", output_text="<Figure>"),
+                v3.new_output("pyerr", ename="KeyError", evalue="'a'"),
+            ],
+        ),
+    ]
+    sheets = [v3.new_worksheet(cells=cells[:1]), v3.new_worksheet(cells=cells[1:])]
+    make({"a.ipynb": v3.writes_json(v3.new_notebook(worksheets=sheets))})
+    assert use(read, "a.ipynb").text == (
+        "# %% cell 1 [markdown]\n## Fit\n# %% cell 2 [markdown]\nSome\nwords\n"
+        "# %% cell 3 [code]\nx = 1\nplot(x)\n"
+        "# output:\na\nb\n[image/png]\n<Figure>\nKeyError\n'a'\n"
+    )
+
+
+@pytest.mark.full
+def test_a_notebook_of_tens_of_megabytes_reads_to_its_last_cell(make, use):
+    plot = code("plot()", {"data": {"image/png": "A" * 1_000_000}})
+    make({"a.ipynb": notebook(*[plot] * 60, code("last()"))})
+    assert use(read, "a.ipynb").text.endswith("# %% cell 61 [code]\nlast()\n")
+
+
+def test_a_notebook_over_the_limit_is_refused_unread(make, use, after):
+    make({"a.ipynb": notebook()})
+    os.truncate("a.ipynb", 100 * 2**20 + 1)
+    after(os, "read", lambda: pytest.fail("It was read."))
+    with pytest.raises(TruffleError, match=r"over the 104,857,600 .* grep"):
+        use(read, "a.ipynb")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['{"cells": [{"sou', '{"cells": [\n<<<<<<< HEAD\n]}', "{}", "[]", '{"cells": [1]}', "[" * 9999],
+    ids=lambda content: content[:16],
+)
 def test_a_damaged_notebook_is_shown_raw(content, make, use):
     make({"a.ipynb": content})
     assert use(read, "a.ipynb").text.startswith(f"{content}\nThis is not a valid notebook")

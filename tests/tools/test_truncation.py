@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.size import FULL
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.text import head, tail
 
@@ -23,7 +24,7 @@ def test_whole_lines_are_kept_where_one_fits(text, start, end):
     assert (head(text, limits), tail(text, limits)) == (start, end)
 
 
-@settings(derandomize=True, database=None, deadline=None)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100 if FULL else 10)
 @given(st.text("aé😀\n"), st.integers(1, 4), st.integers(4, 20))
 def test_a_cut_fits_and_only_cuts_what_does_not(text, lines, size):
     def fits(part):

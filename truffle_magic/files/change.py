@@ -1,18 +1,21 @@
-"""The steps that `write` and `edit` share: queue up, plan, ask, write and settle."""
+"""The steps that `write` and `edit` share: lock, plan, ask, write and settle."""
 
+import asyncio
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from anyio import to_thread
+import anyio
 
 from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
 from truffle_magic.core.tool import Call, FileChange
 from truffle_magic.files.atomic import replace_content
-from truffle_magic.files.file_queue import file_queue, settle
+from truffle_magic.files.lock import lock_folder
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
 
 
@@ -40,7 +43,7 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
                 f"{quoted(path)} changed in the meantime, so nothing was written. Read it again."
             )
         signal.raise_if_aborted()
-        if not os.path.isdir(folder := os.path.dirname(real_path)):
+        if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
             call.report(lambda: Result(f"Made the folder for {quoted(path)}, but no file."))
             signal.raise_if_aborted()
@@ -57,15 +60,35 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
             # Nothing changes in this block, so a stop may leave it at any point.
             with cancel_on_abort(signal):
                 await held.enter_async_context(call.change_lock)
-                real_path = await to_thread.run_sync(_real_path, path, abandon_on_cancel=True)
-                await held.enter_async_context(file_queue(real_path))
-                original = await to_thread.run_sync(look, abandon_on_cancel=True)
-                data, result = await to_thread.run_sync(plan, original, abandon_on_cancel=True)
+                real_path = await off_loop(lambda: _real_path(path))
+                folder = os.path.dirname(real_path)
+                if not call.approve:  # Others must not wait while the user thinks.
+                    await lock_folder(folder, held)
+                original = await off_loop(look)
+                data, result = await off_loop(lambda: plan(original))
                 if call.approve:
                     text = "" if result.diff else f"Write {len(data):,} bytes to {quoted(path)}."
                     await call.approve(Result(text, diff=result.diff))
+                    await lock_folder(folder, held)
             await settle(commit)
     return result
+
+
+async def settle(work: Callable[[], None]) -> None:
+    """Run `work` in a thread. A cancellation, anyio's or asyncio's, waits until it has ended."""
+    cancelled: asyncio.CancelledError | None = None
+    # A thread of its own: the user's work may fill the shared pools.
+    with ThreadPoolExecutor(1, "truffle-write") as thread, anyio.CancelScope(shield=True):
+        outcome = asyncio.wrap_future(thread.submit(work))
+        while not outcome.done():
+            try:
+                await asyncio.wait([outcome])
+            except asyncio.CancelledError as error:
+                cancelled = error
+    if failure := outcome.exception():
+        raise cancelled or failure
+    if cancelled:
+        raise cancelled
 
 
 def _real_path(path: str) -> str:

@@ -5,9 +5,12 @@ import json
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import PurePath
+from unicodedata import normalize
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 
 _WAYS_OUT = {
     errno.ENOENT: "Check the path with ls or find.",
@@ -17,16 +20,32 @@ _WAYS_OUT = {
     errno.EDQUOT: "Free some space and try again.",
 }
 
+composed = partial(normalize, "NFC")
+
 
 def locate(path: str) -> str:
-    """The absolute form of `path`, with ``~`` expanded."""
+    """The absolute form of `path`, with ``~`` expanded and each name spelled as it is stored."""
     try:
         if b"\0" in os.fsencode(path):
             raise ValueError(path)
     except ValueError:
         raise TruffleError(f"{quoted(path)} is not a valid path. Check it with ls.") from None
     path = os.path.expanduser(path)
-    return path if os.path.isabs(path) else os.path.join(_current_folder(), path)
+    path = path if os.path.isabs(path) else os.path.join(_current_folder(), path)
+    return path if path.isascii() or os.path.lexists(path) else _as_stored(path)
+
+
+def _as_stored(path: str) -> str:
+    """A Mac stores é as e and an accent. Elsewhere that is another name, which looks the same."""
+    found, *names = PurePath(path).parts
+    for name in names:
+        if not name.isascii() and not os.path.lexists(os.path.join(found, name)):
+            with suppress(OSError):
+                name = {composed(each): each for each in os.listdir(found)}.get(
+                    composed(name), name
+                )
+        found = os.path.join(found, name)
+    return found
 
 
 def _current_folder() -> str:
@@ -35,9 +54,10 @@ def _current_folder() -> str:
     except FileNotFoundError:
         import psutil  # Slow to import, and needed only here.
 
+        move = advice(cell="%cd", script="os.chdir")
         raise TruffleError(
             f"The current folder {psutil.Process().cwd()} no longer exists. "
-            "Move to another with %cd, or give an absolute path."
+            f"Move to another with {move}, or give an absolute path."
         ) from None
 
 

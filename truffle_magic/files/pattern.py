@@ -1,6 +1,5 @@
 """A search pattern that can neither hold up a stop nor freeze the kernel."""
 
-import math
 import time
 from concurrent import futures
 from contextlib import suppress
@@ -13,9 +12,9 @@ from truffle_magic.files.pacing import give_way
 
 _SECONDS_IN_PLACE = 0.01
 _SECONDS_PER_SEARCH = 0.04
-_MAX_REPEATS = 10_000
 _SYNTAX = regex.compile(r"[\\.^$*+?{}\[\]()]")
-_COUNTED_REPEAT = regex.compile(r"(\)?)\{(\d{1,18})[,}]")
+# Compiling unrolls counted repeats, without a pause: a{99999999} would take gigabytes.
+_HUGE_REPEAT = regex.compile(r"\{(?!10000[,}])[1-9]\d{4,}[,}]")
 # Assertions and possessive repeats, which may tell a line alone from one among its neighbours.
 _SEES_NEIGHBOURS = regex.compile(r"\\[AZzGK]|\(\?(?![:=]|P<|i\))|\(\*|[*+?}]\+")
 
@@ -24,6 +23,8 @@ class Pattern:
     def __init__(self, source: str, *, literal: bool, ignore_case: bool, signal: AbortSignal):
         if "\n" in source:
             raise TruffleError("grep matches within one line. Give a pattern with no line break.")
+        if not literal and _HUGE_REPEAT.search(source):
+            raise TruffleError("The pattern counts over 10,000 repeats. Use + or * instead.")
         self.is_literal = literal or not _SYNTAX.search(source)
         self._signal = signal
         words = [source] if literal else source.split("|")
@@ -32,9 +33,7 @@ class Pattern:
         self._by_line = not self.is_literal and bool(_SEES_NEIGHBOURS.search(source))
         flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
         try:
-            self._compiled = regex.compile(
-                regex.escape(source) if literal else _sane(source), flags
-            )
+            self._compiled = regex.compile(regex.escape(source) if literal else source, flags)
         except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
             raise TruffleError(
                 f"The pattern is not a valid regular expression: {error}. "
@@ -82,13 +81,3 @@ class Pattern:
                 if time.thread_time() - began > _SECONDS_PER_SEARCH / 2:
                     raise
                 timeout *= 2  # The timeout counts the whole process, and other threads used it up.
-
-
-def _sane(source: str) -> str:
-    """Compiling unrolls counted repeats, without a pause: ``a{99999999}`` would take gigabytes."""
-    repeats = _COUNTED_REPEAT.findall(source)
-    of_groups = math.prod(int(count) or 1 for group, count in repeats if group)
-    of_others = max((int(count) or 1 for group, count in repeats if not group), default=1)
-    if of_groups * of_others > _MAX_REPEATS:
-        raise TruffleError(f"The pattern counts over {_MAX_REPEATS:,} repeats. Use + or * instead.")
-    return source

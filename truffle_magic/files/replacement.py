@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from unicodedata import normalize
 
 from truffle_magic.core.errors import TruffleError
@@ -20,14 +19,6 @@ class NoMatch(TruffleError):
     pass
 
 
-@dataclass(frozen=True, order=True)
-class _Span:
-    start: int
-    end: int
-    label: str
-    new: str
-
-
 def replace_each(text: str, pairs: Sequence[tuple[str, str]]) -> str:
     """Apply each (old, new) pair to `text` as it is now. Each old must match once."""
     plain = with_lf(text)
@@ -38,17 +29,15 @@ def replace_each(text: str, pairs: Sequence[tuple[str, str]]) -> str:
         start, end = _true_index(text, start), _true_index(text, start + len(with_lf(old)))
         # Whoever spells out a carriage return has chosen the line ends.
         new = new if "\r" in old + new else _with_local_line_ends(new, text, start, end)
-        spans.append(_Span(start, end, label, new))
-    spans.sort()
-    for first, second in pairwise(spans):
-        if first.end > second.start:
+        spans.append((start, end, label, new))
+    parts, position, previous = [], 0, ""
+    for start, end, label, new in sorted(spans):
+        if start < position:
             raise TruffleError(
-                f"{first.label} overlaps {second.label}, so nothing changed. Join them in one edit."
+                f"{previous} overlaps {label}, so nothing changed. Join them in one edit."
             )
-    parts, position = [], 0
-    for span in spans:
-        parts += [text[position : span.start], span.new]
-        position = span.end
+        parts += [text[position:start], new]
+        position, previous = end, label
     return "".join([*parts, text[position:]])
 
 

@@ -1,7 +1,7 @@
 """The walk that `find` and `grep` share."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -14,7 +14,7 @@ from truffle_magic.core.text import cut_note
 from truffle_magic.files import globs
 from truffle_magic.files.ignore import is_ignored, rules_at_start, rules_in
 from truffle_magic.files.pacing import give_way
-from truffle_magic.files.paths import from_here, locate, quoted
+from truffle_magic.files.paths import composed, from_here, locate, quoted
 
 _SKIPPED = frozenset({".git", ".ipynb_checkpoints"})
 # Listing and sorting a huge folder in one go would hold up a stop.
@@ -55,13 +55,13 @@ class Walk:
         if fixed and not start.is_dir():
             return
         top = start.as_posix().rstrip("/") + "/"
-        matcher, enter = cache(globs.Glob.matcher), globs.Glob.enter
+        matcher = cache(globs.matcher)
         pending = [(top, _shown_prefix(path, fixed), glob, rules_at_start(top))]
         while pending:
             folder, prefix, glob, rules = pending.pop()
             if folder != top:
                 rules = rules_in(folder, rules)
-            is_match: Callable[[str], object] = matcher(glob)
+            is_match = matcher(glob)
             below = []
             for entry in self._entries(folder, prefix, is_top=folder == top):
                 give_way()
@@ -70,16 +70,17 @@ class Walk:
                 if self.visited > self.limits.max_walk_entries:
                     return
                 name = entry.name
+                plain = name if name.isascii() else composed(name)
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if not (is_folder or is_match(name)) or name in _SKIPPED:
+                if not (is_folder or is_match(plain)) or name in _SKIPPED:
                     continue
                 marked = name + "/" if is_folder else name
                 if rules and is_ignored(rules, folder, marked):
                     self.ignored.add(prefix + marked)
                     continue
-                if is_folder and (inner := enter(glob, name)).rests:
+                if is_folder and (inner := globs.enter(glob, plain)):
                     below.append((folder + marked, prefix + marked, inner, rules))
-                if is_folder and not is_match(name):
+                if is_folder and not is_match(plain):
                     continue
                 if not entry.is_symlink():
                     yield prefix + marked, entry

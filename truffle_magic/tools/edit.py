@@ -1,7 +1,6 @@
 """The `edit` tool."""
 
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from typing_extensions import TypedDict
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import clean
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import CHANGES_A_FILE
 from truffle_magic.files.change import Original, change_file
@@ -25,8 +25,6 @@ from truffle_magic.files.decoding import (
 from truffle_magic.files.diff import unified_diff
 from truffle_magic.files.paths import quoted
 from truffle_magic.files.replacement import NoMatch, replace_each
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Edit(TypedDict):
@@ -53,7 +51,7 @@ async def edit(
                 f"({call.limits.max_edit_bytes:,}). Change it with bash or python."
             )
         before, after, data = _edited(path, original.data, edits, encoding)
-        diff = _SURROGATE.sub("\ufffd", unified_diff(name, before, after, call.limits))
+        diff = clean(unified_diff(name, before, after, call.limits))
         return data, Result(diff or f"Changed only line ends in {name}.", diff=diff)
 
     return await change_file(path, plan, signal, call)

@@ -9,7 +9,7 @@ from truffle_magic.core.text import cut_note, head, with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import READS
 from truffle_magic.files import globs
-from truffle_magic.files.paths import explained, locate, quoted
+from truffle_magic.files.paths import composed, explained, locate, quoted
 from truffle_magic.files.walk import Walk
 
 
@@ -30,7 +30,7 @@ def find(pattern: str, path: str = ".", *, signal: AbortSignal, call: Call) -> R
     call.report(listing)
     with explained("search", path), closing(walk.matches(path, pattern)) as matches:
         if os.path.isfile(locate(path)):
-            if globs.parse(pattern)[1].matcher()(os.path.basename(path)):
+            if globs.matcher(globs.parse(pattern)[1])(composed(os.path.basename(path))):
                 found.append(quoted(path))
         else:
             os.stat(locate(path))

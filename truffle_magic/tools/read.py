@@ -42,24 +42,31 @@ def read(
     lines = call.limits.max_result_lines
     limits = replace(call.limits, max_result_lines=min(limit or lines, lines))
 
-    def page(*, as_cells: bool = False) -> str:
-        with closing(read_chunks(location, signal)) as chunks:
-            texts = decode_chunks(chunks, fallback)
-            return _page(
-                notebook.cells(texts) if as_cells else texts, offset or 1, limits, encoding
-            )
-
     with explained("read", path):
         location = locate(path)
         size = regular_file(location, path).st_size
         if image := _image(location, quoted(path), size, limits):
             return image
         try:
-            return Result(page(as_cells=path.lower().endswith(".ipynb")))
-        except notebook.BadNotebook:
-            return Result(with_notes(page(), "This is not a valid notebook, so it is shown raw."))
+            with closing(read_chunks(location, signal)) as chunks:
+                texts: Iterable[str] = decode_chunks(chunks, fallback)
+                note = ""
+                if path.lower().endswith(".ipynb"):
+                    texts, note = _notebook(texts, quoted(path), size)
+                return Result(with_notes(_page(texts, offset or 1, limits, encoding), note))
         except BinaryFile as binary:
             return Result(binary.explain(path, size))
+
+
+def _notebook(texts: Iterable[str], name: str, size: int) -> tuple[list[str], str]:
+    if size > notebook.MAX_BYTES:
+        raise TruffleError(
+            f"{name} is a notebook of {size:,} bytes, over the {notebook.MAX_BYTES:,} that read "
+            "takes. Search it with grep, or save a copy without outputs and read that."
+        )
+    if (cells := notebook.cells(text := "".join(texts))) is None:
+        return [text], "This is not a valid notebook, so it is shown raw."
+    return cells, ""
 
 
 def _image(location: str, name: str, size: int, limits: Limits) -> Result | None:

@@ -1,19 +1,19 @@
 """What ``@name`` and ``@path`` send. The user asked for it, so it holds data at every level."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from truffle_magic.agent.invoke import invoke
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import Call
+from truffle_magic.files.paths import locate
 from truffle_magic.jupyter.notebook.context.mentions import mentions
 from truffle_magic.jupyter.notebook.context.sendable import sendable, size
 from truffle_magic.jupyter.notebook.context.values import Detail, describe
@@ -79,8 +79,8 @@ def _existing(words: Iterable[str], names: set[str], signal: AbortSignal) -> lis
 def _is_a_file(word: str) -> bool:
     """A pipe counts, so that the user hears why it was not attached."""
     try:
-        path = os.path.expanduser(word)
-    except ValueError:  # A NUL or a surrogate in what would be a user's name.
+        path = locate(word)
+    except TruffleError:
         return False
     return os.path.exists(path) and not os.path.isdir(path)
 

@@ -1,7 +1,5 @@
 """The cells that the user ran, from IPython's history, so those before ``%load_ext`` count too."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

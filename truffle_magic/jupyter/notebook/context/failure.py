@@ -1,7 +1,5 @@
 """The user's last error, in brief."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,8 +1,5 @@
 """Names and short literals for any object, found without running any code of its class."""
 
-from __future__ import annotations
-
-import datetime
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,43 +11,34 @@ T = TypeVar("T")
 _ITEMS = 10
 _INT_BITS = 256
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "frozenset": "{}", "dict": "{}"}
-_CONTAINERS = {f"builtins.{name}": brackets for name, brackets in _BRACKETS.items()}
+_CONTAINERS = dict.fromkeys(f"builtins.{name}" for name in _BRACKETS)
 _NUMPY_SCALARS = dict.fromkeys(
     f"numpy.{name}" for name in ("number", "bool", "bool_", "datetime64", "character")
 )
 _PRINTS_SAFELY = {
     "builtins": ("NoneType", "bool", "float", "complex"),
-    "datetime": ("date", "timedelta"),
+    "datetime": ("date", "datetime", "time", "timedelta"),
     "decimal": ("Decimal",),
-    "pandas": ("NAType", "NaTType", "Timedelta", "Period", "Interval"),
+    "pandas": ("NAType", "NaTType", "Timestamp", "Timedelta", "Period", "Interval"),
     "pathlib": ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath"),
     "uuid": ("UUID",),
 }
-_CLOCKS = ("datetime.datetime", "datetime.time", "pandas.Timestamp")
-_KNOWN_ZONES = ("NoneType", "datetime.timezone", "zoneinfo.ZoneInfo")
-
-# Through the descriptors of `type` itself, since a metaclass can take over any attribute.
-_name, _module, _mro = (vars(type)[key].__get__ for key in ("__name__", "__module__", "__mro__"))
 
 
 def _package(cls: type) -> str:
-    try:
-        module = _module(cls)
-    except AttributeError:
-        return ""
-    return module.partition(".")[0] if type(module) is str else ""
+    return str(cls.__module__ or "").partition(".")[0]
 
 
 def class_name(cls: type) -> str:
     """Such as ``pandas.DataFrame``. A built-in or one of the notebook's own has no prefix."""
-    package, name = _package(cls), clip(str.__str__(_name(cls)), 80)
-    return name if package in ("", "builtins", "__main__") else f"{package[:80]}.{name}"
+    package, name = _package(cls), cls.__name__
+    return name if package in ("", "builtins", "__main__") else f"{package}.{name}"
 
 
 def known_base(value: object, table: Mapping[str, T]) -> tuple[type, T] | None:
     """The nearest class of `value` that `table` has as ``package.Name``, with its entry."""
-    for cls in _mro(type(value)):
-        if (key := f"{_package(cls)}.{str.__str__(_name(cls))}") in table:
+    for cls in type(value).__mro__:
+        if (key := f"{_package(cls)}.{cls.__name__}") in table:
             return cls, table[key]
     return None
 
@@ -81,22 +69,11 @@ def scalar(value: Any, width: int) -> str | None:
         return repr(value[:width]) + ("…" if len(value) > width else "")
     if cls is int:
         return str(value) if value.bit_length() <= _INT_BITS else None
-    package, name = _package(cls), _name(cls)
-    if name in _PRINTS_SAFELY.get(package, ()):
-        return clip(str(value), width)
-    if f"{package}.{name}" in _CLOCKS:
-        known = class_name(type(value.tzinfo)) in _KNOWN_ZONES
-        return str(value) if known else f"{_without_zone(value)} (with a time zone)"
-    if package == "numpy" and known_base(value, _NUMPY_SCALARS):
+    package = _package(cls)
+    is_number = package == "numpy" and known_base(value, _NUMPY_SCALARS)
+    if is_number or cls.__name__ in _PRINTS_SAFELY.get(package, ()):
         return clip(str(value), width)
     return None
-
-
-def _without_zone(clock: Any) -> object:
-    time = datetime.time(clock.hour, clock.minute, clock.second, clock.microsecond)
-    if type(clock) is datetime.time:
-        return time
-    return datetime.datetime.combine(datetime.date(clock.year, clock.month, clock.day), time)
 
 
 def _container(value: Any, base: Any, width: int, depth: int) -> str:

@@ -1,7 +1,5 @@
 """Finds the ``@name`` and ``@path`` in a prompt, and leaves every other ``@`` alone."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +9,9 @@ from truffle_magic.jupyter.notebook.context.tables import READERS
 _CODE_OR_MENTION = re.compile(
     r"""(?sx) ``` .*? (?: ``` | \Z ) | ` [^`\n]* `
     | (?<! [^\s(\[{"',;] ) @
-      (?: " (?P<quoted> [^"\n]{1,1024} ) " | (?P<bare> [\w./\\~:+=%-]{1,1024}+ ) (?! [(@] ) )"""
+      (?: " (?P<quoted> [^"\n]{1,1024} ) "
+        | (?P<bare> [\w\u0300-\u036f\u3099\u309a./\\~:+=%-]{1,1024}+ ) (?! [(@] ) )  # With accents.
+    """
 )
 _DEFINITION_FOLLOWS = re.compile(r"[ \t]*\n(?:[ \t]*@.*\n){0,20}[ \t]*(?:async def|def|class) \w")
 _LEFT_OPERAND = re.compile(r"(?<![@\w])(\w+)(?:\.T)? $")

@@ -1,7 +1,5 @@
 """One view of the frames and arrays of pandas, polars and numpy, which are never imported here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,15 +29,9 @@ def table_of(value: object) -> Table | None:
 
 def _plain(value: object, base: type) -> Any:
     """An instance of `base` on the same data, so that nothing which a subclass overrides runs."""
-    attributes = next(vars(cls)["__dict__"] for cls in base.__mro__ if "__dict__" in vars(cls))
-    twin: object = object.__new__(base)
-    vars(twin).update(attributes.__get__(value))
-    return twin
-
-
-def _plain_pandas(value: object, base: type) -> Any:
-    twin = _plain(value, base)
-    twin.attrs = {}  # Or each slice would copy them deeply.
+    twin: Any = object.__new__(base)
+    vars(twin).update(object.__getattribute__(value, "__dict__"))
+    twin.attrs = {}  # Or pandas would copy them deeply for each slice.
     return twin
 
 
@@ -68,7 +60,7 @@ def _pandas_index(index: Any) -> str:
 
 
 def _pandas_frame(value: object, base: type) -> Table:
-    frame = _plain_pandas(value, base)
+    frame = _plain(value, base)
     if len(frame.columns) > _MAX_COLUMNS:
         return Table(frame.shape, [], [], None)
     return Table(
@@ -81,7 +73,7 @@ def _pandas_frame(value: object, base: type) -> Table:
 
 
 def _pandas_series(value: object, base: type) -> Table:
-    series = _plain_pandas(value, base)
+    series = _plain(value, base)
     return Table(
         (len(series.index),),
         _pandas_dtypes([series.dtype]),

@@ -1,7 +1,5 @@
 """Describes one value. Only code of the few types that are known here is ever run."""
 
-from __future__ import annotations
-
 import inspect
 from contextlib import suppress
 from dataclasses import dataclass
@@ -77,10 +75,9 @@ def _summary(value: Any) -> str:
     if cls is FunctionType:
         code = value.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        return f"function({listing((clip(name, 40) for name in names), len(names), 200)})"
+        return f"function({listing(names, len(names), 200)})"
     if issubclass(cls, ModuleType):
-        name = vars(ModuleType)["__dict__"].__get__(value).get("__name__")
-        return f"module {clip(name, 80)}" if type(name) is str else "module"
+        return f"module {object.__getattribute__(value, '__dict__')['__name__']}"
     if issubclass(cls, type):
         return f"class {class_name(value)}"
     return f"{kind}, lazy" if known_base(value, _LAZY) else kind

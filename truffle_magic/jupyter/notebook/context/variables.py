@@ -1,7 +1,5 @@
 """Which variables are new, changed or gone, and which of them to tell when not all fit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
