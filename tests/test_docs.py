@@ -14,6 +14,12 @@ def examples(page):
     return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())
 
 
+def is_named(name, text):
+    """Many settings are plain words too, so a setting counts only where it is set as code."""
+    start = r"(?<![\w-])" if name.startswith(("-", "%")) else r"(?:`|Truffle\.)"
+    return re.search(rf"{start}{re.escape(name)}(?![\w-])", text)
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(kernel, model, page):
     model.respond = lambda request: ['{"leaky": false, "reason": "It is scripted."}']
@@ -40,4 +46,20 @@ def test_every_setting_flag_and_subcommand_is_in_the_manual():
         *(flag for parser in parsers for flag in parser.takes_value),
         *(f"%truffle {name}" for name in subcommands()),
     ]
-    assert [name for name in names if name not in manual] == []
+    assert [name for name in names if not is_named(name, manual)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "elsewhere", "itself"),
+    [
+        ("ask", "`task`, or ask the `--ask` flag", "`ask`"),
+        ("model", "`model_settings` of a model", "```python\n%config Truffle.model = m\n```"),
+        ("-m", "`--max-cost`, `--model`", "`-m NAME`"),
+        ("--as", "`--ask`", "`%%agent --as Fit`"),
+        ("--record", "`--record-new`", "`--record`"),
+        ("%truffle save", "`%truffle saved`", "`%truffle save FILE`"),
+    ],
+)
+def test_a_name_counts_only_as_itself(name, elsewhere, itself):
+    assert not is_named(name, elsewhere)
+    assert is_named(name, itself)

@@ -70,7 +70,8 @@ def test_nbconvert_saves_no_widget_and_nbval_holds_the_answer_to_account(run, mo
 
     assert run(NBVAL).returncode == 0
     answer = "Costs fell."
-    assert "Costs fell." in run(NBVAL).stdout
+    failed = run(NBVAL)
+    assert (failed.returncode, "Costs fell." in failed.stdout) == (1, True)
 
 
 @pytest.mark.soak
@@ -86,9 +87,11 @@ def test_what_nbval_compares_is_the_same_for_any_chunks_and_delays(kernel, model
         model.reply(think("Hm."), *chunks("I will **look** at it."), *tools)
         model.reply(*chunks("It is\n\n| a |\n| - |\n| 1 |"))
         cell = kernel.run("%%agent\nGo", allow_stdin=False)
+        assert cell.status == "ok", cell
         compared = [
             m["content"] for m in cell.messages if m["msg_type"] in ("display_data", "stream")
         ]
+        assert compared
         runs.add(json.dumps([content.get("data", content) for content in compared]))
     assert len(runs) == 1
 
@@ -105,6 +108,7 @@ def test_terminal_ipython_runs_asks_and_stops(model, marker, tmp_path):
             terminal.expect(question)
             terminal.send("y\r")
         wait_until((tmp_path / "begun").exists)
+        assert len(marker.survivors()) > 1, "The marker finds only IPython, not its command."
         terminal.sendintr()
         for shown in ("42", "interrupted", "Operation aborted", "In \\["):
             terminal.expect(shown)

@@ -15,10 +15,23 @@ FOOTPRINT = """(
 )"""
 
 
+def marked_sleeps(marker):
+    return sum(process.cmdline() == ["sleep", "300"] for process in marker.survivors())
+
+
+def marker_finds_the_tree(kernel, marker):
+    """Whether it finds all that is below the keeper. If not, finding none later proves nothing."""
+    tree = set(kernel.children()) - set(psutil.Process(kernel.pid).children())
+    marked = set(marker.survivors())
+    lasting = tree & set(kernel.children())
+    return lasting and lasting <= marked
+
+
 @pytest.mark.parametrize("tree", TREES)
 def test_nothing_is_left_when_the_kernel_is_idle(kernel, marker, tree):
     cell = kernel.start(f"%%shell --env {marker.name}={marker.value}\n{TREES[tree]}")
     cell.wait_for("ready")
+    wait_until(lambda: marker_finds_the_tree(kernel, marker), "the marker to find the tree")
     kernel.interrupt()
     assert cell.wait().error == ABORTED
     assert marker.survivors() == []
@@ -61,6 +74,7 @@ def test_later_press_kills_at_once(any_kernel, press, train):
     cell.wait_for("training")
     press(cell)
     cell.wait_for("(299 s)")  # The countdown: by now this is no double click.
+    assert any_kernel.children()
     press(cell, "Kill now")
     assert cell.wait().error == ABORTED
     assert any_kernel.children() == []
@@ -74,6 +88,7 @@ def test_cell_and_job_end_with_the_kernel(start_kernel, marker, ending):
     kernel.run("import multiprocessing; pool = multiprocessing.Pool(2)")
     workers = [psutil.Process(pid) for pid in kernel.value("[p.pid for p in pool._pool]")]
     kernel.start(f"%%shell {script}").wait_for("ready")
+    wait_until(lambda: marked_sleeps(marker) == 2, "the marker to find both commands")
     getattr(kernel, ending)()
     try:
         wait_until(lambda: not marker.survivors(), "the commands to end")
@@ -85,11 +100,16 @@ def test_cell_and_job_end_with_the_kernel(start_kernel, marker, ending):
 @pytest.mark.soak
 def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker):
     kernel, chance = start_kernel(), random.Random(7)
+    magic = f"%%shell --env {marker.name}={marker.value}"
     kernel.run("%%shell\ntrue")
     before = kernel.value(FOOTPRINT)
+    first = kernel.start(f"{magic}\nsetsid sleep 300 & wait")
+    wait_until(lambda: marked_sleeps(marker) == 1, "the marker to find the command")
+    kernel.interrupt()
+    assert first.wait().error == ABORTED
     scripts = ["true", "sleep 300", "yes", "sleep 300 & sleep 300 | cat", "setsid sleep 300 & wait"]
     for _ in range(500 if FULL else 50):
-        cell = kernel.start(f"%%shell --env {marker.name}={marker.value}\n{chance.choice(scripts)}")
+        cell = kernel.start(f"{magic}\n{chance.choice(scripts)}")
         kernel.wait(lambda cell=cell: cell.outputs or cell.done, lambda: "the cell to start")
         for _ in range(chance.choice([1, 1, 2])):
             time.sleep(chance.random() * 0.02)  # The moment is the input here, not a wait.
