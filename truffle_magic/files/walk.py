@@ -55,7 +55,7 @@ class Walk:
         if fixed and not start.is_dir():
             return
         top = start.as_posix().rstrip("/") + "/"
-        matcher = cache(globs.matcher)
+        matcher, limit = cache(globs.matcher), self.limits.max_walk_entries
         pending = [(top, _shown_prefix(path, fixed), glob, rules_at_start(top))]
         while pending:
             folder, prefix, glob, rules = pending.pop()
@@ -67,7 +67,7 @@ class Walk:
                 give_way()
                 self.signal.raise_if_aborted()
                 self.visited += 1
-                if self.visited > self.limits.max_walk_entries:
+                if self.visited > limit:
                     return
                 name = entry.name
                 plain = name if name.isascii() else composed(name)
