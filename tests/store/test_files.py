@@ -6,6 +6,7 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart
 
 from tests.store.support import FIXTURES
+from tests.support.size import FULL
 from truffle_magic.agent.compaction import view
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.history import user_message
@@ -74,7 +75,7 @@ def test_untidy_file_can_be_added_to(path, data):
 
 
 def test_recording_torn_anywhere_keeps_its_finished_turns_and_takes_new_ones(path):
-    for size in range(0, len(RECORDING), 7):
+    for size in range(0, len(RECORDING), 7 if FULL else 71):
         kept = RECORDING[:size]
         recording, warnings = recording_of(path, kept)
         whole = kept.rstrip().endswith(b"}") and kept.rstrip().rpartition(b"\n")[2].startswith(
@@ -133,7 +134,7 @@ def test_hash_of_one_long_word_takes_no_quadratic_time():
     assert digest("x" * 2_000_000 + " /tmp/truffle-ab/1.log") == digest("x" * 2_000_000 + " ")
 
 
-def test_saving_takes_the_same_steps_and_bytes_at_turn_1000_as_at_turn_10(tmp_path):
+def test_saving_takes_the_same_steps_and_bytes_late_as_early(tmp_path):
     conversation, journal = Conversation(), journal_at(tmp_path / "saved")
     recording = Recording(str(tmp_path / "recorded"))
     conversation.on_message = lambda message: journal.add_message(conversation, message)
@@ -163,4 +164,4 @@ def test_saving_takes_the_same_steps_and_bytes_at_turn_1000_as_at_turn_10(tmp_pa
     def size():
         return sum(file.stat().st_size for file in tmp_path.iterdir())
 
-    assert cost_at(10) == cost_at(1_000)
+    assert cost_at(10) == cost_at(1_000 if FULL else 100)

@@ -12,6 +12,8 @@ from tests.support.waiting import wait_until
 
 SEEDS = range(int(os.environ.get("TRUFFLE_TEST_KILLS", "2")))
 
+pytestmark = pytest.mark.full  # Each starts a kernel, and test_files.py tears files at every place.
+
 
 @pytest.fixture
 def place(kernel, tmp_path):

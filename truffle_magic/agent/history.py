@@ -21,11 +21,11 @@ from pydantic_ai.messages import (
 )
 
 from truffle_magic.core.events import Outcome
+from truffle_magic.core.nesting import TooDeep, check_depth, decode_json
 from truffle_magic.core.result import Image, Result
-from truffle_magic.core.text import INTERRUPTED, clean, decode_json, map_strings, one_line
+from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line
 
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_MAX_DEPTH = 64  # Far below where pydantic and the providers stop reading JSON.
 _CUT_SHORT = {
     "length": "The reply was cut short by the token limit, so none of its calls ran. "
     "Send less at once: write a long file in parts.",
@@ -149,21 +149,13 @@ def _read_call(part: ToolCallPart, used_ids: set[str]) -> ToolCall:
                 arguments = decode_json(arguments.strip() or "{}")
         if not isinstance(arguments, dict | None):
             raise ValueError(f"found a {type(arguments).__name__}")
-        _check_depth(arguments)
+        check_depth(arguments)
         json.dumps(arguments, allow_nan=False)
     except ValueError as error:
-        sent = one_line(str(part.args), 200)
+        sent = "…" if isinstance(error, TooDeep) else one_line(str(part.args), 200)
         fault = f"The arguments are not one JSON object ({error}): {sent}\nSend the call again."
         return ToolCall(call_id, name, {}, fault)
     return ToolCall(call_id, name, arguments or {})
-
-
-def _check_depth(value: Any, depth: int = 0) -> None:
-    if depth > _MAX_DEPTH:
-        raise ValueError("nested too deeply")
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_depth(item, depth + 1)
 
 
 def _binary(image: Image) -> BinaryContent:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, Notice, Status, unwrap, wrap
+from truffle_magic.core.offload import off_loop
 from truffle_magic.jupyter.cell import Cell
 from truffle_magic.jupyter.session import Session
 from truffle_magic.models.choice import chosen_model, open_model
@@ -41,7 +42,7 @@ async def open_replies(
 ) -> AsyncIterator[tuple[Replier, Emit]]:
     """The replier, and the function that the turn's events must go to."""
     tape, emit = session.tape, cell.transcript.apply
-    if tape and (turn := _recorded_turn(tape, cell, prompt)):
+    if tape and (turn := await _recorded_turn(tape, cell, run, prompt)):
         emit(Status("Loading the recording"))
         try:
             yield _replaying(tape, cell, run, turn)
@@ -61,8 +62,8 @@ async def open_replies(
             yield replier, follow
 
 
-def _recorded_turn(tape: Tape, cell: Cell, prompt: str) -> RecordedTurn | None:
-    for warning in tape.recording.refresh():
+async def _recorded_turn(tape: Tape, cell: Cell, run: Run, prompt: str) -> RecordedTurn | None:
+    for warning in await off_loop(lambda: tape.recording.refresh(run.signal)):
         cell.transcript.apply(Notice(warning))
     key = prompt, tape.occurrences.of(prompt, cell.publisher.cell_id)
     turn = tape.recording.turns.get(key) if tape.replays and key not in tape.unfinished else None
@@ -121,6 +122,6 @@ def _recording(tape: Tape, cell: Cell, run: Run, prompt: str, model: str) -> Ite
             mark = tape.unfinished.add if failure or refused else tape.unfinished.discard
             mark((prompt, start.occurrence))
             try:
-                tape.recording.append(turn, run.secrets)
+                tape.recording.append(turn, run.secrets, run.signal)
             except TruffleError as error:
                 cell.transcript.apply(Notice(f"This turn was not recorded. {error}"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pydantic_ai import messages as m
 
-from truffle_magic.core.text import decode_json
+from truffle_magic.core.nesting import decode_json
 
 
 @dataclass

@@ -52,8 +52,8 @@ class Journal:
 
     def load(self) -> tuple[Conversation, list[str]]:
         """The conversation, and a warning if part of the file is damaged."""
-        reader, damaged = _Reader(), []
-        for number, line in self.file.read():
+        reader, damaged = _Reader(), list[int]()
+        for number, line in self.file.read(damaged):
             try:
                 reader.apply(line or {})
             except (LookupError, TypeError, ValueError):

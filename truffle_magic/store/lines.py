@@ -4,17 +4,23 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB, MB
+from truffle_magic.core.nesting import TooDeep, load_json
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings
 
 VERSION = 1
+MAX_DEPTH = 500
+_MAX_BLANK_LINES = 1_000_000
+_MAX_DAMAGED_LINES = 100_000  # One lost line of a conversation takes all later ones with it.
+_LINES_BETWEEN_CHECKS = 100
 _HEADER_BYTES = 8 * KB
 _CONFLICT_MARKERS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
 
@@ -31,20 +37,31 @@ class LinesFile:
     about: Mapping[str, str] = field(default_factory=dict)
     """More fields for the first line of a new file."""
 
-    def read(self) -> Iterator[tuple[int, Line | None]]:
-        """Each line with its number, the header first. None stands for a line that is torn."""
+    def read(
+        self, damaged: Sized = (), signal: AbortSignal | None = None
+    ) -> Iterator[tuple[int, Line | None]]:
+        """Each line with its number, the header first. None stands for a line that is torn.
+
+        `damaged` is where the caller collects the lines that it cannot use.
+        """
         try:
             status = os.stat(self.path)
             if not stat.S_ISREG(status.st_mode):
                 raise TruffleError(f"{self.name} is not a regular file. Name a .jsonl file.")
             self._check_size(status.st_size, "is")
             with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-                texts = ((n, text.strip()) for n, text in enumerate(file, 1) if text.strip())
-                has_header = False
-                for number, text in texts:
-                    line = self._parse(number, text, has_header)
-                    has_header = has_header or line is not None
-                    yield number, line
+                has_header, blank = False, 0
+                for number, text in enumerate(file, 1):
+                    if text := text.strip():
+                        line = self._parse(number, text, has_header)
+                        has_header = has_header or line is not None
+                        yield number, line
+                    elif (blank := blank + 1) > _MAX_BLANK_LINES:
+                        raise self._beyond_use(f"over {_MAX_BLANK_LINES:,} blank lines")
+                    if len(damaged) > _MAX_DAMAGED_LINES:
+                        raise self._beyond_use(f"over {_MAX_DAMAGED_LINES:,} damaged lines")
+                    if signal and number % _LINES_BETWEEN_CHECKS == 0:
+                        signal.raise_if_aborted()
         except OSError as error:
             raise TruffleError(f"Cannot read {self.name}: {error.strerror}.") from None
 
@@ -79,12 +96,21 @@ class LinesFile:
                 f"Start a new {self.kind}."
             )
 
+    def _beyond_use(self, fault: str) -> TruffleError:
+        return TruffleError(f"{self.name} has {fault}. Mend it, or start a new {self.kind}.")
+
     def _parse(self, number: int, text: str, has_header: bool) -> Line | None:
         if text.startswith(_CONFLICT_MARKERS):
             raise TruffleError(
                 f"{self.name} has a merge conflict at line {number}. Resolve it, and try again."
             )
-        line = parse_line(text)
+        try:
+            value = load_json(text, MAX_DEPTH)
+        except TooDeep as error:
+            raise self._beyond_use(f"line {number} {error}") from None
+        except ValueError:
+            value = None
+        line = value if isinstance(value, dict) else None
         if line and line.get("truffle") == self.kind:
             if line.get("version") != VERSION:
                 raise TruffleError(
@@ -96,13 +122,6 @@ class LinesFile:
             if not (start.startswith(text) or text.startswith(start)):
                 raise TruffleError(f"{self.name} is not a {self.kind}. Name another file.")
         return line
-
-
-def parse_line(text: str) -> Line | None:
-    with suppress(ValueError, RecursionError):
-        if isinstance(line := json.loads(text), dict):
-            return line
-    return None
 
 
 def _masked(lines: list[Line], secrets: Secrets) -> list[Line]:

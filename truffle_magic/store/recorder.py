@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from truffle_magic.core import events
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.nesting import check_depth, load_json
 from truffle_magic.store import steps
 from truffle_magic.store.steps import CallMade, End, RecordedTurn, Reply, Returned, Start
 
@@ -98,9 +99,11 @@ def _calls(response: ModelResponse) -> list[CallMade]:
 
 def _arguments(sent: dict[str, Any] | str | None) -> dict[str, Any] | str:
     """As an object where possible, which reads and diffs better."""
-    text = sent if isinstance(sent, str) else json.dumps(sent or {}, default=str)
-    with suppress(ValueError, RecursionError):
-        if isinstance(decoded := json.loads(text or "{}"), dict):
-            json.dumps(decoded, allow_nan=False)
-            return decoded
-    return text
+    with suppress(ValueError):
+        decoded = load_json(sent or "{}") if isinstance(sent, str) else sent or {}
+        check_depth(decoded)
+        if isinstance(decoded, dict):
+            return dict(json.loads(json.dumps(decoded, default=str, allow_nan=False)))
+    with suppress(RecursionError):
+        return sent if isinstance(sent, str) else json.dumps(sent, default=str)
+    return "(nested too deeply to be recorded)"

@@ -3,10 +3,12 @@
 import difflib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 
 from pydantic import ValidationError
 
+from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.limits import MB
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
@@ -24,12 +26,13 @@ class Recording:
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
         self._read_at: tuple[int, int] | None = None
 
-    def refresh(self) -> list[str]:
+    def refresh(self, signal: AbortSignal | None = None) -> list[str]:
         """Read the file if it has changed, and return a warning if part of it is damaged."""
         if (stamp := self._stamp()) == self._read_at:
             return []
         damaged: list[int] = []
-        turns = list(self._read(damaged)) if stamp else []
+        self.turns, self._read_at = {}, None
+        turns = list(self._read(damaged, signal)) if stamp else []
         # In file order, so the latest turn of a cell wins.
         self.turns = {(turn.start.prompt, turn.start.occurrence): turn for turn in turns}
         self._read_at = stamp
@@ -37,8 +40,11 @@ class Recording:
         warning = f"Skipped a torn or damaged turn in {self.file.name}, at line {where}."
         return [warning] * bool(damaged)
 
-    def append(self, turn: RecordedTurn, secrets: Secrets) -> None:
-        self.refresh()  # A file that has become unreadable must stay untouched.
+    def append(
+        self, turn: RecordedTurn, secrets: Secrets, signal: AbortSignal | None = None
+    ) -> None:
+        with suppress(Aborted):  # A stopped turn is recorded too, but waits for no long read.
+            self.refresh(signal)  # A file that has become unreadable must stay untouched.
         lines = [
             {"type": step.type, **step.model_dump(exclude_defaults=True)}
             for step in (turn.start, *turn.steps, turn.end)
@@ -66,11 +72,11 @@ class Recording:
             return None
         return status.st_size, status.st_mtime_ns
 
-    def _read(self, damaged: list[int]) -> Iterator[RecordedTurn]:
+    def _read(self, damaged: list[int], signal: AbortSignal | None) -> Iterator[RecordedTurn]:
         start: Start | None = None
         steps: list[Reply | Returned] = []
         started_at = 0
-        for number, line in self.file.read():
+        for number, line in self.file.read(damaged, signal):
             if line and "truffle" in line:
                 continue
             try:

@@ -12,7 +12,8 @@ from jupyter_core.paths import jupyter_data_dir
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
-from truffle_magic.store.lines import LinesFile, parse_line
+from truffle_magic.core.nesting import load_json
+from truffle_magic.store.lines import LinesFile
 
 MAX_BYTES = 512 * MB
 
@@ -52,8 +53,9 @@ def _describe(path: Path) -> Saved:
     """From its first lines alone. A file that cannot be resumed is listed, and says why then."""
     fields: dict[str, object] = {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for text in islice(filter(str.strip, file), 4):
-            fields = (parse_line(text) or {}) | fields
+        for text in islice(filter(str.strip, islice(file, 1_000)), 4):
+            with suppress(ValueError, TypeError):
+                fields = load_json(text) | fields
             if "prompt" in fields:
                 break
     notebook, prompt = str(fields.get("notebook", "")), str(fields.get("prompt", ""))
