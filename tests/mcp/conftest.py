@@ -66,7 +66,7 @@ def stdio():
     return {"command": "python", "args": [DEMO]}
 
 
-@pytest.fixture(params=["stdio", "http", "http before 2026"])
+@pytest.fixture(params=["stdio", "http", pytest.param("http before 2026", marks=pytest.mark.full)])
 def demo(request, stdio, http_url):
     """The demo server's entry in the setting, for each transport."""
     path = "/mcp" if request.param == "http" else "/old"

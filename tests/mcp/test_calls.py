@@ -1,6 +1,7 @@
 import json
 
 import psutil
+import pytest
 
 from tests.support.model import WIRE_MODELS, call
 from tests.support.waiting import wait_until
@@ -52,6 +53,7 @@ def test_stop_cancels_the_call_and_spares_the_server(kernel, model, configure, u
         assert model.requests[-1].results[-2] == "[interrupted]"
 
 
+@pytest.mark.full
 def test_a_server_that_hears_nothing_holds_up_neither_a_stop_nor_the_next_cell(
     kernel, model, configure, use, stdio, shorten, tmp_path
 ):
@@ -91,6 +93,7 @@ def test_a_program_gets_only_the_keys_named_for_it(kernel, configure, use, stdio
     assert environment["ROOT"] == "/data/of/the/project"
 
 
+@pytest.mark.full
 def test_connections_follow_the_setting_and_the_servers_tools(kernel, configure, use, stdio):
     configure(one=stdio, two=stdio)
     one, two, _ = use("one-pid", "two-pid", "one-grow").results

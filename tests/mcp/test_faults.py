@@ -56,6 +56,7 @@ def test_a_program_that_dies_costs_one_line_and_is_started_again(configure, use,
     assert "had ended" in line
 
 
+@pytest.mark.full
 def test_an_http_server_that_comes_and_goes_is_tried_again(configure, use, own_http_server):
     configure(new={"url": f"{own_http_server.url}/mcp"}, old={"url": f"{own_http_server.url}/old"})
     assert len(lines_about_mcp(use())) == 2
@@ -81,6 +82,7 @@ def test_a_start_is_shown_and_a_stop_ends_it(kernel, model, configure, press):
     assert model.requests == []
 
 
+@pytest.mark.full
 def test_a_slow_start_goes_on_without_the_cell(configure, use, stdio, shorten, tmp_path):
     shorten("server.PATIENCE", 0.05)
     script = 'until [ -e go ]; do sleep 0.02; done; exec python "$0"'
@@ -107,6 +109,7 @@ def test_a_server_that_was_slow_to_fail_does_not_hold_up_each_cell(configure, us
     assert "has not answered yet (last time: Connection closed)" in use().text
 
 
+@pytest.mark.full
 def test_a_new_kernel_names_the_extra_avoids_the_proxy_and_takes_its_servers_along(
     start_kernel, configure, use, stdio, http_url
 ):

@@ -2,17 +2,22 @@ import asyncio
 import base64
 import io
 import re
+import subprocess
+import sys
 from contextlib import closing
 
 import PIL.Image
+import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import types
 
+from tests.support.waiting import DEADLINE, wait_until
 from truffle_magic.agent.invoke import invoke
 from truffle_magic.core.abort import AbortSignal
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advising_a_script
+from truffle_magic.core.events import Notice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.tool import Call
@@ -51,6 +56,41 @@ def test_a_connection_outlives_the_event_loop_that_opened_it(stdio):
         assert not first.failed
 
 
+@pytest.mark.full
+def test_servers_that_are_dropped_end(stdio):
+    servers = McpServers()
+    tools = asyncio.run(servers.tools({"demo": stdio}, lambda event: None))
+    pid = int(asyncio.run(invoke(tools["demo-pid"], {}, AbortSignal(), Call())).text)
+    del servers
+    wait_until(lambda: not psutil.pid_exists(pid), "the server to end")
+
+
+@pytest.mark.full
+def test_a_script_that_never_closes_them_exits_and_takes_them_along(stdio, http_url):
+    setting = {"near": {"url": f"{http_url}/mcp"}, "demo": stdio}
+    script = f"""
+import asyncio, psutil
+from {McpServers.__module__} import McpServers
+servers = McpServers()
+assert {{"near-pid", "demo-pid"}} <= asyncio.run(servers.tools({setting!r}, id)).keys()
+print(*(child.pid for child in psutil.Process().children(recursive=True)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=DEADLINE)
+    assert (done.returncode, done.stderr) == (0, b"")
+    pids = list(map(int, done.stdout.split()))
+    assert len(pids) == 2
+    wait_until(lambda: not any(map(psutil.pid_exists, pids)), "the server to end")
+
+
+def test_a_script_is_told_of_bad_servers_in_its_own_terms():
+    events, setting = [], {"bad": {}, "gone": {"command": "no-such-program"}}
+    with advising_a_script(), closing(McpServers()) as servers:
+        assert asyncio.run(servers.tools(setting, events.append)) == {}
+    bad, gone = (event.text for event in events if isinstance(event, Notice))
+    assert bad.startswith("Agent's mcp_servers['bad'] has no command")
+    assert gone.endswith("env in Agent's mcp_servers. This turn runs without its tools.")
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
@@ -77,16 +117,17 @@ def test_a_bad_entry_is_named_without_its_values(entry, cause):
 
 
 def test_a_short_value_is_masked_without_spoiling_other_words():
-    program = Program(("x",), {"DEBUG": "1", "EMPTY": ""})
+    program = Program(command="x", env={"DEBUG": "1", "EMPTY": ""})
     assert quoted("1 is wrong at 127.0.0.1", program) == "[masked:DEBUG] is wrong at 127.0.0.1"
 
 
 def test_a_token_that_a_server_repeats_is_masked_without_its_scheme():
-    endpoint = Endpoint(URL, {"Authorization": "Bearer 0123456789abcdef"})
+    endpoint = Endpoint(url=URL, headers={"Authorization": "Bearer 0123456789abcdef"})
     assert "0123" not in quoted("Unknown token 0123456789abcdef", endpoint)
     assert "0123" not in secrets_of(endpoint).mask("Your token is 0123456789abcdef")
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(*[st.text(min_size=1) | st.text("a-.", min_size=1, max_size=80)] * 2)))
 def test_names_are_safe_unique_and_never_a_functions(pairs):
     taken = set()

@@ -1,95 +1,78 @@
-"""One connection to one server, from its start to its end. Any event loop may use it."""
+"""One connection to one server, from its start to its end. Any event loop may use it.
 
-from __future__ import annotations
+It lives in a thread of its own: a cell may block the kernel's loop, and a script has a new one for
+each turn. The thread is a daemon, and a program ends with this process, so nothing need close it.
+"""
 
-import asyncio
+import logging
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
+from anyio.from_thread import BlockingPortal
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from truffle_magic.core.abort import Aborted, AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.text import duration
-from truffle_magic.tools.mcp.background import Background
 from truffle_magic.tools.mcp.masking import quoted
 from truffle_magic.tools.mcp.setting import Address, Program
 from truffle_magic.tools.mcp.transports import Http, Stdio
+
+T = TypeVar("T")
 
 SECONDS_TO_START = 300
 """A first start may download the server."""
 _SECONDS_TO_END = 0.5
 _MOST_PAGES = 100
+_THREAD = "truffle-mcp"
 
-
-class Milestone:
-    """An event that threads and event loops can share."""
-
-    def __init__(self) -> None:
-        self._future: Future[None] = Future()
-        self._future.set_running_or_notify_cancel()  # So that no waiter can cancel it.
-
-    def __bool__(self) -> bool:
-        return self._future.done()
-
-    def reach(self) -> None:
-        if not self:
-            self._future.set_result(None)
-
-    async def wait(self) -> None:
-        await asyncio.wrap_future(self._future)
+# Their tracebacks would land in whichever cell is running, with URLs and bodies in them.
+for _name in list(logging.root.manager.loggerDict):
+    if _name.partition(".")[0] in ("mcp", "client", "httpx2"):  # "client" is the SDK's session.
+        logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != _THREAD)
 
 
 class Connection:
-    def __init__(self, address: Address, background: Background, after: Milestone | None) -> None:
+    def __init__(self, address: Address, after: Milestone | None) -> None:
         """Starts connecting once `after` is reached: two copies may want one port or lock."""
         self.address = address
-        self.transport = Stdio(address) if isinstance(address, Program) else Http(address)
         self.tools: dict[str, types.Tool] = {}
         self.settled = Milestone()
         """It is open, or never will be."""
-        self.ended = Milestone()
+        self.ending, self.ended = AbortSignal(), Milestone()
         self.started_at = time.monotonic()
         self.seconds_to_fail = 0.0
-        self._background = background
-        self._client: Client | None = None
-        self._error = ""
-        self._end = AbortSignal()
-        background.start(self._live(after))
-
-    @property
-    def is_over(self) -> bool:
-        return self._end.aborted
+        self._transport = Stdio(address) if isinstance(address, Program) else Http(address)
+        live = partial(anyio.run, self._live, after)
+        threading.Thread(target=live, name=_THREAD, daemon=True).start()
 
     @property
     def is_open(self) -> bool:
-        return self._client is not None and not self.is_over
+        return self.settled.reached and not self.ending.aborted
 
     @property
     def fault(self) -> str:
-        """Why it is over, unless we ended it."""
-        return self._error and self._cause(self._error)
-
-    def end(self) -> None:
-        self._end.abort()
+        return self._cause(self.ending.reason) if self.ending.reason else "it was stopped"
 
     async def end_and_linger(self) -> None:
         """Wait a moment too, in which a program is gone as a rule, and its last words are in."""
-        self.end()
+        self.ending.abort()
         with anyio.move_on_after(_SECONDS_TO_END, shield=True):
             await self.ended.wait()
 
     async def refresh(self) -> None:
         """List the tools again, which also tells whether the server is still there."""
         try:
-            await self._background.run(self._list_tools(self._open_client()))
+            await self._there(self._list_tools)
         except Exception as error:
-            self._lose(error)
+            self.ending.abort(error)
 
     async def call(
         self, name: str, arguments: dict[str, Any], on_progress: Callable[[str], object]
@@ -100,86 +83,72 @@ class Connection:
             count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
             on_progress(quoted(message or count, self.address))
 
-        client = self._open_client()
         try:
-            calling = client.call_tool(name, arguments, progress_callback=report)
-            return await self._background.run(calling)
+            return await self._there(
+                lambda: self._client.call_tool(name, arguments, progress_callback=report)
+            )
         except SessionNotFoundError as error:
-            self._lose(error)
+            self.ending.abort(error)
             raise TruffleError("had ended the session. Send the call again.") from None
         except ConnectionClosedError as error:
             # Over HTTP only this request is lost, and the session may be as good as before.
             if isinstance(self.address, Program):
-                self._lose(error)
                 await self.end_and_linger()
             raise TruffleError(
-                f"was lost ({self._cause(_words(error))}). The call may or may not have had its "
+                f"was lost ({self._cause(error)}). The call may or may not have had its "
                 "effect. Another call will try the server again."
             ) from None
         except Exception as error:
-            status = self.transport.detail if isinstance(self.transport, Http) else ""
-            cause = quoted("; ".join(filter(None, [_words(error), status])), self.address)
-            raise TruffleError(f"failed the call: {cause}.") from None
+            status = self._transport.detail if isinstance(self._transport, Http) else ""
+            raise TruffleError(f"failed the call: {self._cause(error, status)}.") from None
+
+    async def _there(self, work: Callable[[], Awaitable[T]]) -> T:
+        return await self._portal.call_async(work, abandon_on_cancel=True)
 
     async def _live(self, after: Milestone | None) -> None:
-        try:
-            if after is not None:
-                await after.wait()
-            with suppress(Aborted), cancel_on_abort(self._end):
-                await self._connect()
-        except Exception as error:
-            self._lose(error)
-        finally:
-            self.end()
-            self.settled.reach()
-            self.ended.reach()
+        async with BlockingPortal() as self._portal:
+            try:
+                if after is not None:
+                    await after.wait()
+                with suppress(Aborted), cancel_on_abort(self.ending):
+                    await self._connect()
+            except Exception as error:
+                if not (self.settled.reached or self.ending.aborted):
+                    self.seconds_to_fail = time.monotonic() - self.started_at
+                self.ending.abort(error)
+            finally:
+                self.ending.abort()
+                self.settled.reach()
+                self.ended.reach()
 
     async def _connect(self) -> None:
         with anyio.move_on_after(SECONDS_TO_START) as starting:
             # The model can use a result that breaks its schema, and the call has had its effect.
-            client = Client(self.transport.opened(), cache=None, validate_tool_results=False)
-            async with client:
-                await self._list_tools(client)
+            self._client = Client(self._transport.opened(), cache=None, validate_tool_results=False)
+            async with self._client:
+                await self._list_tools()
                 starting.deadline = float("inf")
-                self._client, self.transport.has_answered = client, True
+                self._transport.has_answered = True
                 self.settled.reach()
                 await anyio.sleep_forever()
         if starting.cancelled_caught:
             raise TimeoutError(f"No answer in {duration(SECONDS_TO_START)}")
 
-    async def _list_tools(self, client: Client) -> None:
-        if client.server_capabilities.tools is None:
+    async def _list_tools(self) -> None:
+        if self._client.server_capabilities.tools is None:
             return
-        tools: dict[str, types.Tool] = {}
-        cursor = None
-        for _ in range(_MOST_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            tools |= {tool.name: tool for tool in page.tools}
-            if not (cursor := page.next_cursor):
-                self.tools = tools
-                return
-        raise TruffleError(f"Its list of tools runs past {_MOST_PAGES} pages")
+        pages = [await self._client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            if len(pages) == _MOST_PAGES:
+                raise TruffleError(f"Its list of tools runs past {_MOST_PAGES} pages")
+            pages.append(await self._client.list_tools(cursor=cursor))
+        self.tools = {tool.name: tool for page in pages for tool in page.tools}
 
-    def _open_client(self) -> Client:
-        if self._client is None or self.is_over:
-            raise TruffleError("is not connected. Send the call again.")
-        return self._client
-
-    def _lose(self, error: Exception) -> None:
-        if not self.is_over:
-            self._error = _words(error)
-            if self._client is None:
-                self.seconds_to_fail = time.monotonic() - self.started_at
-            self.end()
-
-    def _cause(self, words: str) -> str:
-        parts = (quoted(part, self.address) for part in (words, self.transport.detail))
-        return "; ".join(filter(None, parts))
-
-
-def _words(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, MCPError) and error.__cause__:
-        error = error.__cause__
-    return str(error) or type(error).__name__
+    def _cause(self, error: object, detail: str | None = None) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, MCPError) and error.__cause__:
+            error = error.__cause__
+        words = str(error) or type(error).__name__
+        parts = words, self._transport.detail if detail is None else detail
+        return "; ".join(quoted(part, self.address) for part in parts if part)

@@ -5,7 +5,7 @@ import json
 
 from mcp import types
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, setting
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.secrets import Secrets
@@ -60,7 +60,7 @@ def _image(encoded: str, room: int) -> Result:
     if len(data) > room:
         return Result(
             f"An image of {len(data):,} bytes was left out: it would take this result past "
-            "Truffle.max_image_bytes. Ask for a smaller one."
+            f"{setting('max_image_bytes')}. Ask for a smaller one."
         )
     try:
         return image_result(data, "Attachment")

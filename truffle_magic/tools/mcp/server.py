@@ -1,7 +1,5 @@
 """One configured server over time: how long a cell waits for it, and when it is tried again."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +7,8 @@ from typing import Any
 import anyio
 from mcp import types
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.text import one_line
-from truffle_magic.tools.mcp.background import Background
 from truffle_magic.tools.mcp.connection import Connection
 from truffle_magic.tools.mcp.setting import Address, Program
 
@@ -23,37 +20,36 @@ _SLOW_FAILURE = 8.0
 
 
 class Server:
-    def __init__(self, name: str, background: Background) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         self._title = f"The MCP server {one_line(name, 60)}"
-        self._background = background
-        self._connection: Connection | None = None
-        self._wait_until = 0.0
-        self._earlier_fault = ""
+        self.connection: Connection | None = None
+        self._slow_fault = ""
 
     @property
     def tools(self) -> dict[str, types.Tool]:
-        return self._connection.tools if self._connection and self._connection.is_open else {}
+        return self.connection.tools if self.connection and self.connection.is_open else {}
 
     def end(self) -> None:
-        if self._connection:
-            self._connection.end()
+        if self.connection:
+            self.connection.ending.abort()
 
     async def prepare(self, address: Address, on_start: Callable[[], object]) -> str:
         """Have the server up and its tools listed. Returns what the cell should be told, if any."""
-        before, died = self._connection, None
+        before, died = self.connection, None
         if before and before.address != address:
-            before.end()
+            self.end()
         if before and before.is_open:
             # One that is still at a call which was stopped keeps the tools it had.
             with anyio.move_on_after(SHORT_PATIENCE):
                 await before.refresh()
             # Worth a line, since a program's state is gone. Sessions over HTTP often expire.
-            died = before if before.is_over and isinstance(address, Program) else None
+            died = before if not before.is_open and isinstance(address, Program) else None
         try:
             await self._open(address, on_start)
         except TruffleError as error:
-            return f"{self._title} {error} This cell runs without its tools."
+            unit = advice(cell="cell", script="turn")
+            return f"{self._title} {error} This {unit} runs without its tools."
         return f"{self._title} had ended ({died.fault}), and was started again." if died else ""
 
     async def call(
@@ -67,33 +63,29 @@ class Server:
             raise TruffleError(f"{self._title} {error}") from None
 
     async def _open(self, address: Address, on_start: Callable[[], object]) -> Connection:
-        connection = self._connection
-        if connection is None or connection.is_over:
-            connection = self._start(address)
-        if not connection.settled and time.monotonic() < self._wait_until:
+        if (connection := self.connection) is None:
+            connection = self.connection = Connection(address, None)
+        elif connection.ending.aborted:
+            was_slow = connection.address == address and connection.seconds_to_fail > _SLOW_FAILURE
+            self._slow_fault = connection.fault if was_slow else ""
+            connection = self.connection = Connection(address, connection.ended)
+        if not connection.settled.reached:
             on_start()
-            await self._wait_for(connection)
-        if connection.is_open:
-            return connection
-        if connection.is_over:
-            cause = connection.fault or "it was stopped"
-            raise TruffleError(f"did not start ({cause}). {connection.transport.way_out}")
-        last_time = f" (last time: {self._earlier_fault})" if self._earlier_fault else ""
-        raise TruffleError(f"has not answered yet{last_time}, and is left to go on starting.")
+            await _wait_for(connection, SHORT_PATIENCE if self._slow_fault else PATIENCE)
+        if connection.ending.aborted:
+            way_out = f"Check {address.to_check} in {setting('mcp_servers')}."
+            raise TruffleError(f"did not start ({connection.fault}). {way_out}")
+        if not connection.is_open:
+            last_time = f" (last time: {self._slow_fault})" if self._slow_fault else ""
+            raise TruffleError(f"has not answered yet{last_time}, and is left to go on starting.")
+        return connection
 
-    def _start(self, address: Address) -> Connection:
-        before = self._connection
-        was_slow = before and before.address == address and before.seconds_to_fail > _SLOW_FAILURE
-        self._earlier_fault = before.fault if before and was_slow else ""
-        self._wait_until = time.monotonic() + (SHORT_PATIENCE if was_slow else PATIENCE)
-        self._connection = Connection(address, self._background, before.ended if before else None)
-        return self._connection
 
-    async def _wait_for(self, connection: Connection) -> None:
-        try:
-            with anyio.move_on_after(self._wait_until - time.monotonic()):
-                await connection.settled.wait()
-        except anyio.get_cancelled_exc_class():
-            if not connection.settled:
-                await connection.end_and_linger()
-            raise
+async def _wait_for(connection: Connection, patience: float) -> None:
+    try:
+        with anyio.move_on_after(connection.started_at + patience - time.monotonic()):
+            await connection.settled.wait()
+    except anyio.get_cancelled_exc_class():
+        if not connection.settled.reached:
+            await connection.end_and_linger()
+        raise

@@ -28,8 +28,6 @@ _LARGEST_EVENT = 64 * MB  # The SDK's 1 MB is less than one screenshot.
 
 
 class Stdio:
-    way_out = "Check its command, args and env in Truffle.mcp_servers."
-
     def __init__(self, program: Program) -> None:
         self._program = program
         self._mark = os.urandom(8).hex()
@@ -84,8 +82,6 @@ class Stdio:
 
 
 class Http:
-    way_out = "Check that it is running, and its url and headers in Truffle.mcp_servers."
-
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self.has_answered = False
