@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.model import WIRE_MODELS, call, think
+from tests.support.size import FULL
 from truffle_magic import Aborted, AbortSignal, Agent
 
 OLD, NEW = "old\n" * 50_000, "new\n" * 50_000
@@ -41,7 +42,7 @@ async def run_and_abort(agent, events_before_abort, delay):
 
 
 @settings(
-    max_examples=60,
+    max_examples=60 if FULL else 6,
     derandomize=True,
     deadline=None,
     database=None,

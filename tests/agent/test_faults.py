@@ -5,9 +5,11 @@ from email.utils import formatdate
 
 import pytest
 
+from tests.agent.axes import on_every_wire
 from tests.support.model import call, cut, drop, error, finish, hold, raw, think
-from tests.support.model.fixtures import Screen, no_backoff, on_every_wire, stop_once  # noqa: F401
+from tests.support.model.fixtures import Screen, no_backoff, stop_once  # noqa: F401
 from truffle_magic import Agent, TruffleError
+from truffle_magic.core.errors import advising_a_script
 from truffle_magic.core.events import Status, TextDelta, ThinkingDelta
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff")]
@@ -18,7 +20,7 @@ def waits(screen):
 
 
 async def failure_of(agent, prompt="Go"):
-    with pytest.raises(TruffleError) as failure:
+    with advising_a_script(), pytest.raises(TruffleError) as failure:
         await agent.run(prompt)
     assert "\n" not in str(failure.value)
     return str(failure.value)
@@ -63,7 +65,7 @@ async def test_stream_that_is_always_cut_fails_and_keeps_its_text_once(model_env
 async def test_stalled_stream_is_closed_and_named(model_env, name, before):
     model_env.reply(*before, gate := hold())
     message = await failure_of(Agent(name, stall_timeout=0.3, max_retries=0))
-    assert "Nothing came for 0.3 s (Truffle.stall_timeout)" in message
+    assert "Nothing came for 0.3 s (Agent's stall_timeout)" in message
     model_env.wait_until_disconnected()
     assert not gate.released.is_set()
 
@@ -129,8 +131,8 @@ async def test_refusal_is_not_retried_and_the_conversation_is_kept(model_env, na
     model_env.reply("Remember this.")
     await agent.run("First")
     refusals = [
-        (error(400, "Bad\nfield"), "HTTP 400: Bad field. Check Truffle.model_settings"),
-        (error(401, "Bad key"), f"%truffle login {name.partition(':')[0]}."),
+        (error(400, "Bad\nfield"), "HTTP 400: Bad field. Check Agent's model_settings"),
+        (error(401, "Bad key"), "HTTP 401: Bad key. Check the key."),
         (error(403, "Not for you"), "HTTP 403: Not for you. Check the key"),
         (error(404, "No such model"), f"name and the address {model_env.url}"),
         (error(402, "Pay", type="billing_error"), "billing"),
@@ -245,7 +247,7 @@ async def test_server_that_rejects_summaries_too_ends_in_a_reset(model_env, name
     model_env.reply("A long answer. " * 500)
     await agent.run("First")
     model_env.max_request_bytes = 50
-    assert "%truffle reset" in await failure_of(agent)
+    assert "afresh with reset()" in await failure_of(agent)
     assert len(model_env.requests) < 8
     assert len(agent.history) == 2
 

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from tests.agent.axes import on_every_wire
 from tests.support.model import call, raw, think
-from tests.support.model.fixtures import Screen, on_every_wire
+from tests.support.model.fixtures import Screen
 from truffle_magic import Agent
 from truffle_magic.core.events import CallEnded
 

@@ -12,11 +12,13 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
+from tests.agent.axes import on_every_wire, one_unless_full
 from tests.support.model import call, cut, error, hold, think
-from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff, on_every_wire  # noqa: F401
+from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff  # noqa: F401
 from tests.support.model.request import walk
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
+from truffle_magic.core.errors import advising_a_script
 from truffle_magic.core.limits import Limits
 from truffle_magic.models.connect import ModelChoice, connect
 from truffle_magic.models.replier import Request
@@ -97,15 +99,15 @@ async def test_key_in_the_environment_picks_no_provider(model_env, monkeypatch):
     [
         ("anthropic:", {}, "provider:name"),
         ("nope:x", {}, "no provider named 'nope'"),
-        ("anthropic:x", {"ANTHROPIC_API_KEY": ""}, "%truffle login anthropic"),
-        ("openai:x", {"OPENAI_API_KEY": ""}, "%truffle login openai"),
+        ("anthropic:x", {"ANTHROPIC_API_KEY": ""}, "Set ANTHROPIC_API_KEY"),
+        ("openai:x", {"OPENAI_API_KEY": ""}, "Set OPENAI_API_KEY"),
         ("openai:x", {"OPENAI_API_KEY": "a-pasted\nkey"}, "character that HTTP does not allow"),
         ("openai:x", {"OPENAI_API_KEY": "a-pasted…key"}, "character that HTTP does not"),
         ("openai:x", {"OPENAI_BASE_URL": "my-server/v1"}, "not a URL"),
         ("openai:x", {"OPENAI_BASE_URL": "http://127.0.0.1:port"}, "port"),
         ("openai:x", {"SSL_CERT_FILE": "/no/such.pem"}, "SSL_CERT_FILE"),
         ("azure:x", {}, "AZURE_OPENAI_ENDPOINT"),
-        ("google:x", {}, r"extra \[google\]. Run %pip install .PATH"),
+        ("google:x", {}, r"extra \[google\]. Run pip install .PATH"),
         ("bedrock:x", {}, r"extra \[bedrock\]"),
         ("groq:x", {}, r"pydantic-ai-slim\[groq\]"),
         (7, {}, "The model is a int"),
@@ -116,7 +118,7 @@ async def test_model_that_cannot_be_used_says_why(model_env, monkeypatch, name, 
         monkeypatch.setitem(sys.modules, package, None)
     for variable, value in variables.items():
         monkeypatch.setenv(variable, value)
-    with pytest.raises(TruffleError, match=message) as failure:
+    with advising_a_script(), pytest.raises(TruffleError, match=message) as failure:
         await Agent(name).run("Go")
     assert "\n" not in str(failure.value)
     assert "pasted" not in str(failure.value)
@@ -133,7 +135,7 @@ async def test_proxy_is_not_used_for_this_machine(model_env, monkeypatch, name):
         assert not select.select([proxy], [], [], 0)[0]
 
 
-@pytest.mark.parametrize(("first", "then"), list(itertools.permutations(MODELS, 2)))
+@one_unless_full(("first", "then"), list(itertools.permutations(MODELS, 2)))
 async def test_model_can_change_in_mid_conversation(model_env, first, then):
     agent = Agent()
     for name, word in [(first, "one"), (then, "two"), (first, "three")]:

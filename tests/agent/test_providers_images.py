@@ -1,8 +1,9 @@
 import pytest
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
+from tests.agent.axes import on_every_wire
 from tests.support.model import call, error
-from tests.support.model.fixtures import Screen, no_backoff, on_every_wire  # noqa: F401
+from tests.support.model.fixtures import Screen, no_backoff  # noqa: F401
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.limits import Limits

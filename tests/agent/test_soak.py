@@ -9,10 +9,12 @@ import pytest
 
 from tests.support.model import WIRE_MODELS, call, cut, drop, error, finish, raw, think
 from tests.support.model.fixtures import MODELS, no_backoff  # noqa: F401
+from tests.support.size import FULL
 from truffle_magic import Aborted, AbortSignal, Agent, TruffleError
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff")]
 
+TURNS = 200 if FULL else 20
 BREAKS = [cut(), drop(), error(429), error(500), error(529), error(400), error(401), raw("{oops")]
 ENDINGS = [*BREAKS, finish("length"), finish("content_filter")]
 MALFORMED = [call("note", '{"n": '), call("run shell!"), call("note", n="x", id="same")]
@@ -60,11 +62,11 @@ async def outcome_of(agent, prompt, events_before_stop):
 
 
 @pytest.mark.timeout(600)
-async def test_200_turns_of_faults_and_stops_leave_a_history_that_all_accept(model_env):
+async def test_many_turns_of_faults_and_stops_leave_a_history_that_all_accept(model_env):
     dice, script, outcomes = random.Random(6), Script(), Counter()
     agent = Agent(tools=[script.note], max_retries=1)
     model_env.max_request_bytes = 8_000  # So that it is summarised many times on the way.
-    for turn in range(200):
+    for turn in range(TURNS):
         agent._model = dice.choice(MODELS)  # As -m does.
         model_env.respond = script.turn(dice)
         stop = dice.randint(2, 12) if dice.random() < 0.4 else None
@@ -74,8 +76,8 @@ async def test_200_turns_of_faults_and_stops_leave_a_history_that_all_accept(mod
     for agent._model in WIRE_MODELS:
         assert await agent.run("Last") == "Accepted."
     assert model_env.rejections == []
-    assert min(outcomes[kind] for kind in ("answered", "failed", "stopped")) >= 10
-    assert len(set(script.ran)) == len(script.ran) > 50
+    assert min(outcomes[kind] for kind in ("answered", "failed", "stopped")) >= TURNS // 20
+    assert len(set(script.ran)) == len(script.ran) > TURNS // 4
     assert not script.must_not_run.intersection(script.ran)
     for request in model_env.requests:
         said = Counter(re.findall(r"<\d+>", request.text))

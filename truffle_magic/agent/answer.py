@@ -32,7 +32,7 @@ class TypedAnswer:
 
         async def final_answer(**fields: Any) -> str:
             """Give your final answer."""
-            self._accept(validate(self._adapter, fields, "final_answer"))
+            self._accept(validate(self._adapter.validate_python, fields, "final_answer"))
             return "Accepted."
 
         try:

@@ -2,45 +2,36 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import pydantic_ai
 from pydantic import ValidationError
 from pydantic_ai.tools import ToolDefinition
 
-from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import decode_json, one_line
+from truffle_magic.core.errors import TruffleError, advice
+from truffle_magic.core.nesting import decode_json
+from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import AnyTool
 
+Check = Callable[[dict[str, Any]], Any]
 
-class Validator(Protocol):
-    def validate_python(self, value: Any, /) -> Any: ...
-
-
-@dataclass(frozen=True)
-class _Schema:
-    definition: ToolDefinition
-    validator: Validator | None
-
-
-_schemas: WeakKeyDictionary[AnyTool, _Schema] = WeakKeyDictionary()
+_described: WeakKeyDictionary[AnyTool, tuple[ToolDefinition, Check]] = WeakKeyDictionary()
 
 
 def definition_of(tool: AnyTool) -> ToolDefinition:
-    return _schema_of(tool).definition
+    return _description_of(tool)[0]
 
 
 def checked_arguments(tool: AnyTool, arguments: dict[str, Any]) -> dict[str, Any]:
-    validator = _schema_of(tool).validator
-    return arguments if validator is None else dict(validate(validator, arguments, tool.name))
+    return dict(validate(_description_of(tool)[1], arguments, tool.name))
 
 
-def validate(validator: Validator, arguments: dict[str, Any], name: str) -> Any:
+def validate(check: Check, arguments: dict[str, Any], name: str) -> Any:
     try:
-        return validator.validate_python(arguments)
+        return check(arguments)
     except ValidationError as error:
         rejected = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
     # Small models send null for what they leave out, and an array or an object as a JSON string.
@@ -50,7 +41,7 @@ def validate(validator: Validator, arguments: dict[str, Any], name: str) -> Any:
             with suppress(ValueError):
                 decoded[key] = decode_json(value)
     try:
-        return validator.validate_python(decoded)
+        return check(decoded)
     except ValidationError as error:
         problems = "; ".join(
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()
@@ -58,27 +49,28 @@ def validate(validator: Validator, arguments: dict[str, Any], name: str) -> Any:
     raise TruffleError(f"Invalid arguments for {name}. {one_line(problems)}. Send the call again.")
 
 
-def _schema_of(tool: AnyTool) -> _Schema:
-    if tool not in _schemas:
-        _schemas[tool] = _build(tool)
-    return _schemas[tool]
+def _description_of(tool: AnyTool) -> tuple[ToolDefinition, Check]:
+    if tool not in _described:
+        _described[tool] = _build(tool)
+    return _described[tool]
 
 
-def _build(tool: AnyTool) -> _Schema:
+def _build(tool: AnyTool) -> tuple[ToolDefinition, Check]:
     if tool.json_schema is not None:
         definition = ToolDefinition(
             name=tool.name, description=tool.__doc__, parameters_json_schema=tool.json_schema
         )
-        return _Schema(definition, None)
+        return definition, dict
     try:
         described = pydantic_ai.Tool(_without_hidden_parameters(tool), name=tool.name, strict=False)
     except Exception as error:
         cause = one_line(str(error).partition(". ")[0])
+        removal = advice(cell="del the tool", script="leave it out")
         raise TruffleError(
             f"The tool {tool.name} cannot be described to a model ({cause}). "
-            "Give its parameters types that JSON can hold, such as list[str], or del the tool."
+            f"Give its parameters types that JSON can hold, such as list[str], or {removal}."
         ) from None
-    return _Schema(described.tool_def, described.function_schema.validator)
+    return described.tool_def, described.function_schema.validator.validate_python
 
 
 def _without_hidden_parameters(tool: AnyTool) -> Any:

@@ -1,12 +1,11 @@
 """Keeps the keys in the environment out of what is shown, sent and recorded."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Self
 
 MASK = re.compile(r"\[masked:\w+\]")
 _SECRET_NAME = re.compile(r"(?<![^\W_])(?:KEY|TOKEN|SECRET|PASSWORD)(?![^\W_])", re.IGNORECASE)
@@ -23,7 +22,7 @@ class Secrets:
         self._known: dict[tuple[str, str], list[_Secret]] = {}
 
     @classmethod
-    def from_environment(cls, extra: Mapping[str, str] | None = None) -> Secrets:
+    def from_environment(cls, extra: Mapping[str, str] | None = None) -> Self:
         """It follows the environment, since a tool may load a ``.env`` file and then print it."""
         secrets = cls()
         secrets._learn(extra or {})

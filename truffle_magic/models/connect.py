@@ -1,8 +1,5 @@
 """Opens the chosen model for the length of one turn."""
 
-from __future__ import annotations
-
-import copy
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,7 +13,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.usage import RequestUsage
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.secrets import Secrets
@@ -74,7 +71,8 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
     keys = "\n".join(str(getattr(sdk, "api_key", "")) for sdk in sdks)
     secrets = Secrets.from_environment({"THE_MODELS_KEY": keys})
     window = choice.context_window or model.context_window
-    replier = ModelReplier(_strict(model), name, limits, settings, window, _address(model), secrets)
+    doubted = {member.system for member in members if _hides_a_cut(member)}
+    replier = ModelReplier(model, name, limits, settings, window, _address(model), secrets, doubted)
     return replier, client
 
 
@@ -85,24 +83,10 @@ def _members(model: Model) -> list[Model]:
     return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
 
 
-def _strict(model: Model) -> Model:
-    """Without this, a Chat Completions stream that was cut short looks complete.
-
-    It changes copies, since the model may be the user's own object.
-    """
-    if isinstance(model, FallbackModel):
-        changes: dict[str, object] = {"models": [_strict(member) for member in model.models]}
-    elif isinstance(model, WrapperModel):
-        changes = {"wrapped": _strict(model.wrapped)}
-    elif model.base_url:
-        changes = {
-            "profile": {"openai_chat_streaming_requires_finish_reason": True} | model.profile
-        }
-    else:
-        return model
-    model = copy.copy(model)
-    vars(model).update(changes)
-    return model
+def _hides_a_cut(model: Model) -> bool:
+    """pydantic-ai takes a Chat Completions stream that just ends as complete, unless told."""
+    speaks_openai = hasattr(getattr(model, "client", None), "responses")
+    return speaks_openai and "openai_chat_streaming_requires_finish_reason" not in model.profile
 
 
 def _address(model: Model) -> str:
@@ -114,8 +98,9 @@ def _check_endpoint(address: str, allowed: Sequence[str]) -> None:
         with suppress(httpx2.InvalidURL):
             if f"{address}/".startswith(f"{without_credentials(entry)}/"):
                 return
+    whose = advice(cell="this installation's", script="Agent's")
     raise TruffleError(
-        f"{address} is not among this installation's allowed_endpoints. "
+        f"{address} is not among {whose} allowed_endpoints. "
         f"Choose a model at one of those URLs: {list(allowed)}."
     )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import httpx2
 from pydantic_ai import exceptions
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 
@@ -48,9 +48,8 @@ def is_overflow(error: Exception) -> bool:
 
 
 def is_transient(error: Exception) -> bool:
-    headers = getattr(error, "headers", None) or {}
-    if (verdict := headers.get("x-should-retry")) in ("true", "false"):
-        return bool(verdict == "true")  # Both providers' SDKs obey it.
+    if isinstance(error, exceptions.ModelHTTPError) and error.provider_retry_hint is not None:
+        return error.provider_retry_hint
     if isinstance(error, exceptions.ModelQuotaExceededError | exceptions.ModelRequestRejectedError):
         return False
     if _caused_by(error, ssl.SSLCertVerificationError) or _has_unsendable_header(error):
@@ -87,7 +86,8 @@ def cause_of(error: Exception, secrets: Secrets) -> str:
 def way_out(error: Exception, model_name: str, address: str) -> str:
     status, kind = status_of(error), model_name.rpartition(":")[0].partition(":")[0]
     if isinstance(error, exceptions.ModelAuthenticationError) or _has_unsendable_header(error):
-        return f"Check the key, or enter one with %truffle login {kind}".rstrip() + "."
+        login = f"%truffle login {kind}".rstrip()
+        return advice(cell=f"Check the key, or enter one with {login}.", script="Check the key.")
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return "Check the account's plan and billing."
     if status in (404, 405):
@@ -100,13 +100,16 @@ def way_out(error: Exception, model_name: str, address: str) -> str:
         return f"Check the model's name and the address {address}.{hints.get(kind, '')}"
     if _caused_by(error, ssl.SSLCertVerificationError):
         return f"If you trust {address}, set SSL_CERT_FILE to the certificate of its authority."
+    again = advice(cell="run the cell again", script="try again")
+    other = advice(cell="another model with -m", script="another model")
     if _is_about_the_connection(error) or isinstance(error, exceptions.ModelEmptyResponseError):
-        return f"Check that a model is served at {address}, and run the cell again."
+        return f"Check that a model is served at {address}, and {again}."
     if "not support tools" in words_of(error):
-        return "Choose another model with -m, or pass --tools ''."
+        return f"Choose {other}, or pass " + advice(cell="--tools ''.", script="tools=[].")
     if is_transient(error):
-        return "Run the cell again later, or choose another model with -m."
-    return "Check Truffle.model_settings, choose another model with -m, or run %truffle reset."
+        return f"{again.capitalize()} later, or choose {other}."
+    reset = advice(cell="run %truffle reset", script="call reset()")
+    return f"Check {setting('model_settings')}, choose {other}, or {reset}."
 
 
 def _inside(body: object) -> object:

@@ -13,7 +13,7 @@ import httpx2
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 
@@ -69,8 +69,8 @@ def _explained(kind: str) -> Iterator[None]:
         raise
     except ImportError as error:
         if kind in _EXTRAS:
-            extra = _EXTRAS[kind]
-            cause = f"the extra [{extra}]. Run %pip install 'PATH/TO/CLONE[{extra}]', and restart"
+            extra, pip = _EXTRAS[kind], advice(cell="%pip", script="pip")
+            cause = f"the extra [{extra}]. Run {pip} install 'PATH/TO/CLONE[{extra}]', and restart"
         else:
             cause = f"a package that is missing. {one_line(str(error)).rstrip('.')}"
         raise TruffleError(f"The provider {kind} needs {cause}.") from None
@@ -110,10 +110,11 @@ def _build_provider(
         except Exception as error:
             variable = key_variable(kind)
             if variable and variable in str(error) and not os.environ.get(variable):
-                raise TruffleError(
-                    f"There is no key for {kind}. Run %truffle login {kind}, "
-                    f"or set {variable} before Jupyter starts."
-                ) from None
+                way_out = advice(
+                    cell=f"Run %truffle login {kind}, or set {variable} before Jupyter starts.",
+                    script=f"Set {variable}.",
+                )
+                raise TruffleError(f"There is no key for {kind}. {way_out}") from None
             raise
 
     provider, client = build(proxies=False)

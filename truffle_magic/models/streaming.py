@@ -1,12 +1,10 @@
 """Gets one whole reply out of a model, through whatever faults come first."""
 
-from __future__ import annotations
-
 import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Self, cast
 
 import anyio
 from pydantic_ai import messages as m
@@ -14,7 +12,7 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.events import Emit, Notice, ReplyDiscarded, Status, TextDelta, ThinkingDelta
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
@@ -38,9 +36,11 @@ class ModelReplier:
     context_window: int | None
     address: str
     secrets: Secrets
+    must_say_why_it_ended: set[str]
+    """The providers whose reply counts as cut short if they sent no finish reason."""
     _refused_images: set[str] = field(default_factory=set, init=False)
 
-    def for_sub_agent(self, call_index: int) -> ModelReplier:
+    def for_sub_agent(self, call_index: int) -> Self:
         return self
 
     def usage_of(self, response: m.ModelResponse) -> Usage:
@@ -74,16 +74,17 @@ class ModelReplier:
         cause = faults.cause_of(error, self.secrets)
         if faults.is_overflow(error):
             emit(ReplyDiscarded())  # The caller may make room and ask again.
+            reset = advice(cell="%truffle reset", script="reset()")
             raise faults.Overflow(
                 f"The request is too long for {self.name} ({cause}). "
-                "Shorten the prompt, or start afresh with %truffle reset."
+                f"Shorten the prompt, or start afresh with {reset}."
             ) from None
         asked: float | None = getattr(error, "retry_after", None)
         too_long = asked is not None and asked > _LONGEST_WAIT
         if too_long or retries >= self.limits.max_retries or not faults.is_transient(error):
             wait = f" It asks for a wait of {duration(asked)}." if asked and too_long else ""
-            advice = faults.way_out(error, self.name, self.address)
-            raise TruffleError(f"{self.name} failed: {cause}.{wait} {advice}") from None
+            way_out = faults.way_out(error, self.name, self.address)
+            raise TruffleError(f"{self.name} failed: {cause}.{wait} {way_out}") from None
         backoff = min(_FIRST_WAIT * 2.0 ** min(retries, 10), _LONGEST_WAIT)
         # A generator of its own, so as not to move the user's seeded one.
         return backoff * random.Random().uniform(0.75, 1) if asked is None else asked
@@ -127,14 +128,18 @@ class ModelReplier:
                     _relay(event, emit)
         if stall.cancelled_caught:
             raise faults.BrokenStream(
-                f"Nothing came for {self.limits.stall_timeout:g} s (Truffle.stall_timeout)"
+                f"Nothing came for {self.limits.stall_timeout:g} s ({setting('stall_timeout')})"
             )
         response = stream.get()
-        if response.finish_reason == "error" or (
-            response.state != "complete" and response.finish_reason is None
-        ):
+        if self._was_cut(response):
             raise faults.BrokenStream(faults.CUT_SHORT)
         return calls.parted(response)
+
+    def _was_cut(self, response: m.ModelResponse) -> bool:
+        reason = response.finish_reason
+        if reason == "stop" and response.provider_name in self.must_say_why_it_ended:
+            return "finish_reason" not in (response.provider_details or {})
+        return reason == "error" or (reason is None and response.state != "complete")
 
 
 def _relay(event: m.ModelResponseStreamEvent, emit: Emit) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.text import plural
 
@@ -58,9 +58,12 @@ UNMEASURED_REQUEST = Usage(requests=1, incomplete=True)
 
 
 def limit_reached(name: str, value: float) -> TruffleError:
+    means = advice(
+        cell=f"--{name.replace('_', '-')} or %config Truffle.{name}", script=f"Agent({name}=...)"
+    )
     return TruffleError(
         f"Stopped at the limit {name} = {value:,.10g}. Send another prompt to go on, "
-        f"or raise it with --{name.replace('_', '-')} or %config Truffle.{name}."
+        f"or raise it with {means}."
     )
 
 
