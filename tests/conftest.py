@@ -131,6 +131,6 @@ def lab_server(model_server, tmp_path_factory):
 @pytest.fixture
 def lab(browser, lab_server, model, tmp_path):
     """JupyterLab in Chromium. Notebooks live in `tmp_path`, and need their own `%load_ext`."""
-    with browser.new_context() as context:
-        yield Lab(lab_server, context, tmp_path)
+    with browser.lend_page() as page:
+        yield Lab(lab_server, page.context, tmp_path, page)
     lab_server.shut_down_kernels()

@@ -22,6 +22,12 @@ _FLAGS = [
     "--disable-sync",
 ]
 _PANEL = "jupyterapp.shell.currentWidget"
+# Returns whether the page is then as good as new.
+_CLOSE_ALL = """() => {
+    if (!window.jupyterapp) return false;
+    for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
+    return !document.querySelector(".jp-Dialog") && document.body.dataset.jpThemeLight === "true";
+}"""
 
 
 def find_chromium():
@@ -36,20 +42,36 @@ class Browser:
     def __init__(self):
         self._playwright = sync_playwright().start()
         self._loop = asyncio.get_running_loop()
+        self._spare_page = None
         with self._in_use():
             chromium = self._playwright.chromium
             self._chromium = chromium.launch(executable_path=find_chromium(), args=_FLAGS)
 
     @contextlib.contextmanager
     def new_context(self):
-        with self._in_use(), self._chromium.new_context() as context:
-            context.set_default_timeout(DEADLINE * 1000)
+        with self._in_use(), self._make_context() as context:
             yield context
+
+    @contextlib.contextmanager
+    def lend_page(self):
+        """One page for test after test: loading JupyterLab costs more than most tests do."""
+        with self._in_use():
+            page, self._spare_page = self._spare_page or self._make_context().new_page(), None
+            yield page
+            if page.context.pages == [page] and page.evaluate(_CLOSE_ALL):
+                self._spare_page = page
+            else:
+                page.context.close()
 
     def close(self):
         with self._in_use():
             self._chromium.close()
             self._playwright.stop()
+
+    def _make_context(self):
+        context = self._chromium.new_context()
+        context.set_default_timeout(DEADLINE * 1000)
+        return context
 
     @contextlib.contextmanager
     def _in_use(self):
@@ -61,12 +83,16 @@ class Browser:
 
 
 class Lab:
-    """Opens notebooks in `folder`, which is also their kernels' working folder."""
+    """Opens notebooks in `folder`, which is also their kernels' working folder.
 
-    def __init__(self, server, context, folder):
+    The first opens in `page`, if that is given, and each other in a page of its own.
+    """
+
+    def __init__(self, server, context, folder, page=None):
         self.server = server
         self.folder = folder
         self._context = context
+        self._unused_page = page
 
     def open(self, cells, name="test.ipynb", kernel="python3", **view):
         """`kernel` is a kernelspec's name, or ipykernel's version: 6 or 7."""
@@ -85,7 +111,8 @@ class Lab:
         if not path.is_relative_to(self.folder):
             path = Path(shutil.copy(path, self.folder))
         self.server.set("apputils-extension:themes", theme=_THEMES[theme])
-        page = self.new_page()
+        page = self._unused_page if self._unused_page and theme == "light" else self.new_page()
+        self._unused_page = None
         page.set_viewport_size({"width": width, "height": height})
         return Notebook(self.server, page, path)
 
@@ -98,7 +125,9 @@ class Notebook:
         self.page = page
         self.path = path
         self._server = server
-        self._load(with_kernel=True)
+        if not page.url.startswith(server.url):
+            self._load_application()
+        self._open(with_kernel=True)
         self.wait_idle()
 
     def cell(self, index):
@@ -116,7 +145,7 @@ class Notebook:
 
     def wait_idle(self):
         status = f"{_PANEL}.sessionContext.session?.kernel?.status"
-        self.page.wait_for_function(f"() => !window.unfinishedRuns && {status} === 'idle'")
+        self.page.wait_for_function(f"() => !{_PANEL}.unfinishedRuns && {status} === 'idle'")
 
     def interrupt(self):
         self.page.locator(".jp-NotebookPanel-toolbar [data-jp-item-name=interrupt]").click()
@@ -127,13 +156,15 @@ class Notebook:
 
     def reload(self):
         """Load the page again, without saving. The kernel goes on, and may still be busy."""
-        self._load(with_kernel=True)
+        self._load_application()
+        self._open(with_kernel=True)
 
     def reopen_without_kernel(self):
         """End the kernel, and open the file as it was last saved in a fresh page."""
         self.page.goto("about:blank")
         self._server.shut_down_kernels()
-        self._load(with_kernel=False)
+        self._load_application()
+        self._open(with_kernel=False)
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=_THEMES[theme])
@@ -150,16 +181,20 @@ class Notebook:
 
     def _start(self, command):
         script = """name => {
-            window.unfinishedRuns = (window.unfinishedRuns ?? 0) + 1;
-            jupyterapp.commands.execute(name).finally(() => window.unfinishedRuns--);
+            const panel = jupyterapp.shell.currentWidget;
+            panel.unfinishedRuns = (panel.unfinishedRuns ?? 0) + 1;
+            jupyterapp.commands.execute(name).finally(() => panel.unfinishedRuns--);
         }"""
         self.page.evaluate(script, command)
 
-    def _load(self, with_kernel):
+    def _load_application(self):
         page, server = self.page, self._server
         page.goto(f"{server.url}lab/workspaces/{uuid.uuid4().hex}?token={server.token}")
         page.wait_for_function("() => window.jupyterapp")
         page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
+
+    def _open(self, with_kernel):
+        page, server = self.page, self._server
         self.command(
             "docmanager:open",
             path=self.path.relative_to(server.root).as_posix(),
