@@ -18,6 +18,7 @@ def line_of(cell):
     return line
 
 
+@pytest.mark.full
 def test_flag_cannot_leave_the_endpoints_that_the_system_allows(start_kernel, model, tmp_path):
     (system := tmp_path / "etc").mkdir()
     (system / "sitecustomize.py").write_text(SYSTEM_FOLDER.format(str(system)))
@@ -90,6 +91,7 @@ def test_warning_of_a_retired_model_is_one_line_and_comes_once(kernel, model):
     assert answer == second.strip() == "ok"
 
 
+@pytest.mark.full
 def test_socks_proxy_breaks_nothing_and_is_not_used_for_this_machine(start_kernel, model):
     model.reply("answered")
     with socket.create_server(("127.0.0.1", 0)) as proxy:

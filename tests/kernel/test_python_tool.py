@@ -154,8 +154,8 @@ def test_magic_syntax_is_explained(run_python):
         "display({'image/png': b'x' * 30_000_000}, raw=True)",
         "display({'application/json': {'a': float('nan')}}, raw=True)",
         "display({'text/html': 5, 'text/plain': None}, raw=True)",
-        "for n in range(300_000): print(n)",
-        "for n in range(3_000): display(n)",
+        pytest.param("for n in range(300_000): print(n)", marks=pytest.mark.full),
+        pytest.param("for n in range(3_000): display(n)", marks=pytest.mark.full),
         "'x' * 20_000_000",
     ],
 )

@@ -237,6 +237,7 @@ def test_cell_whose_call_was_just_refused_asks_again(kernel, model):
     assert "ran0" in cell.text
 
 
+@pytest.mark.full
 def test_bars_and_logging_do_not_make_a_replay_differ(start_kernel, model):
     kernel = start_kernel()
     kernel.run(f"{RECORD}\nimport logging; logging.basicConfig(level=logging.INFO)")

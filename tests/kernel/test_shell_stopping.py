@@ -9,6 +9,7 @@ from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 
 ABORTED = "Aborted: Operation aborted"
+KEPT_LOGS = 200
 FOOTPRINT = """(
     __import__('threading').active_count(), __import__('psutil').Process().num_fds(),
     len(get_ipython().kernel.comm_manager.comms), repr(__import__('signal').getsignal(2)),
@@ -98,8 +99,8 @@ def test_cell_and_job_end_with_the_kernel(start_kernel, marker, ending):
 
 
 @pytest.mark.soak
-def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker):
-    kernel, chance = start_kernel(), random.Random(7)
+def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, tmp_path):
+    kernel, chance = start_kernel(env={"TMPDIR": tmp_path}), random.Random(7)
     magic = f"%%shell --env {marker.name}={marker.value}"
     kernel.run("%%shell\ntrue")
     before = kernel.value(FOOTPRINT)
@@ -117,4 +118,5 @@ def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker):
         assert cell.wait().error in (ABORTED, None)
         kernel.forget()
     assert kernel.children() == []
+    assert 0 < len(list(tmp_path.rglob("*.log"))) <= KEPT_LOGS + 1
     wait_until(lambda: kernel.value(FOOTPRINT) == before, "threads and descriptors to settle")
