@@ -137,3 +137,21 @@ def test_any_bytes_give_a_tail_within_its_limits(data, lines, size):
     text = fed(data).tail(lines, size).text
     assert len(text.encode()) <= size
     assert text.removesuffix("\n").count("\n") < lines
+
+
+def test_watch_shows_its_last_frame(run):
+    Path("status").write_text("step 1\nloss 0.19\n")
+    command = run("echo before; watch -t -n 0.1 cat status", tty=True).until("loss 0.19")
+    for step in (2, 3):
+        Path("next").write_text(f"step {step}\nloss 0.{step}\n")
+        Path("next").replace("status")
+        command.until(f"step {step}\nloss 0.{step}")
+    lines = command.stop().output().splitlines()
+    assert [line.rstrip() for line in lines] == ["before", "step 3", "loss 0.3"]
+
+
+def test_a_full_screen_program_keeps_its_first_frame_however_long_it_runs():
+    changes = "".join(f"\x1b[2;6H{step}\x1b[24;100H" for step in range(12_000))
+    output = fed(f"before\n\x1b[?1049h\x1b[Htitle\nstep \n{changes}".encode())
+    assert output.tail(9, 1000) == Tail("before\ntitle\nstep 11999\n", truncated=False)
+    assert output.tail(1, 1000) == Tail("step 11999\n", truncated=True)

@@ -1,13 +1,11 @@
 """Keep a command's output in bounded memory, and render only the part that is asked for."""
 
-from __future__ import annotations
-
 import re
 import threading
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.terminal import compact, resolve, strip_colour
+from truffle_magic.core.terminal import ALTERNATE_SCREEN, compact, resolve, strip_colour
 from truffle_magic.core.text import tail
 from truffle_magic.process.logfile import LogFile
 
@@ -15,6 +13,7 @@ _GAP = b"\n[output truncated]\n"
 _BATCH = 64 * KB  # How much output may arrive before its redraws are collapsed.
 _OVERLAP = 8 * KB  # How far above a batch its cursor moves may reach.
 _MOVES = (b"\r", b"\b", b"\x1b")
+_ABSOLUTE_MOVE = re.compile(rb"\x1b\[[\d;]*[Hd]")
 _CURSOR_BACK = re.compile(rb"\x1b\[(\d{0,3})[ADFG]")
 
 
@@ -76,7 +75,8 @@ class Output:
                 del data[: newline + 1]
             text = resolve(data.decode(errors="replace"))
             kept = tail(text, Limits(max_result_lines=max_lines, max_result_bytes=max_bytes))
-            if len(kept) < len(text) or not cut:
+            # A full-screen program sends only what changes, so its first frame is needed too.
+            if not cut or (len(kept) < len(text) and not _ABSOLUTE_MOVE.search(data)):
                 return Tail(kept, truncated=len(kept) < len(text))
         return Tail(kept, truncated=True)
 
@@ -100,6 +100,8 @@ class Output:
             return len(view), data
         limit = max(0, fresh - _OVERLAP - _BATCH)
         start = view.rfind(b"\n", limit, max(0, fresh - _OVERLAP)) + 1 or limit
+        if (page := view.rfind(ALTERNATE_SCREEN.encode(), limit, start)) >= 0:
+            start = page
         return start, _collapse_redraws(bytes(view[start:]) + data, fresh - start)
 
     def _after(self, offset: int) -> bytes:
@@ -116,6 +118,7 @@ def _collapse_redraws(data: bytes, fresh: int) -> bytes:
     redraws = data.count(b"\r", fresh) - data.count(b"\r\n", fresh) + data.count(b"\b", fresh)
     # One move may erase a whole frame of lines.
     redraws += sum(int(rows or 1) for rows in _CURSOR_BACK.findall(data, fresh))
+    redraws += len(_ABSOLUTE_MOVE.findall(data, fresh))
     if 2 * redraws <= data.count(b"\n", fresh) or redraws <= 4 * data.count(b"\0", fresh):
         return data  # Mostly new lines, or binary: there is little to gain.
     # Ending before a control character splits no character and no sequence.
