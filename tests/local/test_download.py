@@ -1,8 +1,10 @@
 import sys
 import threading
+from functools import partial
 
 import pytest
 
+from tests.support.waiting import wait_until
 from truffle_magic import Aborted, AbortSignal, Agent
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Notice, Status
@@ -10,6 +12,7 @@ from truffle_magic.models.local.weights import DEFAULT
 
 pytestmark = pytest.mark.anyio
 
+full = partial(pytest.param, marks=pytest.mark.full)
 LARGE = b"GGUF".ljust(25_000_000, b"\0")
 
 
@@ -47,7 +50,7 @@ def test_a_stopped_download_leaves_nothing_and_the_next_one_is_whole(hub, llama,
         agent.run_sync("Go", signal=stop, on_event=stop_in_the_second_part)
 
     assert llama.marker.survivors() == llama.starts == []
-    assert "truffle-local" not in [thread.name for thread in threading.enumerate()]
+    wait_until(lambda: "truffle-command" not in [t.name for t in threading.enumerate()])
     assert [blob.stat().st_size for blob in hub.cache.glob("*/blobs/*")] == [4]
 
     hub.stall_at = None
@@ -61,10 +64,10 @@ def test_a_stopped_download_leaves_nothing_and_the_next_one_is_whole(hub, llama,
     ("files", "selector", "message"),
     [
         ((404, "RepoNotFound"), "", "does not exist, or is private"),
-        ((403, "GatedRepo"), "", "gated. Accept its terms"),
-        ((403, ""), "", "HTTP 403"),
-        ({"model.safetensors": b""}, "", "holds no GGUF model"),
-        ({"a.gguf": b"", "b.gguf": b""}, "", "several models.* a.gguf, b.gguf"),
+        full((403, "GatedRepo"), "", "gated. Accept its terms"),
+        full((403, ""), "", "HTTP 403"),
+        full({"model.safetensors": b""}, "", "holds no GGUF model"),
+        full({"a.gguf": b"", "b.gguf": b""}, "", "several models.* a.gguf, b.gguf"),
         ({"m-Q8_0.gguf": b""}, ":Q2_K", "no model matching Q2_K.* m-Q8_0.gguf"),
     ],
 )
@@ -75,6 +78,7 @@ def test_a_repository_that_will_not_do_is_explained(hub, files, selector, messag
     assert hub.downloads == []
 
 
+@pytest.mark.full
 def test_a_model_that_would_fill_the_disk_is_not_begun(hub):
     hub.repositories["acme/m"], hub.listed_size = {"m.gguf": b"GGUF"}, 10**18
     with pytest.raises(TruffleError, match="Make room, or set HF_HOME"):
@@ -82,6 +86,7 @@ def test_a_model_that_would_fill_the_disk_is_not_begun(hub):
     assert hub.downloads == []
 
 
+@pytest.mark.full
 def test_a_cache_that_cannot_be_written_is_named(hub):
     hub.repositories["acme/m"] = {"m.gguf": b"GGUF"}
     hub.cache.parent.write_text("A file, where a folder should be.")
@@ -89,6 +94,7 @@ def test_a_cache_that_cannot_be_written_is_named(hub):
         Agent("local:acme/m").run_sync("Go")
 
 
+@pytest.mark.full
 def test_offline_mode_is_honoured(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(TruffleError, match="HF_HUB_OFFLINE is set"):

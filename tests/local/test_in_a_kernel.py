@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.model import call, hold
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.full
 
 BLOCK = "open({!r}, 'w').close(); import time; time.sleep(60)"
 WAYS = ("interrupt", "widget")  # Both in one kernel, since a new one takes seconds.

@@ -38,6 +38,7 @@ def test_a_scripts_turns_share_one_server_across_event_loops(llama, model):
     assert len(llama.starts) == len(llama.running) == 1
 
 
+@pytest.mark.full
 def test_the_server_ends_with_a_script_that_leaves_no_warning(llama, model):
     model.reply("Hello")
     code = f"from truffle_magic import Agent; print(Agent({llama.gguf()!r}).run_sync('Go'))"
@@ -124,7 +125,7 @@ def test_a_stop_while_loading_leaves_no_process_or_thread(llama, model, tmp_path
         agent.run_sync("Go", signal=stop)
 
     assert llama.marker.survivors() == []
-    assert "truffle-local" not in [thread.name for thread in threading.enumerate()]
+    wait_until(lambda: "truffle-command" not in [t.name for t in threading.enumerate()])
     (tmp_path / "loaded").touch()
     model.reply("Hello")
     assert agent.run_sync("Again") == "Hello"

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-import sys
 import threading
 from pathlib import Path
 
@@ -20,6 +19,12 @@ from truffle_magic.process.command import Exit
         ("kill -TERM $$", 143, ""),
         ("true\n\nnope", 127, "bash: line 3: nope: command not found\n"),
         ("cat\necho end", 0, "end\n"),
+        (
+            "mkdir out\r\nfor x in a \\\r\n b; do\r\n echo $x\r\ndone\r\nls -d o*\r\n",
+            0,
+            "a\nb\nout\n",
+        ),
+        ("cat <<E\r\nx\r\nE\r\nprintf 'a\\r\\n' | wc -c\n", 0, "x\n3\n"),
         ("yes | head -1", 0, "y\n"),
         ("cat <<'E'\n {x} $x \\ é `\nE", 0, " {x} $x \\ é `\n"),
         ("ls /proc/self/fd | wc -l", 0, "4\n"),
@@ -79,11 +84,6 @@ def test_the_kernel_s_own_settings_are_not_inherited(run, monkeypatch, backend, 
     env = json.loads(run(script).finish().output())
     assert not {"FORCE_COLOR", "CLICOLOR_FORCE"} & env.keys()
     assert env.get("MPLBACKEND") == kept
-
-
-def test_python_is_the_kernel_s(run, monkeypatch):
-    monkeypatch.setenv("PATH", "/usr/bin:/bin")
-    assert run("command -v python").finish().text == f"{os.path.dirname(sys.executable)}/python\n"
 
 
 def test_the_user_s_bash_env_is_still_read(run, monkeypatch, tmp_path):

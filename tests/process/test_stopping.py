@@ -7,10 +7,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import tether
 from truffle_magic.process.keeper.procfs import LinuxProcess
+from truffle_magic.process.kept import KeptTree
 
 TRAIN = "python train.py"
 
@@ -173,9 +175,53 @@ def test_a_kill_does_not_wait_for_a_slow_exit_trap(run, marker):
     assert marker.survivors() == []
 
 
-def test_a_stop_that_crosses_with_the_shell_s_exit_is_total_or_too_late(run, marker):
-    command = run("setsid sleep 300 & echo ready").until().stop()
-    assert not (command.exit.stopped and marker.survivors())
+LEAVES_A_DAEMON = "mkfifo go; setsid sh -c 'echo $$ ready; exec sleep 300' & read <go"
+
+
+def let_the_shell_exit(command):
+    """Returns the daemon."""
+    daemon = psutil.Process(int(command.until().text.split()[0]))
+    Path("go").write_text("\n")
+    return daemon
+
+
+def test_a_stop_that_crosses_with_the_news_of_the_shell_s_exit_is_total(run, marker, monkeypatch):
+    follow, news = KeptTree._follow, []
+
+    def stop_as_the_news_comes(tree, write):
+        news.append(follow(tree, write))
+        tree.end(300)
+        return news[0]
+
+    monkeypatch.setattr(KeptTree, "_follow", stop_as_the_news_comes)
+    let_the_shell_exit(command := run(LEAVES_A_DAEMON))
+    assert command.finish().exit.stopped
+    assert news == [(0, "lingering")]  # The keeper had not heard of the stop.
+    assert marker.survivors() == []
+
+
+def test_a_stop_that_reaches_the_keeper_together_with_the_shell_s_exit_is_total(run, marker):
+    command = run(LEAVES_A_DAEMON).until()
+    keeper = psutil.Process(command.pid)
+    (shell,) = keeper.children()
+    keeper.suspend()
+    try:
+        wait_until(lambda: keeper.status() == psutil.STATUS_STOPPED)
+        let_the_shell_exit(command)
+        wait_until(lambda: shell.status() == psutil.STATUS_ZOMBIE)
+        command.signal.abort()
+    finally:
+        keeper.resume()
+    assert (command.finish().exit.status, command.exit.stopped) == (0, True)
+    assert marker.survivors() == []
+
+
+@pytest.mark.anyio
+async def test_a_stop_after_the_shell_s_exit_spares_its_daemon(run, marker):
+    daemon = let_the_shell_exit(command := run(LEAVES_A_DAEMON))
+    await command.finish().stop().settle()
+    assert not command.exit.stopped
+    assert daemon in marker.survivors()
 
 
 def test_a_stop_spares_other_commands_and_earlier_processes(run):
@@ -244,7 +290,7 @@ class TestPortableBackend:
         assert marker.survivors() == []
 
     def test_the_grace_period_ends_and_says_what_it_cut_short(self, run):
-        (note,) = run(f"{TRAIN} never", limits={"grace": 2}).until().stop().notes
+        (note,) = run(f"{TRAIN} never", limits={"grace": 0.8}).until().stop().notes
         assert note.startswith("Killed python at the end of the grace period")
 
     def test_a_handler_finishes_then_the_exit_trap_and_nothing_else(self, run):
@@ -275,7 +321,7 @@ except KeyboardInterrupt: print("saved")
 )
 def test_program_with_threads_hears_the_stop(run, marker, threads):
     Path("threaded.py").write_text(THREADED.format(threads))
-    for _ in range(8):
+    for _ in range(8 if FULL else 2):
         command = run("python -IS -u threaded.py").until()
         asleep(marker)
         assert command.stop().text == "ready\nsaved\n"

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 
-ROUNDS = int(os.environ.get("STRESS_ROUNDS", "100"))
+ROUNDS = int(os.environ.get("STRESS_ROUNDS", "100" if FULL else "10"))
 SCRIPTS = [
     *TREES.values(),
     "true",

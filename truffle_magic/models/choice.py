@@ -11,8 +11,8 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Status
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import slow_import
-from truffle_magic.models.local.programs import find_program
 from truffle_magic.models.replier import Replier
+from truffle_magic.process.programs import find_program
 
 _SIGNS_OF_A_PROVIDER = {
     "ANTHROPIC_API_KEY": "anthropic:NAME",

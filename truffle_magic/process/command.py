@@ -1,7 +1,5 @@
 """One bash script: its output as it comes, and an end that leaves nothing behind."""
 
-from __future__ import annotations
-
 import asyncio
 import errno
 import sys
@@ -14,8 +12,8 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.backend import Exit, Tree
-from truffle_magic.process.launch import prepare
+from truffle_magic.process.exit import Exit
+from truffle_magic.process.launch import Launch, prepare
 from truffle_magic.process.logfile import LogFile
 from truffle_magic.process.output import Output, Tail
 
@@ -31,11 +29,12 @@ class Command:
     It is `Work` for a scope to end. Reaching `timeout` ends the tree in the same way, with
     ``limits.grace`` seconds for a process that handles SIGINT. `args` become ``$1`` and so on.
     All output goes to `log` if that is given, and otherwise to a capped private file.
+    A `Launch` in place of the script runs a program just as it says, without bash.
     """
 
     def __init__(
         self,
-        script: str,
+        script: str | Launch,
         *,
         timeout: float | None = None,
         cwd: str | None = None,
@@ -49,7 +48,7 @@ class Command:
             raise TruffleError(f"The timeout is {timeout}. Give seconds above 0, or leave it out.")
         if not limits.grace >= 0:
             raise TruffleError(f"The grace period is {limits.grace}. Give 0 or more seconds.")
-        launch = prepare(script, args, cwd, env)
+        launch = script if isinstance(script, Launch) else prepare(script, args, cwd, env)
         self.exit: Exit | None = None
         self.ended = Milestone()
         """Reached on the command's thread, once `exit` is set."""
@@ -58,11 +57,13 @@ class Command:
         self._log = LogFile(log)
         self._output = Output(self._log, limits)
         try:
-            self._tree: Tree = PlatformTree(launch, grace=limits.grace, timeout=timeout, tty=tty)
+            self._tree = PlatformTree(launch, grace=limits.grace, timeout=timeout, tty=tty)
         except OSError as error:
             self._log.finish()
             self._log.discard()
             raise _cannot_start(error) from None
+        self.pid = self._tree.pid
+        """Of the process at the top of its tree."""
         threading.Thread(target=self._run, name="truffle-command", daemon=True).start()
 
     @property

@@ -1,7 +1,5 @@
 """A tree under a keeper, as seen from the kernel. Linux and macOS."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import select
@@ -14,9 +12,10 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import tether
-from truffle_magic.process.backend import Exit
+from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper.main import DRAIN, END
 from truffle_magic.process.launch import Launch
 from truffle_magic.process.trees import Trees, could_not_end, killed_late
@@ -24,7 +23,6 @@ from truffle_magic.process.trees import Trees, could_not_end, killed_late
 # Large, because each read may have to wait 5 ms for the GIL while another cell computes.
 _PIPE_BYTES = 1 << 20
 _STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
-_TERMINAL_SIZE = (24, 100)
 
 
 class _Control:
@@ -71,12 +69,14 @@ class KeptTree:
             ours.pop_all()
         self._control: _Control | None = _Control(near)
         self._descriptor = near.fileno()
+        self.pid = self._keeper.pid
 
     def end(self, grace: float) -> None:
         self._stopped = True
         self._order(END + b" %r" % float(grace))
 
     def pump(self, write: Callable[[bytes], object]) -> Exit:
+        """Pass on the output until the shell has exited or, after a stop, the tree is gone."""
         lingering = False
         try:
             status, cause = self._follow(write)
@@ -95,6 +95,7 @@ class KeptTree:
         return Exit(status, stopped=stopped, timed_out=cause == "timeout")
 
     def release(self, on_swept: Callable[[], object]) -> None:
+        """Stay with its background processes. Calls `on_swept` once only detached ones are left."""
         if self._control:
             poll = select.poll()
             poll.register(self._descriptor, select.POLLIN)
@@ -148,7 +149,7 @@ class KeptTree:
     def _end_without_keeper(self) -> int:
         """End what a killed keeper left. Until it is reaped, its session's id stays ours."""
         left = Trees()
-        left.add(self._keeper.pid)
+        left.add(self.pid)
         self.notes += tuple(left.end(lambda: 0))
         self.notes += ("The process that watched over the command died, which ended the command.",)
         code = self._keeper.wait()
@@ -171,7 +172,7 @@ def _open_pipe() -> tuple[int, int]:
 
 def _open_terminal() -> tuple[int, int]:
     output, sink = os.openpty()
-    termios.tcsetwinsize(sink, _TERMINAL_SIZE)
+    termios.tcsetwinsize(sink, (ROWS, COLUMNS))
     settings = termios.tcgetattr(sink)
     settings[1] &= ~termios.OPOST  # Or every newline in the log would gain a carriage return.
     termios.tcsetattr(sink, termios.TCSANOW, settings)

@@ -1,20 +1,18 @@
 """Check what a command is given, and work out how bash is started."""
 
-from __future__ import annotations
-
 import os
-import shutil
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
+from truffle_magic.process import keeper
+from truffle_magic.process.programs import find_program, search_path
 
 LINEAGE_VARIABLE = "TRUFFLE_LINEAGE"
-_PRELUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper", "prelude.sh")
+_PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
 # The script arrives on standard input and is read whole. As an argument, its size would be
 # limited, and a `pgrep -f` or `pkill -f` in it would match its own shell.
@@ -36,9 +34,9 @@ _UNATTENDED = {
 @dataclass(frozen=True)
 class Launch:
     argv: list[str]
-    script: bytes
     cwd: str
-    env: dict[str, str]
+    env: Mapping[str, str]
+    script: bytes = b""
 
     def script_file(self) -> IO[bytes]:
         """The script as an open file, which on Linux needs no writable folder."""
@@ -57,7 +55,8 @@ def prepare(script: str, args: Sequence[str], cwd: str | None, env: Mapping[str,
     for position, value in enumerate(args, 1):
         _encode(value, f"Argument {position}")
     argv = [_bash(), "--norc", "-c", _READ_AND_RUN, "bash", *args]
-    return Launch(argv, _encode(script, "The command"), _folder(cwd), _environment(env))
+    encoded = _encode(script.replace("\r\n", "\n"), "The command")
+    return Launch(argv, _folder(cwd), _environment(env), encoded)
 
 
 def _encode(text: str, what: str) -> bytes:
@@ -71,9 +70,10 @@ def _encode(text: str, what: str) -> bytes:
 
 
 def _bash() -> str:
-    if bash := shutil.which("bash", path=_search_path()):
-        return os.path.abspath(bash)
-    raise TruffleError("bash is not on the kernel's PATH. Install it, or add its folder to PATH.")
+    if bash := find_program("bash"):
+        return bash
+    path = advice(cell="the kernel's PATH", script="PATH")
+    raise TruffleError(f"bash is not on {path}. Install it, or add its folder to PATH.")
 
 
 def _folder(cwd: str | None) -> str:
@@ -85,19 +85,14 @@ def _folder(cwd: str | None) -> str:
             name = ""
             with suppress(OSError):
                 name = " " + os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
+            how = advice(cell="%cd", script="os.chdir")
             raise TruffleError(
-                f"The current folder{name} no longer exists. Move to another with %cd."
+                f"The current folder{name} no longer exists. Move to another with {how}."
             ) from None
     if not os.path.isdir(folder):
         problem = "is not a folder" if os.path.exists(folder) else "does not exist"
         raise TruffleError(f"Cannot run in {folder}: it {problem}. Name a folder that exists.")
     return folder
-
-
-def _search_path() -> str:
-    own = os.path.dirname(sys.executable)
-    rest = os.environ.get("PATH", os.defpath)
-    return rest if rest.split(os.pathsep)[0] == own else own + os.pathsep + rest
 
 
 def _environment(extra: Mapping[str, str]) -> dict[str, str]:
@@ -106,7 +101,11 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
         env.pop(name, None)
     if "matplotlib_inline" in env.get("MPLBACKEND", ""):
         del env["MPLBACKEND"]
-    env |= {**_UNATTENDED, "PATH": _search_path(), **extra}
+    path = search_path({**env, **extra})
+    if "CONDA_SHLVL" in env and path.split(os.pathsep)[0] != os.get_exec_path()[0]:
+        # Or `conda activate` would put its choice in the place of the old one, behind our folder.
+        env["CONDA_SHLVL"] = "0"
+    env |= {**_UNATTENDED, "PATH": path, **extra}
     if env.get("BASH_ENV", _PRELUDE) != _PRELUDE:
         env["TRUFFLE_BASH_ENV"] = env["BASH_ENV"]  # Clusters define `module` through it.
     return env | {"BASH_ENV": _PRELUDE}

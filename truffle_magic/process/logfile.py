@@ -1,7 +1,5 @@
 """The file that a command's output goes to: the user's own, or a capped private one."""
 
-from __future__ import annotations
-
 import atexit
 import itertools
 import os

@@ -1,17 +1,19 @@
 """Command lines that run a program under the keeper."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from truffle_magic.process import keeper
+
 SYSTEM = "linux" if sys.platform == "linux" else "portable"
 SERVER_GRACE = 1.5  # Under the 2 s after which an MCP client kills what it started.
+_FOLDER, _PACKAGE = os.path.split(keeper.__path__[0])
 KEEPER_CODE = (
-    "import sys;sys.path+=sys.argv.pop(1).split('\\n');from keeper.main import main;main()"
+    "import sys;sys.path+=sys.argv.pop(1).split('\\n');"
+    f"import {_PACKAGE};{_PACKAGE}.{keeper.run.__name__}()"
 )
 
 
@@ -32,7 +34,7 @@ def keeper_argv(
     control: int = -1,
     output: int = -1,
 ) -> list[str]:
-    folders = [os.path.dirname(os.path.abspath(__file__))]
+    folders = [_FOLDER]
     if SYSTEM == "portable" and (psutil := find_spec("psutil")) and psutil.origin:
         folders.append(os.path.dirname(os.path.dirname(psutil.origin)))
     limit = math.inf if timeout is None else timeout

@@ -12,9 +12,13 @@ from truffle_magic.process.keeper.ending import end_by_force, end_gently
 from truffle_magic.process.keeper.tree import Process, Tree, family
 
 if sys.platform == "linux":
-    from truffle_magic.process.keeper.procfs import LinuxProcess as Platform
+    from truffle_magic.process.keeper.procfs import LinuxProcess
+
+    Platform = LinuxProcess
 else:
-    from truffle_magic.process.keeper.portable import PortableProcess as Platform
+    from truffle_magic.process.keeper.portable import PortableProcess
+
+    Platform = PortableProcess
 
 _MARK = "TRUFFLE_TREES"
 _FEW_ROOTS = 64
@@ -88,7 +92,7 @@ class _Stop(Tree):
         strays = [
             p
             for p in processes
-            if p in self.seen or p.session in sessions or p.has_variable(_MARK, mark)
+            if p in self.seen or p.session in sessions or p.environment().get(_MARK) == mark
         ]
         tree = family([p for p in roots + strays if p.pid != os.getpid()], processes)
         spared = [process for process in tree if self._spare(process.pid)]

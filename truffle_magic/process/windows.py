@@ -5,8 +5,6 @@ Windows has no gentle signal for a process without a console, so a stop ends the
 
 # ruff: noqa: E402 (the assertion tells mypy to skip this module elsewhere)
 
-from __future__ import annotations
-
 import sys
 
 assert sys.platform == "win32"
@@ -23,17 +21,18 @@ import psutil
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.backend import Exit
+from truffle_magic.process.exit import Exit
 from truffle_magic.process.launch import Launch
 
 _CREATE_SUSPENDED = 0x4
 _EXTENDED_LIMIT_INFORMATION = 9
 _KILL_ON_JOB_CLOSE = 0x2000
+_SET_QUOTA_AND_TERMINATE = 0x100 | 0x1
 _INTERRUPTED = 130
 _POLL_SECONDS = 0.005
 
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel32.CreateJobObjectW.restype = wintypes.HANDLE
+_kernel32.CreateJobObjectW.restype = _kernel32.OpenProcess.restype = wintypes.HANDLE
 
 
 class _Limits(ctypes.Structure):
@@ -84,13 +83,16 @@ class JobTree:
                 env=launch.env,
                 creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
+        self.pid = self._shell.pid
+        handle = wintypes.HANDLE(_kernel32.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, self.pid))
         try:
-            handle = wintypes.HANDLE(int(self._shell._handle))  # type: ignore[attr-defined]
             _checked(_kernel32.AssignProcessToJobObject(self._job, handle))
         except OSError:
             self._shell.kill()
             raise
-        psutil.Process(self._shell.pid).resume()
+        finally:
+            _kernel32.CloseHandle(handle)
+        psutil.Process(self.pid).resume()
         assert self._shell.stdout is not None
         self._output = self._shell.stdout
 

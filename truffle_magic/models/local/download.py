@@ -11,23 +11,27 @@ from typing import Any
 
 import anyio
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.events import Emit, Notice, Status
+from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
-from truffle_magic.models.local.child import Child
+from truffle_magic.models.local import hub_worker
 from truffle_magic.models.local.files import matching, models_among
+from truffle_magic.process.command import Command
+from truffle_magic.process.launch import Launch
+from truffle_magic.process.tether import SERVER_GRACE
 
-_WORKER = Path(__file__).with_name("hub_worker.py")
 _PROGRESS_SECONDS = 0.1
 
 
 async def download(repository: str, selector: str, cache: Path, emit: Emit) -> Path:
     """The path of the model's first file."""
     if find_spec("huggingface_hub") is None:
+        pip = advice(cell="%pip", script="pip")
         raise TruffleError(
             f"Downloading {repository} needs truffle_magic's extra [local]. "
-            "Run %pip install 'PATH/TO/CLONE[local]', or name a GGUF file."
+            f"Run {pip} install 'PATH/TO/CLONE[local]', or name a GGUF file."
         )
     emit(Status(f"Looking up {repository}"))
     sizes: dict[str, int] = (await _ask_hub(repository, {}))["sizes"]
@@ -76,26 +80,28 @@ async def _ask_hub(
     repository: str, order: dict[str, Any], progress: Callable[[int], object] = lambda done: None
 ) -> dict[str, Any]:
     request = json.dumps({"repository": repository, **order})
-    worker = Child([sys.executable, "-P", str(_WORKER), request], os.environ)
+    argv = [sys.executable, "-P", hub_worker.__file__, request]
+    worker = Command(Launch(argv, os.path.dirname(sys.executable), os.environ), log=os.devnull)
     try:
-        while not worker.ended.aborted:
+        while not worker.ended.reached:
             with anyio.move_on_after(_PROGRESS_SECONDS):
                 await worker.ended.wait()
-            progress(_last_report(worker).get("done", 0))
+            progress(_last_report(worker.tail(20, 4 * KB).text).get("done", 0))
     finally:
-        worker.interrupt()  # Not a kill: the library removes its partial file as it unwinds.
-        await worker.settle()
-    report = _last_report(worker)
-    if worker.status == 0:
+        worker.end(SERVER_GRACE)  # Not a kill: the library removes its partial file as it unwinds.
+        status = (await worker.wait()).status
+    report = _last_report(output := worker.tail(200, MB).text)
+    if status == 0:
         return report
-    cause = report.get("cause") or "".join(worker.lines[-1:] if not report else [])
-    cause = one_line(Secrets.from_environment().mask(cause), 300) or f"Exit status {worker.status}"
-    advice = report.get("advice", "Run the cell again, or name a GGUF file.")
-    raise TruffleError(f"Cannot download {repository}: {cause.rstrip('.')}. {advice}")
+    cause = report.get("cause") or "".join(output.splitlines()[-1:] if not report else [])
+    cause = one_line(Secrets.from_environment().mask(cause), 300) or f"Exit status {status}"
+    retry = advice(cell="Run the cell again", script="Try again")
+    way_out = report.get("advice", f"{retry}, or name a GGUF file.")
+    raise TruffleError(f"Cannot download {repository}: {cause.rstrip('.')}. {way_out}")
 
 
-def _last_report(worker: Child) -> dict[str, Any]:
-    reports = (line for line in reversed(worker.lines) if line.startswith('{"truffle": '))
+def _last_report(output: str) -> dict[str, Any]:
+    reports = (line for line in reversed(output.splitlines()) if line.startswith('{"truffle": '))
     return dict(json.loads(next(reports, '{"truffle": {}}'))["truffle"])
 
 

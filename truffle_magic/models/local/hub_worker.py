@@ -1,12 +1,12 @@
-"""The program that `download` runs. It lists a repository or fetches files, and reports in JSON."""
+"""The program that `download` runs. It lists a repository or fetches files, and reports in JSON.
+
+The kernel imports it only to learn its path, so the slow library is imported where it is used.
+"""
 
 import io
 import json
 import sys
 from typing import Any
-
-from huggingface_hub import errors, hf_hub_download, model_info
-from huggingface_hub.utils.tqdm import tqdm
 
 _LOOKUP_SECONDS = 30
 
@@ -17,11 +17,16 @@ def report(**facts: object) -> None:
 
 
 def list_files(repository: str) -> None:
+    from huggingface_hub import model_info
+
     files = model_info(repository, files_metadata=True, timeout=_LOOKUP_SECONDS).siblings
     report(sizes={file.rfilename: file.size or 0 for file in files or ()})
 
 
 def fetch(repository: str, files: dict[str, int], cache: str) -> None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
     finished = furthest = 0
 
     class Progress(tqdm):
@@ -48,6 +53,8 @@ def fetch(repository: str, files: dict[str, int], cache: str) -> None:
 
 def explain(error: BaseException) -> tuple[str, str]:
     """The cause, and the way out."""
+    from huggingface_hub import errors
+
     if isinstance(error, errors.LocalEntryNotFoundError):
         error = error.__cause__ or error
     match error:

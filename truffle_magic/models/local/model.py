@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from truffle_magic.core.abort import call_soon_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice, Status
 from truffle_magic.core.limits import Limits
@@ -81,8 +80,8 @@ class LocalReplier:
 
     async def reply(self, request: Request, emit: Emit) -> ModelResponse:
         ended = self.server.child.ended
-        if not ended.aborted:
-            with anyio.CancelScope() as scope, call_soon_on_abort(ended, scope.cancel):
+        if not ended.reached:
+            with anyio.CancelScope() as scope, ended.calling_soon(scope.cancel):
                 return await self.inner.reply(request, emit)
         raise self.server.failure()
 

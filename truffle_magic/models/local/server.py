@@ -1,7 +1,5 @@
 """One run of llama.cpp's ``llama-server``."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -17,11 +15,13 @@ from pathlib import Path
 import anyio
 import psutil
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice, setting
+from truffle_magic.core.limits import KB
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line
-from truffle_magic.models.local.child import Child
-from truffle_magic.models.local.programs import find_program
+from truffle_magic.process.command import Command
+from truffle_magic.process.launch import Launch
+from truffle_magic.process.programs import find_program
 
 _LOOPBACK = "127.0.0.1"
 _FEW_THREADS = 4
@@ -35,8 +35,9 @@ _FAULT_WORDS = re.compile(r"\berror\b|\bfailed\b|^Cannot run", re.IGNORECASE)
 def server_program() -> str:
     if program := find_program("llama-server"):
         return program
+    path = advice(cell="the kernel's PATH", script="PATH")
     raise TruffleError(
-        "A local: model needs llama.cpp's llama-server, which is not on the kernel's PATH. Install "
+        f"A local: model needs llama.cpp's llama-server, which is not on {path}. Install "
         "it with conda install -c conda-forge llama.cpp, brew install llama.cpp or "
         "winget install llama.cpp."
     )
@@ -97,12 +98,14 @@ class Server:
         self.setup = setup
         self.key = secrets.token_hex()
         self.loaded: Loaded | None = None
-        self.child = Child(setup.argv(), setup.environment(self.key))
+        # Not the notebook's folder: llama.cpp loads libraries from the current one.
+        launch = Launch(setup.argv(), os.path.dirname(setup.program), setup.environment(self.key))
+        self.child = Command(launch, log=os.devnull)
 
     async def load(self) -> Loaded:
         port: int | None = None
         while self.loaded is None:
-            if self.child.ended.aborted:
+            if self.child.ended.reached:
                 raise self.failure()
             await anyio.sleep(_POLL_SECONDS)
             if port is None:
@@ -113,27 +116,29 @@ class Server:
 
     def failure(self) -> TruffleError:
         """Why it has ended."""
-        status, lines = self.child.status or 0, self.child.lines
-        advice = "Check the file and that llama.cpp is up to date, or choose another model."
+        status, lines = self.child.join().status, self.child.tail(200, 50 * KB).text.splitlines()
+        way_out = "Check the file and that llama.cpp is up to date, or choose another model."
         if status == _KILLED:
             cause = "it was killed, perhaps for lack of memory"
-            advice = "Try again, choose a smaller model, or lower Truffle.context_window."
+            way_out = f"Try again, choose a smaller model, or lower {setting('context_window')}."
         elif status - 128 in signal.valid_signals():
             cause = signal.strsignal(status - 128) or f"signal {status - 128}"
         elif self.loaded:
-            cause, advice = f"exit status {status}", "Run the cell again."
+            cause = f"exit status {status}"
+            way_out = advice(cell="Run the cell again.", script="Try again.")
         else:
             # The first error is the cause, and the later ones are its consequences.
             faults = [*filter(_ERROR_LINE.search, lines), *filter(_FAULT_WORDS.search, lines)]
             line = next(filter(None, [*faults, *reversed(lines)]), f"exit status {status}")
             cause = one_line(_LOG_PREFIX.sub("", line).replace(self.key, "…"), 300).rstrip(".")
         event = "ended while running" if self.loaded else "could not load"
-        return TruffleError(f"llama-server {event} {self.setup.weights.name}: {cause}. {advice}")
+        return TruffleError(f"llama-server {event} {self.setup.weights.name}: {cause}. {way_out}")
 
     def _port(self) -> int | None:
         """From its own sockets, so that the key never goes to another user's."""
-        for process in self.child.processes():
-            with suppress(psutil.Error):
+        with suppress(psutil.Error):
+            top = psutil.Process(self.child.pid)
+            for process in [*top.children(recursive=True), top]:
                 for socket in process.net_connections("tcp4"):
                     if socket.status == psutil.CONN_LISTEN and socket.laddr:
                         return socket.laddr.port

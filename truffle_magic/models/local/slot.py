@@ -1,8 +1,5 @@
 """The one server that this process may have: lent to turns, and unloaded when idle."""
 
-from __future__ import annotations
-
-import atexit
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -34,7 +31,7 @@ class Slot:
             yield server
         finally:
             if self._release(server, idle_seconds):
-                await server.child.settle()
+                await server.child.wait()
 
     def unload(self) -> None:
         with self._lock:
@@ -42,7 +39,7 @@ class Slot:
 
     def _claim(self, setup: Setup) -> Server:
         """Counts one more turn, unless the server that is returned has to end first."""
-        if self._server is None or self._server.child.ended.aborted:
+        if self._server is None or self._server.child.ended.reached:
             self._server, self._unloading, self._turns = Server(setup), False, 0
         elif self._server.setup != setup and self._turns:
             # Waiting would never end if this turn was started by a tool of the other.
@@ -65,7 +62,7 @@ class Slot:
             self._turns -= 1
             if self._turns:
                 return False
-            if server.loaded is None or server.child.ended.aborted:
+            if server.loaded is None or server.child.ended.reached:
                 self._unload()
                 return True
             seconds = min(idle_seconds, threading.TIMEOUT_MAX)
@@ -84,7 +81,7 @@ class Slot:
         self._cancel_timer()
         if self._server is not None:
             self._unloading = True
-            self._server.child.kill()  # It has nothing to save, and is slow to obey while it loads.
+            self._server.child.end(0)  # It has nothing to save, and is slow to obey while it loads.
 
     def _cancel_timer(self) -> None:
         if self._idle_timer is not None:
@@ -93,4 +90,3 @@ class Slot:
 
 
 SLOT = Slot()
-atexit.register(SLOT.unload)  # For Windows, which has no keeper.

@@ -6,6 +6,12 @@ import delays a stop. That rules out `typing`, `os` and `signal`.
 """
 
 
+def run() -> None:
+    from .main import main  # Not above: Windows imports this package, and has no keeper.
+
+    main()
+
+
 def call_libc(name: str, *arguments: int) -> int:
     """Returns -1, as a failed call does, if the C library has no such function."""
     try:

@@ -43,10 +43,10 @@ class PortableProcess(Process):
                 return program
         return self.name
 
-    def has_variable(self, name: str, value: str) -> bool:
+    def environment(self) -> dict[str, str]:
         with suppress(psutil.Error, OSError):
-            return self._handle.environ().get(name) == value
-        return False
+            return self._handle.environ()
+        return {}
 
     def send(self, *numbers: int) -> None:
         with suppress(psutil.Error):

@@ -34,8 +34,9 @@ class LinuxProcess(Process):
         stat = _read(pid, "stat", 4096)
         return cls(pid, stat) if stat else None
 
-    def has_variable(self, name: str, value: str) -> bool:
-        return f"\0{name}={value}\0".encode() in b"\0" + _read(self.pid, "environ", 1 << 21)
+    def environment(self) -> dict[str, str]:
+        entries = _read(self.pid, "environ", 1 << 21).decode(errors="surrogateescape")
+        return dict(entry.partition("=")[::2] for entry in entries.split("\0"))
 
     def ignores(self, number: int) -> bool:
         return bool(self._ignored >> (number - 1) & 1)

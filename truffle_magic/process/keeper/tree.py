@@ -41,7 +41,8 @@ class Process:
         """The executable's name. For a script, `name` is the script's and this is its shell's."""
         raise NotImplementedError
 
-    def has_variable(self, name: str, value: str) -> bool:
+    def environment(self) -> dict[str, str]:
+        """As it was when the program started."""
         raise NotImplementedError
 
     def send(self, *numbers: int) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -15,8 +14,10 @@ import psutil
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from truffle_magic.core.errors import setting
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.models.providers import is_this_machine
+from truffle_magic.process.programs import search_path
 from truffle_magic.process.tether import tethered
 from truffle_magic.tools.mcp.setting import Endpoint, Program
 
@@ -35,6 +36,10 @@ class Stdio:
         self.has_answered = False
 
     @property
+    def way_out(self) -> str:
+        return f"Check its command, args and env in {setting('mcp_servers')}."
+
+    @property
     def detail(self) -> str:
         """The line of its standard error that most likely says what went wrong."""
         lines = self._stderr.decode(errors="replace").strip().splitlines()[-20:]
@@ -43,9 +48,8 @@ class Stdio:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Any]:
         command, *args = tethered(self._program.argv)
-        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         # The SDK adds a few harmless variables, such as HOME, and no others.
-        env = {"PATH": path, **self._program.env, _MARK: self._mark}
+        env = {"PATH": search_path(), **self._program.env, _MARK: self._mark}
         server = StdioServerParameters(command=command, args=args, env=env)
         reader, writer = os.pipe()
         drain = threading.Thread(target=self._drain, args=[reader], daemon=True)
@@ -87,6 +91,10 @@ class Http:
         self.has_answered = False
         self.detail = ""
         """The status of the last request if it was refused, which the SDK's errors leave out."""
+
+    @property
+    def way_out(self) -> str:
+        return f"Check that it is running, and its url and headers in {setting('mcp_servers')}."
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Any]:
