@@ -10,7 +10,7 @@ pytestmark = pytest.mark.anyio
 async def test_aborted_signal_starts_no_sub_agent():
     signal, tasks = AbortSignal(), []
 
-    async def delegate(task, child):
+    async def delegate(task, call):
         tasks.append(task)
         return ""
 
@@ -18,16 +18,3 @@ async def test_aborted_signal_starts_no_sub_agent():
     with pytest.raises(Aborted):
         await agent("Dig", signal=signal, call=Call(delegate=delegate))
     assert tasks == []
-
-
-async def test_abort_reaches_the_sub_agent_through_a_child_signal():
-    signal = AbortSignal()
-
-    async def delegate(task, child):
-        assert child is not signal
-        signal.abort()
-        child.raise_if_aborted()
-        return "not stopped"
-
-    with pytest.raises(Aborted):
-        await agent("Dig", signal=signal, call=Call(delegate=delegate))

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.guidance import read_guidance
-from truffle_magic.agent.instructions import instructions_for
-from truffle_magic.agent.run import Run
-from truffle_magic.agent.turn import stoppable, turn_in
-from truffle_magic.core.abort import AbortSignal
-from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Emit, Notice
+from truffle_magic.agent.run import Answer, Run
+from truffle_magic.agent.turn import Setup, TurnTaker
+from truffle_magic.core.abort import Aborted, AbortSignal
+from truffle_magic.core.errors import TruffleError, advising_a_script
+from truffle_magic.core.events import CallStarted, Emit, Event
 from truffle_magic.core.limits import Limits
-from truffle_magic.models.choice import chosen_model, open_model
+from truffle_magic.core.tool import Tool, tool
+from truffle_magic.models.choice import MODEL_OPTIONS, chosen_model
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import built_in_tools, choose_tools
+from truffle_magic.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
@@ -29,26 +30,49 @@ class Agent:
     """A conversation with a model that has tools.
 
     `model` is ``provider:name`` or a pydantic-ai model, and defaults to ``TRUFFLE_MODEL``.
-    `tools` holds names of built-in tools and functions of your own, and defaults to all that are
-    built in. Any other keyword sets the limit of that name, as in ``max_requests=10``.
+    `tools` holds names of tools and functions of your own, and defaults to all that are built in
+    or come from `mcp_servers`. `approve`, plain or async, gets the name and the arguments of each
+    call that could change something. It returns True to allow it, and False or a reason to refuse.
+    Any other keyword is a limit or a setting of the model, as in ``max_requests=10``.
     """
 
+    @advising_a_script()
     def __init__(
         self,
         model: str | Model | None = None,
         *,
         tools: Iterable[str | Callable[..., Any]] | None = None,
         instructions: str = "",
+        mcp_servers: Mapping[str, Any] | None = None,
+        approve: Callable[[str, Mapping[str, Any]], Answer | Awaitable[Answer]] | None = None,
         **limits: Any,
     ) -> None:
-        self._model = chosen_model(model)
-        self._tools = choose_tools(built_in_tools(), tools)
-        self._instructions = instructions
+        model = chosen_model(model)  # type: ignore[assignment]
+        options = {name: limits.pop(name) for name in MODEL_OPTIONS if name in limits}
         if unknown := limits.keys() - {field.name for field in fields(Limits)}:
             raise TypeError(f"Agent() got an unexpected keyword argument {min(unknown)!r}")
-        self._limits = Limits(**limits)
+        given = [tools] if isinstance(tools, str) else tools or ()
+        items = [item if isinstance(item, str | Tool) else tool(item) for item in given]
+        self._setup = Setup(
+            model=model,
+            model_options=options,
+            tools=built_in_tools() | {item.name: item for item in items if isinstance(item, Tool)},
+            wanted=None if tools is None else [getattr(item, "name", str(item)) for item in items],
+            mcp=McpServers(),
+            mcp_servers=mcp_servers or {},
+            instructions=instructions,
+        )
+        if not mcp_servers:  # A misspelt name need not wait for the first turn.
+            choose_tools(self._setup.tools, self._setup.wanted)
+        self._limits, self._approve = Limits(**limits), approve
         self._conversation = Conversation()
         self._busy = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
 
     @property
     def history(self) -> list[ModelMessage]:
@@ -57,26 +81,27 @@ class Agent:
     def reset(self) -> None:
         self._conversation = Conversation()
 
+    def close(self) -> None:
+        """End its MCP servers, which otherwise last as long as this process."""
+        self._setup.mcp.close()
+
     async def run(
         self, prompt: str, *, signal: AbortSignal | None = None, on_event: Emit | None = None
     ) -> str:
         """Take one turn, and return the answer.
 
         Raises `Aborted` once `signal` is aborted and all that the turn started has ended.
-        Cancelling the task does the same. Either way, the next turn carries on from there.
+        Cancelling the task does the same, and so does an exception from `on_event` or `approve`,
+        which is then raised. However it ends, the next turn carries on from there.
         """
         if not prompt.strip():
             raise TruffleError("The prompt is empty. Say what the agent should do.")
         if self._busy:
             raise TruffleError("This agent is in mid-turn. Wait for it, or make another Agent.")
-        emit = on_event or (lambda event: None)
         self._busy = True
         try:
-            with (signal or AbortSignal()).child() as child:
-                run = Run(
-                    tools=self._tools, limits=self._limits, scope=Scope(self._limits.grace, child)
-                )
-                return await self._take_turn(run, prompt, emit)
+            with (signal or AbortSignal()).child() as child, advising_a_script():
+                return await self._take_turn(prompt, child, on_event or (lambda event: None))
         finally:
             self._busy = False
 
@@ -92,14 +117,28 @@ class Agent:
             raise TruffleError("An event loop is running here. Use: await agent.run(prompt)")
         return asyncio.run(self.run(prompt, signal=signal, on_event=on_event))
 
-    async def _take_turn(self, run: Run, prompt: str, emit: Emit) -> str:
-        async with stoppable(run), open_model(self._model, run.limits, emit) as replier:
-            from truffle_magic.agent.loop import Loop
+    async def _take_turn(self, prompt: str, signal: AbortSignal, on_event: Emit) -> str:
+        faults: list[BaseException] = []
 
-            guidance = read_guidance(run.signal)
-            if guidance.notice:
-                emit(Notice(guidance.notice))
-            run.instructions = instructions_for(run.tools, guidance.text, self._instructions)
-            with turn_in(self._conversation, run.secrets.mask(prompt)):
-                loop = Loop(run, replier, self._conversation, emit)
-                return await loop.answer(prompt, signal=run.signal)
+        def emit(event: Event) -> None:
+            try:
+                on_event(event)
+            except BaseException as error:  # Raised from here, it would tear the history.
+                faults.append(error)
+                signal.abort()
+
+        async def approve(call: CallStarted) -> Answer:
+            try:
+                answer = self._approve(call.name, call.arguments) if self._approve else True
+                return await answer if inspect.isawaitable(answer) else answer
+            except Exception as error:
+                faults.append(error)
+                raise Aborted from None
+
+        with Scope(self._limits.grace, signal) as scope:
+            run = Run(limits=self._limits, scope=scope, approve=self._approve and approve)
+            try:
+                return str(await TurnTaker(self._setup, run, self._conversation, emit).take(prompt))
+            finally:
+                if faults:
+                    raise faults[0] from None

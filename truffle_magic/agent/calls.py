@@ -16,7 +16,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallEnded, CallStarted, Emit, Outcome
 from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import MASK
-from truffle_magic.core.text import INTERRUPTED, clean, map_strings
+from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.core.traits import Traits
 
@@ -32,7 +32,8 @@ class Execution:
         tools: Mapping[str, AnyTool],
         run: Run,
         emit: Emit,
-        delegate: Callable[[str, AbortSignal], Awaitable[str]] | None,
+        callers: tuple[str, ...],
+        delegate: Callable[[str, Call], Awaitable[str]],
     ) -> None:
         self._request, self._tools, self._run, self._emit = request, tools, run, emit
         self._call = Call(
@@ -45,8 +46,10 @@ class Execution:
         )
         self._traits = tools[request.name].traits if request.name in tools else Traits()
         self.finished = anyio.Event()
-        self._started = False
-        self._ran = False
+        self._path = (*callers, request.id)
+        self._started: CallStarted | None = None
+        self._held: Result | None = _NOT_RUN
+        """What shows in place of the tool's own output, while the call may not go ahead."""
         self._returned: ToolReturnPart | None = None
 
     @property
@@ -65,8 +68,8 @@ class Execution:
         try:
             tool, arguments = await self._admit()
             signal.raise_if_aborted()
-            self._ran = True
-            result = await invoke(tool, arguments, signal, self._call)
+            self._held = None
+            result = await invoke(tool, arguments, signal, self._call, self._run.children)
         except TruffleError as error:
             result = failure(error)
         except Aborted as aborted:
@@ -82,17 +85,14 @@ class Execution:
         """The result. A call that has none yet gets its output so far, marked as interrupted."""
         if self._returned is not None:
             return self._returned
-        if self._started:
-            return self._end(self._call.progress(), "interrupted")
-        self._announce()
-        return self._end(_NOT_RUN, "interrupted")
+        if not self._started:
+            self._announce()
+        return self._end(self._held or self._call.progress(), "interrupted")
 
     async def _admit(self) -> tuple[AnyTool, dict[str, object]]:
         request = self._request
         if self._run.before_call:
-            self._call.report(lambda: _NOT_RUN)
             await self._run.before_call(request.id)
-            self._call.report(Result)
         if (tool := self._tools.get(request.name)) is None:
             known = ", ".join(self._tools) or "none"
             raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
@@ -107,30 +107,33 @@ class Execution:
                 )
         elif not tool.read_only:
             await self._approve(Result())
+            self._held = _NOT_RUN
         return tool, arguments
 
     async def _approve(self, preview: Result) -> None:
-        if self._run.approve is None:
+        if not (self._run.approve and self._started):
             return
-        self._ran = False
-        self._call.report(lambda: _NOT_RUN)
+        self._held = _NOT_RUN
         async with self._run.asking_lock:
-            self._call.report(lambda: replace(preview, asking=True))
+            self._held = replace(preview, asking=True)
             try:
-                await self._run.approve(self._request.name)
+                answer = await self._run.approve(self._started)
             finally:
-                self._call.report(lambda: _NOT_RUN)
-        self._ran = True
-        self._call.report(Result)
+                self._held = _NOT_RUN
+        if isinstance(answer, str) or not answer:
+            said = f" They said: {one_line(answer)}" if isinstance(answer, str) and answer else ""
+            raise TruffleError(f"Not run: the user said no. Do not try another way.{said}")
+        self._held = None
 
     def _announce(self) -> None:
-        self._started = True
         request, mask = self._request, self._run.secrets.mask
         arguments = map_strings(lambda text: mask(clean(text)), request.arguments)
-        self._emit(CallStarted(request.id, request.name, arguments, self._traits, self._progress))
+        self._started = CallStarted(request.id, request.name, arguments, self._traits)
+        self._run.running[self._path] = self._progress
+        self._emit(self._started)
 
     def _progress(self) -> Result:
-        return self._call.progress().made_safe(self._run.secrets, unfinished=True)
+        return (self._held or self._call.progress()).made_safe(self._run.secrets, unfinished=True)
 
     def _end(self, result: Result, outcome: Outcome) -> ToolReturnPart:
         stopped = outcome == "interrupted"
@@ -138,7 +141,8 @@ class Execution:
         sent = f"{result.text.rstrip()}\n{INTERRUPTED}".lstrip() if stopped else result.text
         request = self._request
         self._returned = tool_return(request.id, request.name, replace(result, text=sent), outcome)
-        self._emit(CallEnded(request.id, result, outcome, self._ran))
+        del self._run.running[self._path]
+        self._emit(CallEnded(request.id, result, outcome, ran=self._held is None))
         return self._returned
 
 

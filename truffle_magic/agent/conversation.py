@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from truffle_magic.core.errors import TruffleError
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
@@ -68,9 +71,16 @@ class Conversation:
         self.turns.append(Turn(prompt, cell_id, compaction=self.compaction))
         return self.turns[-1]
 
-    def withdraw(self) -> None:
-        """As if the latest turn had never begun."""
-        self.turns = self.former.pop() if self._replacing else self.turns[:-1]
+    @contextmanager
+    def turn(self, prompt: str, cell_id: str | None = None) -> Iterator[Turn]:
+        """A turn that fails before any reply is taken out again, so that it can be retried."""
+        turn = self.begin(prompt, cell_id)
+        try:
+            yield turn
+        except TruffleError:
+            if not any(message.kind == "response" for message in turn.messages):
+                self.turns = self.former.pop() if self._replacing else self.turns[:-1]
+            raise
 
     def restore(self) -> None:
         """Go back to before the latest drop. Repeated, it comes round to the present again."""

@@ -19,6 +19,7 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import clean, head, one_line, too_long_note
 from truffle_magic.core.tool import AnyTool, Call
+from truffle_magic.stop.children import Children
 from truffle_magic.stop.user_code import user_code
 
 _SECONDS_TO_NOTICE = 0.25
@@ -26,17 +27,27 @@ _MAX_ARRAY_SIZE = 10_000
 
 
 async def invoke(
-    tool: AnyTool, arguments: dict[str, Any], signal: AbortSignal, call: Call
+    tool: AnyTool,
+    arguments: dict[str, Any],
+    signal: AbortSignal,
+    call: Call,
+    children: Children | None = None,
 ) -> Result:
     """Any failure becomes a failed result. Only an abort or a cancellation raises."""
     function = functools.partial(tool.function, **arguments, **tool.hidden_arguments(signal, call))
+    owning = children.owning if children and tool.traits.users_code else nullcontext
+
+    def call_owned() -> Any:
+        with owning():
+            return function()
+
     try:
         if inspect.iscoroutinefunction(tool.function):
             value = function()
         else:
-            value = await _in_thread(function, signal, call)
+            value = await _in_thread(call_owned, signal, call)
         if inspect.isawaitable(value):
-            with user_code() if tool.traits.users_code else nullcontext():
+            with owning(), user_code() if tool.traits.users_code else nullcontext():
                 value = await value
         return value if isinstance(value, Result) else _as_result(value, call.limits)
     # The last two would end the event loop, and the kernel with it, if they left this task.

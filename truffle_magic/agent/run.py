@@ -1,4 +1,4 @@
-"""What the agents of one cell share."""
+"""What the agents of one turn share."""
 
 from __future__ import annotations
 
@@ -9,14 +9,20 @@ from typing import TYPE_CHECKING
 import anyio
 
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.tool import AnyTool, FileChange
 from truffle_magic.models.usage import Usage
+from truffle_magic.stop.children import Children
 from truffle_magic.stop.scope import Scope
 
 if TYPE_CHECKING:
     from truffle_magic.agent.answer import TypedAnswer
+
+Answer = bool | str
+"""To a request for approval. Only True allows the call, and text is a reason to refuse it."""
 
 
 @dataclass(kw_only=True)
@@ -25,8 +31,7 @@ class Run:
     instructions: str = ""
     limits: Limits = field(default_factory=Limits)
     scope: Scope = field(default_factory=Scope)
-    approve: Callable[[str], Awaitable[None]] | None = None
-    """Asks the user about a call of the named tool, and raises unless they agree."""
+    approve: Callable[[CallStarted], Awaitable[Answer]] | None = None
     before_call: Callable[[str], Awaitable[None]] | None = None
     """Given a call's id, may hold it back or refuse it."""
     on_change: Callable[[FileChange], object] = lambda change: None
@@ -35,8 +40,13 @@ class Run:
     change_lock: anyio.Lock = field(default_factory=anyio.Lock)
     asking_lock: anyio.Lock = field(default_factory=anyio.Lock)
     """One question at a time, so that a yes cannot be taken for another call's."""
+    running: dict[tuple[str, ...], Callable[[], Result]] = field(default_factory=dict)
+    """The output so far of each running call, by its callers' ids and its own. For any thread."""
     requests_started: int = 0
     usage: Usage = field(default_factory=Usage)
+
+    def __post_init__(self) -> None:
+        self.children = Children(self.scope)
 
     @property
     def signal(self) -> AbortSignal:

@@ -47,8 +47,6 @@ class CallStarted:
     name: str
     arguments: Mapping[str, Any]
     traits: Traits
-    progress: Callable[[], Result]
-    """The output so far. Safe to call from any thread."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class CallEnded:
 
 @dataclass(frozen=True)
 class Notice:
-    """A line that stays in the record."""
+    """A line that stays in the cell."""
 
     text: str
 

@@ -30,7 +30,6 @@ class Result:
     failed: bool = False
     status: str = ""
     """Shown only while the call runs, such as what a stop is waiting for."""
-    killable: bool = True
     asking: bool = False
     """The call is waiting for the user's yes, so the cell shows all of it."""
 

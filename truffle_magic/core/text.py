@@ -1,8 +1,7 @@
 """Text that is safe to send and small enough to show."""
 
-import json
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from truffle_magic.core.limits import Limits
 
@@ -27,18 +26,6 @@ def map_strings(change: Callable[[str], str], value: Any) -> Any:
         case list():
             return [map_strings(change, item) for item in value]
     return value
-
-
-def decode_json(text: str) -> Any:
-    """Strict about values, since they are sent back, but not about raw newlines in strings."""
-    try:
-        return json.loads(text, strict=False, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
 
 
 def clip(text: str, width: int) -> str:

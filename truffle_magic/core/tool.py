@@ -43,8 +43,8 @@ class Call:
     """Takes work that a stop of the turn must end, even after this call has returned."""
     change_lock: anyio.Lock = field(default_factory=anyio.Lock)
     """One per cell, so that sub-agents change files and variables one at a time."""
-    delegate: Callable[[str, AbortSignal], Awaitable[str]] | None = None
-    """Runs a sub-agent on a task. None at the depth limit."""
+    delegate: Callable[[str, Call], Awaitable[str]] | None = None
+    """Runs a sub-agent on a task, and reports to the call what a stop leaves of it."""
     approve: Callable[[Result], Awaitable[None]] | None = None
     """If set, shows the user what is about to happen, and raises unless they agree."""
     on_change: Callable[[FileChange], object] = lambda change: None

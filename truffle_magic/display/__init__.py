@@ -1,1 +1,1 @@
-"""Events become a record, and a record becomes HTML or plain text. No I/O."""
+"""Events become a transcript, and a transcript becomes HTML or plain text. No I/O."""

@@ -56,7 +56,7 @@ def render(block: Block, size: Size) -> Rendered:
         case CallBlock():
             return _call(block, size)
         case Output():
-            return _output(block.snapshot(), size, running=block.outcome is None)
+            return _output(block.result, size, running=block.outcome is None)
 
 
 def render_latest(blocks: list[Block], size: Size, count: int) -> Rendered:
@@ -83,7 +83,7 @@ def _prose(block: Prose, size: Size) -> Rendered:
 
 def _call(block: CallBlock, size: Size) -> Rendered:
     outcome = block.outcome  # Read first: the result is final by the time that this is set.
-    result = block.snapshot()
+    result = block.result
     if result.asking:
         size = Size(_UNLIMITED, _UNLIMITED, live=True)
     subject, source = _arguments(block, size, whole=result.asking)

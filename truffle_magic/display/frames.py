@@ -48,7 +48,7 @@ class Frames:
 
 def question(transcript: Transcript) -> str:
     """The call that is waiting for the user's yes, in full and as plain text."""
-    asking = (block for block in transcript.running() if block.snapshot().asking)
+    asking = (block for block in transcript.running() if block.result.asking)
     return joined(render(block, _SIZE) for block in asking).text
 
 

@@ -45,7 +45,7 @@ def _highlighted(text: str, language: str) -> str:
     from pygments import lex, token
     from pygments.lexers import get_lexer_by_name
 
-    # Few classes, so that the record stays small and the same from one Pygments to the next.
+    # Few classes, so that the notebook stays small and the same from one Pygments to the next.
     kinds: dict[Any, str] = {
         token.Keyword: "k",
         token.String: "s",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,8 +31,13 @@ class Note:
 class Output:
     """Output that needs no heading, such as a shell cell's."""
 
-    snapshot: Callable[[], Result]
+    progress: Result = field(default_factory=Result)
+    final: Result | None = None
     outcome: events.Outcome | None = None
+
+    @property
+    def result(self) -> Result:
+        return self.final or self.progress
 
 
 @dataclass(kw_only=True)
@@ -82,17 +87,15 @@ class Transcript:
                 del self.blocks[self._reply_start :]
             case events.ReplyEnded():
                 self._reply_start = None
-            case events.CallStarted(call_id, name, arguments, traits, progress):
-                self._running[call_id] = CallBlock(
-                    progress, name=name, arguments=arguments, look=traits.look
-                )
+            case events.CallStarted(call_id, name, arguments, traits):
+                self._running[call_id] = CallBlock(name=name, arguments=arguments, look=traits.look)
                 self.blocks.append(self._running[call_id])
                 self.status = events.Status(f"Running {name}")
             case events.CallEnded(call_id, result, outcome, _):
                 block = self._running.pop(call_id)
                 if block.sub_agent:
                     block.sub_agent.conclude(stopped=False)
-                block.snapshot, block.outcome = lambda: result, outcome
+                block.final, block.outcome = result, outcome
             case events.SubAgentEvent(call_id, inner):
                 block = self._running[call_id]
                 block.sub_agent = block.sub_agent or Transcript()
@@ -102,6 +105,20 @@ class Transcript:
                 self.blocks.append(Note(text))
             case events.Status():
                 self.status = event
+
+    def show_progress(self, path: Sequence[str], result: Result) -> None:
+        """`path` holds the ids of a call's callers, and then its own."""
+        if (block := self._running.get(path[0])) and len(path) == 1:
+            block.progress = result
+        elif block and block.sub_agent:
+            block.sub_agent.show_progress(path[1:], result)
+
+    def show_aside(self, result: Result) -> None:
+        self.aside = Output(result)
+
+    def keep_aside(self) -> None:
+        if self.aside:
+            self.blocks.append(Output(self.aside.result, outcome="success"))
 
     def conclude(self, *, stopped: bool) -> None:
         """Mark where the run broke off, unless a call's own block already does."""

@@ -1,12 +1,13 @@
 """``%load_ext truffle_magic``, and taking it all out again."""
 
+import sys
 from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat import internals
+from truffle_magic.compat import ipykernel
 from truffle_magic.jupyter.magics.completion import complete
 from truffle_magic.jupyter.magics.entry import TruffleMagics
 from truffle_magic.jupyter.settings import Truffle
@@ -17,24 +18,27 @@ _loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     unload_ipython_extension(shell)
-    undo = _loaded[shell] = ExitStack()
-    settings = Truffle(parent=shell)
-    magics = TruffleMagics(shell, settings)
-    shell.register_magics(magics)
-    undo.callback(_unregister, shell, magics)
-    hooks: list[tuple[Any, object]] = [
-        (shell.configurables, settings),
-        # First, or IPython's own clean-up would strip ">>> " from a prompt.
-        (shell.input_transformers_cleanup, magics.rewrite),
-        (shell.Completer.custom_matchers, complete),
-    ]
-    for registry, entry in hooks:
-        registry.insert(0, entry)
-        undo.callback(registry.remove, entry)
-    if kernel := internals.kernel_of(shell):
-        undo.callback(internals.hold_early_interrupts(kernel, magics.early_handler))
-        if internals.has_shell_thread(kernel):
-            undo.callback(internals.intercept_comm_messages(kernel, take_click))
+    with ExitStack() as undo:  # So that it loads whole or not at all.
+        settings = Truffle.of(shell)
+        magics = TruffleMagics(shell, settings)
+        shell.register_magics(magics)
+        undo.callback(_unregister, shell, magics)
+        hooks: list[tuple[Any, object]] = [
+            (shell.configurables, settings),
+            # First, or IPython's own clean-up would strip ">>> " from a prompt.
+            (shell.input_transformers_cleanup, magics.rewrite),
+            (shell.Completer.custom_matchers, complete),
+        ]
+        for registry, entry in hooks:
+            registry.insert(0, entry)
+            undo.callback(registry.remove, entry)
+        if kernel := ipykernel.kernel_of(shell):
+            ipykernel.probe(kernel)
+            undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
+            undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
+        _loaded[shell] = undo.pop_all()
+    for fault in settings.faults.values():
+        print(fault, file=sys.stderr)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
@@ -43,7 +47,7 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
 
 
 def _unregister(shell: InteractiveShell, magics: TruffleMagics) -> None:
-    magics.close()
+    magics.session.close()
     manager = shell.magics_manager
     for kind, table in magics.magics.items():
         for name, method in table.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from dataclasses import dataclass, field
 
 from truffle_magic.core.errors import TruffleError
@@ -25,29 +24,24 @@ JOBS: dict[int, Job] = {}
 class Job:
     script: str
     command: Command
-    stop: Scope
+    scope: Scope
     limits: Limits
     secrets: Secrets
     number: int = field(default_factory=lambda: next(_numbers))
 
     def __post_init__(self) -> None:
-        ended = [number for number, job in JOBS.items() if job.command.exit]
+        ended = [number for number, job in JOBS.items() if job.command.gone.reached]
         for number in ended[:-_ENDED_JOBS_KEPT]:
             del JOBS[number]
         JOBS[self.number] = self
 
     @property
     def state(self) -> str:
-        if (ending := self.command.exit) is None:
-            return "stopping" if self.stop.signal.aborted else "running"
+        stopping = self.scope.signal.aborted and not self.command.gone.reached
+        if (ending := self.command.exit) is None or (stopping and not ending.stopped):
+            return "stopping" if stopping else "running"
         cause = "stopped, " if ending.stopped else "timed out, " if ending.timed_out else ""
         return f"{cause}exit status {ending.status}"
-
-    def wait(self, seconds: float) -> None:
-        """Until it has ended, and its view and its ``--out`` say so."""
-        ended = threading.Event()
-        self.command.ended.then(ended.set)
-        ended.wait(seconds)
 
     def snapshot(self) -> Result:
         command, limits = self.command, self.limits

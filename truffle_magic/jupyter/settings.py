@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import traitlets as t
-from traitlets.config import Configurable
+from traitlets.config import Config, Configurable
 
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
+
+_GUARDS = {"allowed_endpoints", "ask", "context", "read_only", "save_conversations", "tools"}
+_GUARDS |= {"max_cost", "max_requests", "max_seconds", "max_tokens"}
 
 
 def _limit(name: str, help: str, least: float = 1) -> Any:
@@ -83,13 +88,46 @@ class Truffle(Configurable):
     max_edit_bytes = _limit("max_edit_bytes", "The largest file that edit changes.")
     max_image_bytes = _limit("max_image_bytes", "The largest image that the model is sent.")
 
+    @classmethod
+    def of(cls, shell: Configurable) -> Self:
+        """With each setting that the configuration gives, but for those that are not valid."""
+        settings = cls()
+        for name, value in shell.config.get(cls.__name__, {}).items():
+            try:
+                settings.update_config(Config({cls.__name__: {name: value}}))
+            except (t.TraitError, TypeError, ValueError):
+                kind = cls.class_traits()[name]
+                least = f" of at least {kind.min}" if isinstance(kind, t.Int | t.Float) else ""
+                settings.faults[name] = (  # Without the value, which may hold a key.
+                    f"Truffle.{name} is not used, since it is not {kind.info()}{least}. "
+                    f"Mend it in your IPython configuration, or run %config Truffle.{name} = VALUE."
+                )
+        return settings
+
+    @cached_property
+    def faults(self) -> dict[str, str]:
+        return {}
+
+    def check_guards(self) -> None:
+        """In place of a setting that holds the agent back, the default would allow too much."""
+        for name in self.faults.keys() & _GUARDS:
+            raise TruffleError(f"The agent does not run without its limits. {self.faults[name]}")
+
+    def model_options(self) -> dict[str, Any]:
+        from truffle_magic.models.choice import MODEL_OPTIONS
+
+        return {name: getattr(self, name) for name in MODEL_OPTIONS}
+
     def limits(self, **overrides: Any) -> Limits:
         """An override of None leaves the setting as it is."""
         values = {field.name: getattr(self, field.name) for field in fields(Limits)}
         return Limits(**values | {name: v for name, v in overrides.items() if v is not None})
 
     def update_config(self, config: Any) -> None:
+        names = list(config.get("Truffle", {}))
         # traitlets copies each value deeply, which a model's HTTP client does not survive.
-        if "Truffle" in config and "model" in config["Truffle"]:
+        if "model" in names:
             self.model = config["Truffle"].pop("model")
         super().update_config(config)
+        for name in names:
+            self.faults.pop(name, None)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.events import Emit, Status
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import slow_import
@@ -20,6 +20,15 @@ _SIGNS_OF_A_PROVIDER = {
     "OPENAI_BASE_URL": "openai-chat:NAME",
     "OLLAMA_BASE_URL": "ollama:NAME",
 }
+MODEL_OPTIONS = (
+    "model_settings",
+    "context_window",
+    "allowed_endpoints",
+    "local_threads",
+    "local_gpu",
+    "local_idle_seconds",
+)
+"""The settings that `open_model` takes as keywords."""
 _PROGRAMS = {"ollama": "ollama:NAME", "llama-server": "local:default"}
 
 
@@ -33,13 +42,12 @@ def chosen_model(*candidates: object) -> object:
     if ways:
         hint = "Ready here: " + ", ".join(f"{way} ({sign})" for way, sign in ways.items())
     else:
+        key = advice(cell="enter a key with %truffle login", script="set the provider's key")
         hint = (
-            "For anthropic:NAME or openai:NAME, enter a key with %truffle login; "
-            "local:default needs no key, only llama.cpp"
+            f"For anthropic:NAME or openai:NAME, {key}; local:default needs no key, only llama.cpp"
         )
-    raise TruffleError(
-        f"No model is set. Set TRUFFLE_MODEL or %config Truffle.model, or pass -m. {hint}."
-    )
+    other = advice(cell=" or %config Truffle.model, or pass -m", script=", or give Agent a model")
+    raise TruffleError(f"No model is set. Set TRUFFLE_MODEL{other}. {hint}.")
 
 
 @asynccontextmanager
@@ -48,12 +56,14 @@ async def open_model(
     limits: Limits,
     emit: Emit,
     *,
+    model_settings: Mapping[str, Any] | None = None,
     local_threads: int | None = None,
     local_gpu: bool = False,
     local_idle_seconds: float = 600,
     **options: Any,
 ) -> AsyncIterator[Replier]:
     """`options` are the other fields of `ModelChoice`."""
+    options["settings"] = model_settings or {}
     if isinstance(model, str) and model.startswith("local:"):
         async with (await _local()).open_local(
             model,

@@ -52,7 +52,8 @@ class Command:
         self.exit: Exit | None = None
         self.ended = Milestone()
         """Reached on the command's thread, once `exit` is set."""
-        self._swept = Milestone()
+        self.gone = Milestone()
+        """What it left running has ended too, but for what detached on purpose."""
         self._grace = limits.grace
         self._log = LogFile(log)
         self._output = Output(self._log, limits)
@@ -121,7 +122,7 @@ class Command:
         self._tree.end(grace)
 
     async def settle(self) -> None:
-        await self._swept.wait()
+        await self.gone.wait()
 
     def join(self) -> Exit:
         """Block until the command has ended."""
@@ -137,7 +138,7 @@ class Command:
             self._output.finish(_footer(ending))
             self.exit = ending
             self.ended.reach()
-        self._tree.release(self._swept.reach)
+        self._tree.release(self.gone.reach)
 
 
 def _footer(ending: Exit) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import AbstractContextManager, ExitStack
 from typing import Self
 
 import anyio
@@ -25,17 +26,18 @@ class Scope:
         self.deadline = math.inf
         """When force is used, by `time.monotonic`."""
         self.pressed = False
-        self.grace = grace
+        self._grace = grace
         self._last_press = -math.inf
         self._work: list[Work] = []
-        self._unhook = self.signal.on_abort(lambda: self._end_within(self.grace))
+        self._held = ExitStack()
+        self._held.callback(self.signal.on_abort(lambda: self._end_within(self._grace)))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         """What is still running is let go: no later abort reaches it."""
-        self._unhook()
+        self._held.close()
         self._work = []
 
     @property
@@ -49,7 +51,11 @@ class Scope:
     def add(self, work: Work) -> None:
         self._work.append(work)
         if self.signal.aborted:
-            work.end(min(self.grace, max(0.0, self.deadline - time.monotonic())))
+            work.end(min(self._grace, max(0.0, self.deadline - time.monotonic())))
+
+    def hold(self, context: AbstractContextManager[object]) -> None:
+        """Enter it until the scope's own block ends."""
+        self._held.enter_context(context)
 
     def press(self) -> None:
         """Safe in any thread, and in a signal handler."""

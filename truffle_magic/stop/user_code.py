@@ -1,12 +1,15 @@
 """Marks code that is not ours, which may block the event loop and so needs an exception to stop."""
 
 import asyncio
+import contextlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
+
+import anyio
 
 from truffle_magic.core.abort import Aborted
 
@@ -14,15 +17,15 @@ MODEL_CODE = "<python-"
 """How the file name of code from the model starts."""
 
 # An exception thrown into one of these could leave the loop, or a cancel scope, half updated.
-_MACHINERY = ("asyncio", "anyio", "contextlib", "truffle_magic")
-_CALLERS = ("truffle_magic.agent.invoke", "asyncio.events")
+_MACHINERY = {asyncio.__name__, anyio.__name__, contextlib.__name__, __name__.partition(".")[0]}
 _STOPS = (KeyboardInterrupt, Aborted, asyncio.CancelledError)
 
 _section: ContextVar[object] = ContextVar("user_code", default=None)
 _open_sections: dict[object, asyncio.Task[object] | None] = {}
+_after_each: list[Callable[[], object]] = []
 
 
-@contextmanager
+@contextlib.contextmanager
 def user_code() -> Iterator[None]:
     """Mark the block, and the tasks that it starts for as long as it lasts."""
     section = object()
@@ -35,9 +38,22 @@ def user_code() -> Iterator[None]:
         del _open_sections[section]
         if sys.gettrace() is _leave_new_frames_alone:
             sys.settrace(None)
+        for callback in (
+            _after_each if threading.current_thread() is threading.main_thread() else ()
+        ):
+            callback()
 
 
-def user_code_is_running() -> bool:
+@contextlib.contextmanager
+def after_each_section(callback: Callable[[], object]) -> Iterator[None]:
+    _after_each.append(callback)
+    try:
+        yield
+    finally:
+        _after_each.remove(callback)
+
+
+def is_running() -> bool:
     return bool(_open_sections)
 
 
@@ -62,13 +78,13 @@ def interrupt(frame: FrameType, *, final: bool) -> None:
             if final or caller.f_code.co_filename.startswith(MODEL_CODE):
                 caller.f_trace = _raising_at_next_line(interruption, final)
         sys.settrace(_leave_new_frames_alone)
-    if final or not _is_handling_a_stop():
+    if final or not is_handling_a_stop():
         raise interruption
 
 
 def _frames_of_user_code(frame: FrameType | None) -> Iterator[FrameType]:
-    """From the top of the stack down to the tool's caller, or to the start of the task."""
-    while frame and frame.f_globals.get("__name__") not in _CALLERS:
+    """From the top of the stack down to the event loop that runs its task."""
+    while frame and frame.f_globals is not vars(asyncio.events):
         if not _is_machinery(frame):
             yield frame
         frame = frame.f_back
@@ -79,7 +95,7 @@ def _raising_at_next_line(interruption: type[BaseException], final: bool) -> Any
 
     def trace(frame: FrameType, event: str, argument: object) -> Any:
         nonlocal entering_handler
-        if event == "line" and not entering_handler and (final or not _is_handling_a_stop()):
+        if event == "line" and not entering_handler and (final or not is_handling_a_stop()):
             raise interruption
         # The line after an exception may be a `with`, whose exit must run.
         entering_handler = event == "exception"
@@ -92,7 +108,7 @@ def _leave_new_frames_alone(frame: FrameType, event: str, argument: object) -> N
     return None
 
 
-def _is_handling_a_stop() -> bool:
+def is_handling_a_stop() -> bool:
     error = sys.exception()
     while error is not None and not isinstance(error, _STOPS):
         error = error.__context__

@@ -1,11 +1,9 @@
 """The built-in tools, one to a file."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.tool import AnyTool, Tool
-from truffle_magic.core.tool import tool as tool_of
+from truffle_magic.core.tool import AnyTool
 
 
 def built_in_tools() -> dict[str, AnyTool]:
@@ -17,19 +15,11 @@ def built_in_tools() -> dict[str, AnyTool]:
 
 
 def choose_tools(
-    available: Mapping[str, AnyTool], wanted: Iterable[str | Callable[..., Any]] | None
+    available: Mapping[str, AnyTool], wanted: Collection[str] | None
 ) -> dict[str, AnyTool]:
-    """Those that `wanted` gives, by name or as functions. All that are available if it is None."""
-    if wanted is None:
-        return dict(available)
-    chosen: dict[str, AnyTool] = {}
-    for item in [wanted] if isinstance(wanted, str) else wanted:
-        if not isinstance(item, str):
-            tool = item if isinstance(item, Tool) else tool_of(item)
-            chosen[tool.name] = tool
-        elif item in available:
-            chosen[item] = available[item]
-        else:
+    """All that are available if `wanted` is None."""
+    for name in wanted or ():
+        if name not in available:
             known = ", ".join(available)
-            raise TruffleError(f"There is no tool named {item!r}. The tools are: {known}.")
-    return chosen
+            raise TruffleError(f"There is no tool named {name!r}. The tools are: {known}.")
+    return {name: available[name] for name in (available if wanted is None else wanted)}

@@ -14,7 +14,6 @@ async def agent(task: str, *, signal: AbortSignal, call: Call) -> Result:
     signal.raise_if_aborted()
     if call.delegate is None or not task.strip():
         raise TruffleError("A sub-agent needs a task, and a run to be part of.")
-    with signal.child() as child:
-        answer = await call.delegate(task, child)
+    answer = await call.delegate(task, call)
     # Its transcript already shows the answer.
     return Result(shorten(answer, call.limits.max_result_bytes), shown=())

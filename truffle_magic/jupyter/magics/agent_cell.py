@@ -1,106 +1,157 @@
 """``%%agent``: one turn of the conversation, on the kernel's own event loop."""
 
-from __future__ import annotations
-
 from argparse import Namespace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
-from functools import partial, reduce
+from functools import reduce
+from typing import Any
 
-from truffle_magic.agent.guidance import read_guidance
-from truffle_magic.agent.instructions import instructions_for
-from truffle_magic.agent.run import Run
-from truffle_magic.agent.turn import stoppable
+from truffle_magic.agent.guidance import Guidance
+from truffle_magic.agent.run import Answer, Run
+from truffle_magic.agent.turn import Setup, TurnTaker
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Event, Notice
+from truffle_magic.core.events import CallStarted, Emit, Event, Notice
+from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean
-from truffle_magic.jupyter.cell import Cell
+from truffle_magic.core.tool import AnyTool, Tool
 from truffle_magic.jupyter.magics.grammar import agent_flags
 from truffle_magic.jupyter.notebook.changes import Changes
-from truffle_magic.jupyter.notebook_turn import notebook_turn
-from truffle_magic.jupyter.replies import open_replies
+from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.toolbox import tools_for
-from truffle_magic.jupyter.view.approval import approve
-from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.jupyter.view.approval import ask_approval
+from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.view.cell_view import CellView
+from truffle_magic.models.choice import chosen_model
+from truffle_magic.models.replier import Replier
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.scope import Scope
+from truffle_magic.tools import built_in_tools
 
 
-async def run_agent(session: Session, cell: Cell, line: str, body: str) -> object:
+async def run_agent(session: Session, line: str, body: str) -> object:
     """Returns the cell's value: a typed answer that ``--out`` does not take."""
     flags, lead = agent_flags().read_leading(line)
     agent_flags().refuse_misplaced(lead, body)
     prompt = "\n".join(filter(None, [lead, body.removesuffix("\n")]))
     if not prompt.strip():
         raise TruffleError("The cell is empty. Write your request on the lines below %%agent.")
-    changes = Changes(session.shell.user_ns, keep_values=session.settings.undo_variables)
-    run = _new_run(session, cell, flags, changes)
-    prompt = run.secrets.mask(clean(prompt))
-    cell.details = lambda: str(run.usage) if run.usage.requests else ""
-    earlier = session.last_changes
-    with cell.running():
-        try:
-            async with stoppable(run):
-                answer = await _answer(session, cell, run, flags, changes, prompt)
-        finally:
-            cell.transcript.conclude(stopped=run.signal.aborted)
-            if summary := changes.summary():
-                cell.transcript.apply(Notice(f"Changes: {'; '.join(summary)}."))
-            if earlier and earlier is not session.last_changes:
-                earlier.variables.clear()  # Now, not at some later collection: they may be huge.
-            cell.metadata["usage"] = asdict(run.usage)
-            session.count(prompt, run.usage)
-            session.show_last_cell = lambda: cell.show_record(publisher=Publisher(session.shell))
+    session.settings.check_guards()
+    with Scope(session.settings.grace) as scope, interruptible(scope):
+        view = CellView(session.shell)
+        run = AgentRun(session, flags, scope, view)
+        session.note_cell(lambda: CellView(session.shell).show_final(run))
+        with view.showing(run):
+            answer = await run.take(run.run.secrets.mask(clean(prompt)))
     if flags.out:
         session.shell.user_ns[flags.out] = answer
     return answer if flags.kind and not flags.out else None
 
 
-def _new_run(session: Session, cell: Cell, flags: Namespace, changes: Changes) -> Run:
-    budget = {name: value for name, value in vars(flags).items() if name.startswith("max_")}
-    cell.stop.grace = session.settings.grace
-    return Run(
-        limits=session.settings.limits(**budget),
-        scope=cell.stop,
-        approve=partial(approve, cell) if flags.ask or session.settings.ask else None,
-        on_change=changes.note_file,
-    )
+class AgentRun(CellRun, TurnTaker):
+    """A turn as a notebook takes it: told of the notebook, undoable, and recorded or replayed."""
+
+    def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
+        CellRun.__init__(self, session.shell, scope)
+        settings, names = session.settings, session.shell.user_ns
+        self._chat, self._cell_id = session.chat, view.publisher.cell_id
+        self._changes = Changes(names, keep_values=settings.undo_variables)
+        self._replayed: tuple[str, str] | None = None
+
+        async def approve(call: CallStarted) -> Answer:
+            return await ask_approval(view, self, call.name)
+
+        budget = {name: value for name, value in vars(flags).items() if name.startswith("max_")}
+        run = Run(
+            limits=settings.limits(**budget),
+            scope=scope,
+            approve=approve if flags.ask or settings.ask else None,
+            on_change=self._changes.note_file,
+        )
+        python = python_tool(session.shell, run.children, self.capture, self._changes)
+        setup = Setup(
+            model=flags.model or settings.model,
+            model_options=settings.model_options(),
+            tools={python.name: python} | built_in_tools() | _own_tools(names),
+            wanted=settings.tools if flags.tools is None else flags.tools.replace(",", " ").split(),
+            read_only=flags.read_only or settings.read_only,
+            mcp=self._chat.mcp,
+            mcp_servers=settings.mcp_servers,
+            answer_type=flags.kind and _type_named(flags.kind, names),
+        )
+        self._model_flag = flags.model
+        TurnTaker.__init__(self, setup, run, self._chat.conversation, self._follow)
+
+    async def take(self, prompt: str) -> object:
+        try:
+            return await super().take(prompt)
+        finally:
+            self.transcript.conclude(stopped=self.scope.signal.aborted)
+            if summary := self._changes.summary():
+                self.emit(Notice(f"Changes: {'; '.join(summary)}."))
+            self._chat.count(prompt, self.run.usage)
+
+    @asynccontextmanager
+    async def replies(self, prompt: str) -> AsyncIterator[tuple[Replier, Emit]]:
+        tape, cell_id, run = self._chat.tape, self._cell_id, self.run
+        if tape and (turn := await tape.find(prompt, cell_id, run, self.emit)):
+            self._replayed = tape.recording.file.name, turn.start.model
+            async with tape.replaying(turn, cell_id, run, self.emit) as replies:
+                yield replies
+            return
+        try:
+            model = chosen_model(self.setup.model)
+        except TruffleError as error:
+            if not (tape and tape.replays and tape.recording.turns):
+                raise
+            raise TruffleError(f"{tape.lack(prompt, cell_id)} {error}") from None
+        recording = tape and tape.recording_of(prompt, cell_id, model, run, self.emit)
+        with recording or nullcontext(self.emit) as follow:
+            async with self.model_replies(follow) as replies:
+                yield replies
+
+    def note_guidance(self, guidance: Guidance) -> None:
+        if self._chat.is_news(guidance):
+            super().note_guidance(guidance)
+
+    @asynccontextmanager
+    async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
+        about = self._cell_id, self._model_flag, self.run, self._changes
+        async with self._chat.turn(prompt, *about, self.emit) as lead:
+            yield lead
+
+    def details(self) -> str:
+        if self._replayed:
+            return "replaying {} ({})".format(*self._replayed)
+        return str(self.run.usage) if self.run.usage.requests else ""
+
+    def metadata(self) -> dict[str, Any]:
+        replayed = {"replayed": self._replayed[1]} if self._replayed else {}
+        return {**replayed, "usage": asdict(self.run.usage)}
+
+    def refresh(self) -> None:
+        super().refresh()
+        for path, progress in self.run.running.copy().items():
+            self.transcript.show_progress(path, progress())
+
+    def _follow(self, event: Event) -> None:
+        self._changes.follow(event)
+        self.transcript.apply(event)
 
 
-async def _answer(
-    session: Session, cell: Cell, run: Run, flags: Namespace, changes: Changes, prompt: str
-) -> object:
-    kind = flags.kind and _type_named(flags.kind, session)
-    run.tools = await tools_for(session, cell, flags, changes)
-    async with open_replies(session, cell, run, prompt, flags.model) as (replier, emit):
-        from truffle_magic.agent.answer import TypedAnswer
-        from truffle_magic.agent.loop import Loop
-
-        def follow(event: Event) -> None:
-            changes.follow(event)
-            emit(event)
-
-        typed = run.typed_answer = TypedAnswer(kind) if flags.kind else None
-        run.instructions = instructions_for(run.tools, _guidance(session, cell, run))
-        loop = Loop(run, replier, session.conversation, follow)
-        session.last_model = flags.model
-        async with notebook_turn(session, cell, run, changes, prompt) as lead:
-            ending = [typed.instruction] if typed else []
-            text = await loop.answer(*lead, prompt, *ending, signal=run.signal)
-        return typed.value if typed else text
+def _own_tools(names: dict[str, Any]) -> dict[str, AnyTool]:
+    # By type, not isinstance, which would wake a lazy proxy. Sorted, for a stable prompt prefix.
+    own = [value for value in list(names.values()) if type(value) is Tool]
+    return {tool.name: tool for tool in sorted(own, key=lambda tool: tool.name)}
 
 
-def _guidance(session: Session, cell: Cell, run: Run) -> str:
-    guidance = read_guidance(run.signal)
-    if guidance.notice and guidance != session.guidance_shown:
-        cell.transcript.apply(Notice(guidance.notice))
-    session.guidance_shown = guidance
-    return guidance.text
-
-
-def _type_named(name: str, session: Session) -> object:
+def _type_named(name: str, names: dict[str, Any]) -> object:
     first, *attributes = name.split(".")
     try:
-        return reduce(getattr, attributes, session.shell.user_ns[first])
+        if (kind := reduce(getattr, attributes, names[first])) is not None:
+            return kind
     except (KeyError, AttributeError):
-        raise TruffleError(
-            f"--as {name}: there is no such class. Define a dataclass or a pydantic model first."
-        ) from None
+        pass
+    raise TruffleError(
+        f"--as {name}: there is no such class. Define a dataclass or a pydantic model first."
+    )

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
-from truffle_magic.compat.internals import cell_is_nested, cells_run_on_asyncio
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, truffle_help
+from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
-
-if TYPE_CHECKING:
-    from truffle_magic.jupyter.session import Session
-    from truffle_magic.stop.interrupts import Interrupts
 
 _OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?")
 
@@ -25,10 +21,8 @@ _OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?
 class TruffleMagics(Magics):
     def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
         super().__init__(shell)
-        self._shell, self._settings = shell, settings
-        self._session: Session | None = None
+        self.session = Session(shell, settings)
         self._rewrote = False
-        self._early: Interrupts | None = None
 
     @no_var_expand
     @cell_magic
@@ -41,9 +35,12 @@ class TruffleMagics(Magics):
     @no_var_expand
     @cell_magic("shell")  # type: ignore[arg-type]
     def shell_magic(self, line: str, cell: str) -> None:
-        from truffle_magic.jupyter.magics.shell_cell import run_shell_blocking
+        """For a cell that cannot await, such as one under ``%%time``."""
+        from truffle_magic.jupyter.magics.shell_cell import running_shell
 
-        run_shell_blocking(self.session, self.session.new_cell(), line, cell)
+        with running_shell(self.session, line, cell) as command:
+            if command:
+                command.join()
 
     @no_var_expand
     @line_magic
@@ -56,23 +53,11 @@ class TruffleMagics(Magics):
     shell_magic.__doc__ = shell_flags().format_help()  # type: ignore[assignment]
     truffle.__doc__ = truffle_help()
 
-    @property
-    def session(self) -> Session:
-        if self._session is None:
-            from truffle_magic.jupyter.session import Session
-
-            self._session = Session(self._shell, self._settings)
-        return self._session
-
-    def close(self) -> None:
-        if self._session is not None:
-            self._session.close()
-
     def rewrite(self, lines: list[str]) -> list[str]:
         """IPython does not await a magic, so our cells become an ``await`` of `run_cell`."""
         source = "".join(lines)
         found = _OUR_CELL.match(source)
-        self._rewrote = bool(found) and cells_run_on_asyncio(self._shell) and not cell_is_nested()
+        self._rewrote = bool(found) and self.session.awaits_cells and not _cell_is_nested()
         if not found or not self._rewrote:
             return lines
         indent, name, line = found.groups()
@@ -88,19 +73,24 @@ class TruffleMagics(Magics):
         rewrote, self._rewrote = self._rewrote, False
         if not rewrote:
             return None
-        from truffle_magic.stop.interrupts import Interrupts
+        from truffle_magic.stop.interrupts import EarlyPress
 
-        self._early = Interrupts()
-        return self._early.handle
+        return EarlyPress()
 
     async def run_cell(self, name: str, line: str, body: str) -> object:
-        early, self._early = self._early, None
-        cell = self.session.new_cell(early)
         if name == "agent":
             from truffle_magic.jupyter.magics.agent_cell import run_agent
 
-            return await run_agent(self.session, cell, line, body)
-        from truffle_magic.jupyter.magics.shell_cell import run_shell
+            return await run_agent(self.session, line, body)
+        from truffle_magic.jupyter.magics.shell_cell import running_shell
 
-        await run_shell(self.session, cell, line, body)
+        with running_shell(self.session, line, body) as command:
+            if command:
+                await command.wait()
         return None
+
+
+def _cell_is_nested() -> bool:
+    """Whether another cell is running this one, as ``%%capture`` does. It could not await then."""
+    running = InteractiveShell.run_code.__code__
+    return any(frame.f_code is running for frame, _ in traceback.walk_stack(None))

@@ -22,8 +22,7 @@ class WidgetButton:
             icon="stop",
             tooltip="Stop this cell and all that it started",
             layout=ipywidgets.Layout(width="92px"),
-            _dom_classes=["truffle-stop"],
-        )
+        ).add_class("truffle-stop")
         self._id = self._widget.model_id
         CLICK_HANDLERS[self._id] = press
         self._widget.on_click(lambda _: press())  # For a job that outlives %unload_ext.

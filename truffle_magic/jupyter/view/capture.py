@@ -9,48 +9,46 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat.internals import descriptor_pipe, patch
+from truffle_magic.compat.ipykernel import forwarding
 from truffle_magic.core.limits import Limits
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.patching import patched
 from truffle_magic.display.bundles import storable
 from truffle_magic.jupyter.view.captured import Captured
+from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.stop.owner import Owner, current_owner
 
 SAFE_TO_INTERRUPT = True  # A print loop spends most of its time here.
 
 _END_MARK = "\x1f"  # One byte, so never split, and one that terminals ignore.
 _SECONDS_TO_DRAIN = 1.0
 
-_current: ContextVar[Captured | None] = ContextVar("captured", default=None)
-
 
 class Capture:
-    def __init__(
-        self, shell: InteractiveShell, request: Mapping[str, Any], on_stray: Callable[[], object]
-    ) -> None:
-        self.stray = Captured(Limits())
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.stray: Captured | None = None
         """What was bound for this cell, but came from outside any `into` block."""
-        self._shell, self._on_stray = shell, on_stray
-        self._request_id = request.get("header", {}).get("msg_id")
+        self._shell = shell
+        self._request_id = Publisher(shell).request.get("header", {}).get("msg_id")
         self._pid = os.getpid()
         self._installed = False
-        self._target: Captured | None = None
-        self._drained = threading.Event()
-        self._other_threads: set[threading.Thread] = set()
+        self._target: tuple[Captured, Owner] | None = None
+        self._drained = Milestone()
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         with ExitStack() as undo:
             for descriptor, stream in enumerate([sys.stdout, sys.stderr], 1):
                 if hasattr(stream, "__dict__"):
-                    undo.callback(patch(stream, "write", self._writer(stream, descriptor)))
+                    undo.enter_context(patched(stream, "write", self._writer(stream, descriptor)))
             for name, replacement in self._display_methods(self._shell.display_pub).items():
-                undo.callback(patch(self._shell.display_pub, name, replacement))
+                undo.enter_context(patched(self._shell.display_pub, name, replacement))
             self._installed = True
             try:
                 yield
@@ -58,47 +56,39 @@ class Capture:
                 self._installed = False  # Someone may have kept one of the replacements.
 
     @contextmanager
-    def into(self, target: Captured) -> Iterator[None]:
-        """Take the output of the block, of its tasks and threads, and of any child process."""
-        forwarders = {getattr(s, "watch_fd_thread", None) for s in (sys.stdout, sys.stderr)}
-        self._other_threads = set(threading.enumerate()) - forwarders
-        self._target, token = target, _current.set(target)
+    def into(self, target: Captured, owner: Owner) -> Iterator[None]:
+        """Take the output of `owner`, and all that reaches the descriptors, as a child's does."""
+        self._target = target, owner
         try:
             yield
         finally:
+            self._drain_descriptors()
             self._target = None
-            _current.reset(token)
 
-    def drain_descriptors(self) -> None:
+    def _drain_descriptors(self) -> None:
         """Wait until ipykernel has forwarded what child processes and C code have written."""
         for descriptor, stream in enumerate([sys.stdout, sys.stderr], 1):
-            pipe = descriptor_pipe(stream)
+            _, pipe = forwarding(stream)
             with suppress(OSError):
                 if pipe is not None and os.path.sameopenfile(pipe, descriptor):
-                    self._drained.clear()
+                    self._drained = Milestone()
                     os.write(descriptor, _END_MARK.encode())
-                    self._drained.wait(_SECONDS_TO_DRAIN)
+                    self._drained.join(_SECONDS_TO_DRAIN)
 
-    def owns_caller(self) -> bool:
-        """Whether the caller is running on behalf of the current `into` block."""
-        return self._target is not None and (
-            _current.get() is self._target or threading.current_thread() not in self._other_threads
-        )
-
-    def _destination(self, source: object) -> Captured | None:
+    def _destination(self, source: object, *, forwarded: bool = False) -> Captured | None:
         if not self._installed:
             return None
-        if self.owns_caller():
-            return self._target
+        if (target := self._target) and (forwarded or current_owner() is target[1]):
+            return target[0]
         bound_for = getattr(source, "parent_header", {}).get("msg_id")
         if bound_for is None or bound_for != self._request_id:
             return None
-        self._on_stray()
+        self.stray = self.stray or Captured(Limits())
         return self.stray
 
     def _writer(self, stream: Any, descriptor: int) -> Callable[[str], Any]:
         original = stream.write
-        forwarder = getattr(stream, "watch_fd_thread", None)
+        forwarder = forwarding(stream)[0]
 
         def write(text: str) -> Any:
             if not isinstance(text, str) or not text:
@@ -110,12 +100,13 @@ class Capture:
                     descriptor, "w", encoding="utf-8", errors="replace", closefd=False
                 ) as out:
                     return out.write(text)
-            marked = _END_MARK in text and threading.current_thread() is forwarder
+            forwarded = threading.current_thread() is forwarder
+            marked = forwarded and _END_MARK in text
             if text := text.replace(_END_MARK, "") if marked else text:
-                destination = self._destination(stream)
+                destination = self._destination(stream, forwarded=forwarded)
                 destination.write(text) if destination else original(text)
             if marked:
-                self._drained.set()
+                self._drained.reach()
             return len(text)
 
         return write

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
 
 from truffle_magic.core.limits import KB
+from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.blocks import Rendered
+from truffle_magic.display.final import as_bundle, style
 from truffle_magic.display.frames import STEPS_LEFT_OUT, Frames, activity, asking_line, status_line
-from truffle_magic.display.record import as_bundle, style
-from truffle_magic.display.transcript import Transcript
 from truffle_magic.jupyter.view.button import InterruptButton, WidgetButton
+from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.publisher import Publisher
-from truffle_magic.stop.scope import Scope
 
 _TICK = 0.125
 _SLOW_TICK = 1.0
@@ -27,19 +26,12 @@ class LiveOutput:
     """A button, a status line and the transcript. Each tick sends at most one update."""
 
     def __init__(
-        self,
-        publisher: Publisher,
-        transcript: Transcript,
-        stop: Scope,
-        button: WidgetButton | InterruptButton | None,
-        details: Callable[[], str],
-        on_tick: Callable[[], object],
+        self, publisher: Publisher, run: CellRun, button: WidgetButton | InterruptButton | None
     ) -> None:
-        self._publisher, self._transcript, self._stop = publisher, transcript, stop
-        self._button, self._details, self._on_tick = button, details, on_tick
-        self._frames = Frames(transcript)
+        self._publisher, self._run, self._button = publisher, run, button
+        self._frames = Frames(run.transcript)
         self._started = time.monotonic()
-        self._closed = threading.Event()
+        self._closed = Milestone()
         self._sending = threading.Lock()
         self._status_slot = publisher.open_slot()
         self._style_slot = publisher.open_slot()
@@ -47,7 +39,7 @@ class LiveOutput:
         self._body = Rendered()
         self._status = self._status_line()
         self._status_was_last = True
-        publisher.update(self._style_slot, {"text/html": style("record", "live"), "text/plain": ""})
+        publisher.update(self._style_slot, {"text/html": style("final", "live"), "text/plain": ""})
         publisher.update(self._status_slot, as_bundle(self._status))
         self._thread = threading.Thread(target=self._keep_current, name="truffle-live", daemon=True)
         self._thread.start()
@@ -56,29 +48,34 @@ class LiveOutput:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
-    def close(self) -> None:
-        self._closed.set()
+    def close(self) -> float:
+        """Returns how many seconds it was shown for."""
+        self._closed.reach()
         self._thread.join()
+        if self._button:
+            self._button.close()
+        return round(self.elapsed, 3)
 
     def catch_up(self) -> None:
         """Show the transcript as it is now, without waiting for a tick."""
         with self._sending:
+            self._run.refresh()
             while self._send_body() and self._body == Rendered():
                 pass
             self._send_status(self._status_line())
 
-    def overwrite(self, record: MimeBundle, metadata: MimeBundle) -> None:
+    def overwrite(self, final: MimeBundle, metadata: MimeBundle) -> None:
         """For a cell that has already ended, and so can no longer be cleared."""
         slots = [self._status_slot, self._style_slot, *self._body_slots[:-1]]
-        self._publisher.update(self._body_slots[-1], record, metadata)
+        self._publisher.update(self._body_slots[-1], final, metadata)
         for slot in [self._button.slot, *slots] if self._button else slots:
             self._publisher.update(slot, {"text/plain": ""})
 
     def _keep_current(self) -> None:
         pause = _TICK
-        while not self._closed.wait(pause):
-            self._on_tick()
+        while not self._closed.join(pause):
             with self._sending:
+                self._run.refresh()
                 sent = self._send_one_update()
             pause = max(_SLOW_TICK if self.elapsed > _SLOW_AFTER else _TICK, sent / _BYTES_A_SECOND)
 
@@ -115,14 +112,14 @@ class LiveOutput:
         self._body_slots.append(self._publisher.open_slot())
 
     def _status_line(self) -> Rendered:
-        running = [block.snapshot() for block in self._transcript.running()]
-        waiting = [result for result in running if result.status]
-        waits = [result.status for result in waiting]
-        doing = "; ".join(waits) or activity(self._transcript)
-        if self._stop.signal.aborted:
-            doing = ". ".join(["Stopping", *waits])
-            if self._button and any(result.killable for result in waiting):
+        transcript, scope = self._run.transcript, self._run.scope
+        running = [block.result for block in transcript.running()]
+        doing = "; ".join(filter(None, (result.status for result in running)))
+        if scope.signal.aborted:
+            waits = scope.waiting
+            doing = ". ".join(["Stopping", *map(str, waits)])
+            if self._button and any(wait.deadline for wait in waits):
                 self._button.relabel("Kill now")
         elif any(result.asking for result in running):
             return asking_line()
-        return status_line(doing, self.elapsed, self._details())
+        return status_line(doing or activity(transcript), self.elapsed, self._run.details())

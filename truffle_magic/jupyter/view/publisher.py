@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat.internals import kernel_of
+from truffle_magic.compat.ipykernel import kernel_of
 from truffle_magic.core.result import MimeBundle
 
 
@@ -24,6 +24,13 @@ class Publisher:
     def cell_id(self) -> str | None:
         cell_id = (self.request.get("metadata") or {}).get("cellId")
         return cell_id if isinstance(cell_id, str) and cell_id else None
+
+    @property
+    def has_a_user(self) -> bool:
+        """False under nbconvert, papermill and nbval."""
+        if self.kernel:
+            return bool(self.request.get("content", {}).get("allow_stdin"))
+        return bool(getattr(self._shell, "pt_app", None))
 
     def open_slot(self, data: MimeBundle | None = None) -> str:
         """Empty until it is updated, because nbval compares all but updates."""

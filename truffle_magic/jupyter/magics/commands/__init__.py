@@ -1,25 +1,22 @@
 """``%truffle SUBCOMMAND``."""
 
 import difflib
-import importlib
+from collections.abc import Callable
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import clean
 from truffle_magic.jupyter.magics.grammar import subcommands, truffle_help
 from truffle_magic.jupyter.session import Session
 
-# Each is a function of that name, imported on demand, which returns the text to print.
-_MODULES = {
-    "conversation": ("history", "reset", "usage", "compact"),
-    "context": ("context",),
-    "doctor": ("doctor",),
-    "install_kernel": ("install-kernel",),
-    "jobs": ("jobs", "stop", "attach"),
-    "login": ("login",),
-    "recording": ("record", "replay"),
-    "saved": ("resume", "restore", "saved"),
-    "work": ("undo", "export"),
-}
+from . import conversation, doctor, install_kernel, jobs, login, recording, saved, work
+
+_HANDLERS: list[Callable[..., str | None]] = [
+    *(conversation.history, conversation.reset, conversation.usage, conversation.compact),
+    *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
+    *(jobs.jobs, jobs.stop, jobs.attach, recording.record, recording.replay),
+    *(saved.resume, saved.restore, saved.saved, work.undo, work.export),
+]
+"""Each is named for its subcommand, and returns the text to print."""
 
 
 def run_command(session: Session, line: str) -> None:
@@ -33,7 +30,6 @@ def run_command(session: Session, line: str) -> None:
         )
         raise TruffleError(f"%truffle has no subcommand {name!r}.{guess} Run %truffle for a list.")
     arguments = vars(subcommands()[name].read(rest))
-    module = next(module for module, names in _MODULES.items() if name in names)
-    handler = getattr(importlib.import_module(f"{__name__}.{module}"), name.replace("-", "_"))
+    handler = next(each for each in _HANDLERS if each.__name__ == name.replace("-", "_"))
     if text := handler(session, **arguments):
         print(clean(text))

@@ -15,50 +15,57 @@ _EMPTY = "The conversation is empty."
 
 
 def history(session: Session) -> str:
-    if not session.conversation.turns:
+    if not session.chat.conversation.turns:
         return _EMPTY
     from truffle_magic.agent.history import as_text
 
     return "\n\n".join(
         f"── Turn {number} ──\n"
         + "\n\n".join(shorten(as_text([message]), 2_000) for message in turn.messages)
-        for number, turn in enumerate(session.conversation.turns, 1)
+        for number, turn in enumerate(session.chat.conversation.turns, 1)
     )
 
 
 def reset(session: Session) -> str:
-    session.switch_to(Conversation())
+    session.chat.switch_to(Conversation())
     return "Started a new conversation. Variables and files are as they were."
 
 
+def context(session: Session) -> str:
+    if (level := session.settings.context) == "none":
+        return "Nothing: Truffle.context is 'none'."
+    return session.chat.context.preview(level) or "Nothing: the notebook has not changed."
+
+
 def usage(session: Session) -> str:
-    if not session.spent:
+    if not session.chat.spent:
         return "No model request has been made."
-    rows = [*session.spent, ("Total", sum((used for _, used in session.spent), Usage()))]
+    rows = [*session.chat.spent, ("Total", sum((used for _, used in session.chat.spent), Usage()))]
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:{width}}  {used}" for label, used in rows)
 
 
 def compact(session: Session) -> str:
-    conversation = session.conversation
+    conversation = session.chat.conversation
     if not conversation.turns:
         return _EMPTY
     # With --record-new, whoever has only replayed so far may have no model.
-    if (tape := session.tape) and tape.replays and not (tape.records and session.spent):
+    if (tape := session.chat.tape) and tape.replays and not (tape.records and session.chat.spent):
         return "Nothing was compacted: a replay sends nothing to a model."
-    model = chosen_model(session.last_model, session.settings.model)
+    session.settings.check_guards()
+    model = chosen_model(session.chat.last_model, session.settings.model)
     before = conversation.compaction
 
     def show(event: Event) -> None:
         if isinstance(event, Notice):
             print(event.text, flush=True)
 
-    async def work(stop: Scope) -> None:
-        run = Run(limits=session.settings.limits(), scope=stop)
+    async def work(scope: Scope) -> None:
+        run = Run(limits=session.settings.limits(), scope=scope)
         try:
             async with (
-                stoppable(run),
-                open_model(model, run.limits, show, **session.model_options) as replier,
+                stoppable(run, show),
+                open_model(model, run.limits, show, **session.settings.model_options()) as replier,
             ):
                 from truffle_magic.agent.compaction import shrink, summarise
 
@@ -66,11 +73,11 @@ def compact(session: Session) -> str:
                 await shrink(conversation, end, show)
                 await summarise(run, replier, conversation, end, show)
         finally:
-            session.count("%truffle compact", run.usage)
+            session.chat.count("%truffle compact", run.usage)
 
     print("Compacting the conversation. Interrupt the kernel to stop.", flush=True)
-    run_stoppably(session, work)
+    run_stoppably(work)
     if conversation.compaction == before:
         return "It is already as short as it gets."
-    session.context.forget()
-    return "\n".join(session.saving.checkpoint())
+    session.chat.context.forget()
+    return "\n".join(session.chat.saving.checkpoint())

@@ -12,12 +12,14 @@ import IPython
 import psutil
 from jupyter_core.paths import jupyter_path
 
-from truffle_magic.compat import internals
+from truffle_magic.compat.ipykernel import hears_clicks, kernel_of
+from truffle_magic.compat.parts import losses
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Event, Notice
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.view.publisher import Publisher
 from truffle_magic.models.choice import chosen_model, open_model
 from truffle_magic.models.replier import Request
 from truffle_magic.process.command import Command
@@ -42,9 +44,12 @@ _TREE = f'for kind in {" ".join(_KINDS)}; do "$1" -IS -c "$2" $kind & done; wait
 def doctor(session: Session) -> str:
     # Printed as they come, since the model may take a while.
     print(_line("kernel", lambda: _kernel(session)))
+    for subject, lines in (("library", losses()), ("setting", session.settings.faults.values())):
+        for line in lines:
+            print(f"✗ {subject}: {line}")
     print(_line("widgets", lambda: _widgets(session)))
-    print(_line("stop", lambda: run_stoppably(session, _stop)), flush=True)
-    return _line("model", lambda: run_stoppably(session, lambda stop: _model(session, stop)))
+    print(_line("stop", lambda: run_stoppably(_stop)), flush=True)
+    return _line("model", lambda: run_stoppably(lambda _: _model(session)))
 
 
 def _line(subject: str, check: Callable[[], str]) -> str:
@@ -56,15 +61,15 @@ def _line(subject: str, check: Callable[[], str]) -> str:
 
 def _kernel(session: Session) -> str:
     versions = f"IPython {IPython.__version__}"
-    if kernel := internals.kernel_of(session.shell):
+    if kernel := kernel_of(session.shell):
         import ipykernel
 
         versions = f"ipykernel {ipykernel.__version__}, {versions}"  # type: ignore[attr-defined]
-    if not internals.cells_run_on_asyncio(session.shell):
+    if not session.awaits_cells:
         raise TruffleError(f"{versions}. %%agent cannot await. Run %autoawait asyncio.")
     if kernel is None:
         button = "Ctrl-C stops a cell"
-    elif internals.has_shell_thread(kernel):
+    elif hears_clicks(kernel):
         button = "Stop is a widget"
     else:
         button = "Stop is an HTML button, for JupyterLab only; ipykernel 7 gives a widget"
@@ -72,8 +77,8 @@ def _kernel(session: Session) -> str:
 
 
 def _widgets(session: Session) -> str:
-    kernel = internals.kernel_of(session.shell)
-    if not (internals.has_shell_thread(kernel) and internals.has_a_user(session.shell)):
+    kernel = kernel_of(session.shell)
+    if not (hears_clicks(kernel) and Publisher(session.shell).has_a_user):
         return "not used in this session."
     try:
         import ipywidgets
@@ -98,17 +103,16 @@ def _jupyterlab_without_widgets() -> Path | None:
     return None
 
 
-async def _stop(stop: Scope) -> str:
-    with stop.signal.child() as signal:
-        command = Command(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER])
-        signal.on_abort(lambda: command.end(stop.grace))
-        try:
-            tree = await _once_started(command)
-        finally:
-            pressed = time.perf_counter()
-            signal.abort()
-            await command.wait()
-            command.discard_log()
+async def _stop(scope: Scope) -> str:
+    command = Command(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER])
+    scope.add(command)
+    try:
+        tree = await _once_started(command)
+    finally:
+        pressed = time.perf_counter()
+        command.end(_PATIENCE)
+        await command.wait()
+        command.discard_log()
     took = time.perf_counter() - pressed
     if survivors := [process for process in tree if _is_alive(process)]:
         for process in survivors:
@@ -139,15 +143,16 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-async def _model(session: Session, stop: Scope) -> str:
+async def _model(session: Session) -> str:
     def show(event: Event) -> None:
         if isinstance(event, Notice):  # Such as the size of a download that is about to start.
             print(f"  {event.text}", flush=True)
 
+    session.settings.check_guards()
     model = chosen_model(session.settings.model)
     patience = min(_PATIENCE, session.settings.stall_timeout)
     limits = session.settings.limits(max_retries=0, stall_timeout=patience)
-    async with open_model(model, limits, show, **session.model_options) as replier:
+    async with open_model(model, limits, show, **session.settings.model_options()) as replier:
         from truffle_magic.agent.history import user_message
         from truffle_magic.agent.schema import definition_of
 

@@ -20,11 +20,12 @@ def jobs(session: Session) -> str:
 
 def stop(session: Session, job: str) -> str:
     found = job_named(job)
-    if found.command.exit is None:
-        found.stop.press()
-        found.wait(_SECONDS_TO_END)
-    if found.command.exit:
-        return f"Job {found.number} has ended: {found.state}."
+    left_running = found.command.exit and not found.command.gone.reached
+    if not found.command.gone.reached:
+        found.scope.press()
+    if found.command.gone.join(_SECONDS_TO_END):
+        rest = " What it left running is stopped, unless it detached." * bool(left_running)
+        return f"Job {found.number} has ended: {found.state}.{rest}"
     waiting = found.command.waiting or "It is ending"
     return f"Job {found.number} is stopping. {waiting}. To kill it now, run this again."
 
@@ -33,8 +34,8 @@ def attach(session: Session, job: str | None) -> None:
     running = [each for each in JOBS.values() if each.command.exit is None]
     if job is not None:
         shell_cell.attach(session, job_named(job))
-    elif session.show_last_cell:
-        session.show_last_cell()
+    elif session.show_last_cell():
+        return
     elif running:  # From before the extension was reloaded.
         shell_cell.attach(session, running[-1])
     else:

@@ -4,12 +4,12 @@ import getpass
 import os
 import re
 
-from truffle_magic.compat.internals import has_a_user
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.view.publisher import Publisher
 
 _USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."
 
@@ -24,8 +24,8 @@ def login(session: Session, provider: str | None) -> str:
         raise TruffleError(f"{_USAGE} It then asks for the key. Keep keys out of cells.")
     if kind == "local":
         raise TruffleError(f"A local: model needs no key. {_USAGE}")
-    variable = run_stoppably(session, lambda _: off_loop(lambda: _variable_of(kind)))
-    if not has_a_user(session.shell):
+    variable = run_stoppably(lambda _: off_loop(lambda: _variable_of(kind)))
+    if not Publisher(session.shell).has_a_user:
         raise TruffleError(f"There is no one to ask for a key in this run. Set {variable} instead.")
     os.environ[variable] = _ask(variable)
     return f"{variable} is set for this kernel and its commands, until it restarts."

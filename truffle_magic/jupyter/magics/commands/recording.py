@@ -1,13 +1,18 @@
 """``%truffle record`` and ``%truffle replay``."""
 
 import os
+from typing import TYPE_CHECKING
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
-from truffle_magic.jupyter.replies import Tape
+from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.session import Session
-from truffle_magic.store.recording import Occurrences, Recording
+
+if TYPE_CHECKING:
+    from truffle_magic.store.recording import Recording
 
 _FORCE = "TRUFFLE_RECORDING"
 
@@ -22,15 +27,17 @@ def replay(session: Session, file: str, results: bool, strict: bool, record_new:
 
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
     if file == "off":
-        session.tape = None
+        session.chat.use_tape(None)
         return "Replies now come from the model, and are not recorded."
     if (forced := os.environ.get(_FORCE, "")) not in ("", "record", "replay"):
         raise TruffleError(f"{_FORCE} is {forced!r}. Set it to record or replay, or unset it.")
+    from truffle_magic.store.recording import Occurrences, Recording  # Slow, as pydantic is.
+
     mode = forced or asked
     recording = Recording(file)
     if mode == "replay" and not os.path.exists(recording.file.path):
         raise TruffleError(f"There is no recording {file}. Make it with %truffle record {file}.")
-    warnings = recording.refresh()
+    warnings = run_stoppably(lambda scope: off_loop(lambda: recording.refresh(scope.signal)))
     if mode == "record" or not os.path.exists(recording.file.path):
         try:
             recording.file.append([], Secrets())
@@ -38,16 +45,17 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
             if not os.path.isdir(os.path.dirname(recording.file.path)):
                 raise TruffleError(f"{error} Make its folder first.") from None
             warnings.append(f"{error} Turns will go on unrecorded until that is mended.")
-    before = session.tape
+    before = session.chat.tape
     same_file = before and before.recording.file.path == recording.file.path
     occurrences = before.occurrences if before and same_file else Occurrences()
     occurrences.start_over()
-    session.tape = Tape(recording, occurrences, mode != "record", mode != "replay", strict, results)
+    tape = Tape(recording, occurrences, mode != "record", mode != "replay", strict, results)
+    session.chat.use_tape(tape)
     # A line that serves both modes says the same in each, so that saved output still matches.
     return "\n".join([_announcement("both" if asked == "both" else mode, recording), *warnings])
 
 
-def _announcement(mode: str, recording: Recording) -> str:
+def _announcement(mode: str, recording: "Recording") -> str:
     name, quoting = recording.file.name, "Replies may quote your data: read it before you share it."
     if mode == "record":
         return f"Recording to {name}. {quoting}"

@@ -9,14 +9,16 @@ from truffle_magic.core.text import clean, plural
 from truffle_magic.files.atomic import replace_content
 from truffle_magic.jupyter.notebook.changes import UNBOUND, Changes, Rewrite, listed
 from truffle_magic.jupyter.session import Session
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.scope import Scope
 
 
 def undo(session: Session) -> str:
-    changes = session.last_changes
+    changes = session.chat.last_changes
     if changes is None or not (changes.effects() or changes.ran_python):
         return "There is nothing to undo. Only the last turn's changes are kept."
     # A press in the middle would leave the turn half undone.
-    with session.new_cell().interrupts.installed():
+    with interruptible(Scope()):
         restored, kept = _restore(changes)
     if changes.ran_python:
         kept.append("anything that the Python code changed in place, or wrote to a file")
@@ -25,13 +27,13 @@ def undo(session: Session) -> str:
     changes.ran_python, changes.opaque_calls = False, []
     if restored:
         changes.code.clear()  # So that export leaves it out.
-        session.notes.append(f"The user undid your last turn's changes to: {listed(restored)}.")
+        session.chat.tell_model(f"The user undid your last turn's changes to: {listed(restored)}.")
     done = f"Restored {listed(restored)}." if restored else "Nothing was restored."
     return "\n".join([done, *(f"Not restored: {line}." for line in kept)])
 
 
 def export(session: Session, last: bool) -> str:
-    turns = session.conversation.turns[-1 if last else 0 :]
+    turns = session.chat.conversation.turns[-1 if last else 0 :]
     pieces = [code.strip("\n") for turn in turns for code in turn.code]
     if not pieces:
         raise TruffleError("No Python has run without error yet, so there is nothing to export.")

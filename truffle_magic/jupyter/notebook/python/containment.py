@@ -1,41 +1,38 @@
-"""Keeps the model's code from ending the kernel, waiting for a key or swallowing an interrupt."""
+"""Keeps the model's code from ending the kernel or waiting for a key."""
 
 import builtins
-import os
-import subprocess
+import getpass
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat.internals import input_methods, patch
+from truffle_magic.compat.ipykernel import input_methods, kernel_of
+from truffle_magic.core.patching import wrapped
 from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
+from truffle_magic.stop.owner import Owner, current_owner
 
 
 @contextmanager
-def contained(shell: InteractiveShell, owns_caller: Callable[[], bool]) -> Iterator[None]:
-    """Other threads and tasks, for which `owns_caller` is false, notice nothing."""
+def contained(shell: InteractiveShell, owner: Owner) -> Iterator[None]:
+    """The threads and tasks of other owners notice nothing."""
+
+    def either(replacement: Any, original: Any, /, *args: object, **options: object) -> object:
+        return (replacement if current_owner() is owner else original)(*args, **options)
+
+    asking = [(builtins, "input"), (getpass, "getpass"), *input_methods(kernel_of(shell))]
     replacements: list[tuple[object, str, Callable[..., Any]]] = [
         (shell, "ask_exit", sys.exit),
         (shell, "showtraceback", _print_error),  # A repr that raises is reported through this.
-        (builtins, "input", _refuse_input),
-        *((kernel, name, _refuse_input) for kernel, name in input_methods(shell)),
+        *((target, name, _refuse_input) for target, name in asking),
     ]
-    if os.name == "posix":
-        replacements.append((os, "system", _system))
     with ExitStack() as undo:
         for target, name, replacement in replacements:
-            if original := getattr(target, name, None):
-                undo.callback(patch(target, name, _either(owns_caller, replacement, original)))
+            undo.enter_context(wrapped(target, name, partial(either, replacement)))
         yield
-
-
-def _either(
-    ours: Callable[[], bool], replacement: Callable[..., Any], original: Callable[..., Any]
-) -> Callable[..., Any]:
-    return lambda *args, **options: (replacement if ours() else original)(*args, **options)
 
 
 def _print_error(*_: object, **__: object) -> None:
@@ -45,9 +42,3 @@ def _print_error(*_: object, **__: object) -> None:
 
 def _refuse_input(*_: object, **__: object) -> NoReturn:
     raise EOFError("Code in this tool cannot ask for input. Ask the user in your reply.")
-
-
-def _system(command: str) -> int:
-    """C's `system` has the kernel ignore SIGINT while it waits, so the press would be lost."""
-    code = subprocess.call(command, shell=True)
-    return -code if code < 0 else code << 8

@@ -1,6 +1,7 @@
 """Compiles and runs one piece of code, and words its error."""
 
 import ast
+import codeop
 import hashlib
 import inspect
 import linecache
@@ -9,6 +10,7 @@ import traceback
 from itertools import groupby
 from typing import Any
 
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.text import clean, shorten
 from truffle_magic.stop.user_code import MODEL_CODE
 
@@ -16,19 +18,24 @@ _MAX_FRAMES = 6
 _MAX_MESSAGE_CHARS = 2_000
 
 
-async def evaluate(code: str, global_names: dict[str, Any], names: dict[str, Any]) -> object:
+async def evaluate(
+    code: str, global_names: dict[str, Any], names: dict[str, Any], signal: AbortSignal
+) -> object:
     """Run `code`, which may await, and return the value of its last expression."""
     # The same name on every run, since warnings print it.
     filename = f"{MODEL_CODE}{hashlib.sha256(clean(code).encode()).hexdigest()[:8]}>"
     linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
-    tree = ast.parse(code, filename)
-    pieces: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
-        tree.body.pop()
-        pieces.append((ast.Expression(last.value), "eval"))
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    body = ast.parse(code, filename).body
+    pieces: list[tuple[Any, str]] = [(ast.Module([statement], []), "exec") for statement in body]
+    if body and isinstance(body[-1], ast.Expr):
+        pieces[-1] = ast.Expression(body[-1].value), "eval"
+    compiler = codeop.Compile()  # It carries a __future__ import on to the later pieces.
+    compiler.flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     value = None
-    for compiled in [compile(piece, filename, mode, flags, True) for piece, mode in pieces]:
+    # One statement at a time, as in a cell: Python looks for a signal after a call, but not after
+    # an operator, however long that took.
+    for compiled in [compiler(piece, filename, mode) for piece, mode in pieces]:
+        signal.raise_if_aborted()
         value = eval(compiled, global_names, names)
         if compiled.co_flags & inspect.CO_COROUTINE:
             value = await value
@@ -43,7 +50,7 @@ def short_traceback(error: BaseException) -> str:
     for frame, number in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         filename, name = frame.f_code.co_filename, frame.f_code.co_name
-        if package == "truffle_magic":
+        if package == __name__.partition(".")[0]:
             continue
         local = package == "__main__" or filename.startswith(os.path.join(_folder(), ""))
         if local and "site-packages" not in filename:

@@ -1,4 +1,4 @@
-"""What a cell keeps when it has ended. The same run always gives the same record."""
+"""What a cell keeps when it has ended. The same run always gives the same output."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ _MAX_BYTES = 600 * KB
 _MIN_OUTPUT_CHARS = 200
 
 
-def record_of(transcript: Transcript, output_chars: int = 16 * KB) -> list[MimeBundle]:
+def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[MimeBundle]:
     """The cell's outputs. Figures are outputs of their own, so that every tool can find them."""
     size = Size(output_chars, prose_chars=200 * KB)
     while size.output_chars > _MIN_OUTPUT_CHARS:
@@ -27,7 +27,7 @@ def record_of(transcript: Transcript, output_chars: int = 16 * KB) -> list[MimeB
 def as_bundle(rendered: Rendered, *, styled: bool = False) -> MimeBundle:
     # The last two classes keep MathJax from reading "$5 to $9" as a formula.
     html = f'<div class="truffle tex2jax_ignore mathjax_ignore">{rendered.html}</div>'
-    return {"text/html": (style("record") if styled else "") + html, "text/plain": rendered.text}
+    return {"text/html": (style("final") if styled else "") + html, "text/plain": rendered.text}
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def style(*sheets: str) -> str:
 
 
 def _rendered_if_it_fits(transcript: Transcript, size: Size) -> list[Rendered] | None:
-    """Gives up early, since a stop is waiting for the record."""
+    """Gives up early, since a stop is waiting for the final output."""
     pieces, room = [], _MAX_BYTES
     for block in transcript.blocks:
         pieces.append(piece := render(block, size))

@@ -7,8 +7,8 @@ from truffle_magic.core import events
 from truffle_magic.core.result import Result
 from truffle_magic.core.tool import tool
 from truffle_magic.display.ansi import coloured
+from truffle_magic.display.final import final_output
 from truffle_magic.display.frames import Frames
-from truffle_magic.display.record import record_of
 from truffle_magic.display.transcript import Transcript
 from truffle_magic.tools import built_in_tools
 
@@ -22,7 +22,7 @@ def reply(*deltas):
 def finished(name, arguments, result, outcome="success", inner=()):
     steps = [events.SubAgentEvent("1", event) for event in inner]
     traits = built_in_tools().get(name, tool(len)).traits
-    started = events.CallStarted("1", name, arguments, traits, Result)
+    started = events.CallStarted("1", name, arguments, traits)
     return [started, *steps, events.CallEnded("1", result, outcome)]
 
 
@@ -30,7 +30,7 @@ def record(happenings):
     transcript = Transcript()
     for event in happenings:
         transcript.apply(event)
-    (output,) = record_of(transcript)
+    (output,) = final_output(transcript)
     return output
 
 

@@ -3,75 +3,46 @@
 from __future__ import annotations
 
 import asyncio
-import functools
-import sys
-import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any
 
-from truffle_magic.compat.on_import import on_import
-from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.patching import wrapped
+from truffle_magic.stop.on_import import on_import
+from truffle_magic.stop.owner import Owner, current_owner
 
 _SECONDS_FOR_CLIENTS = 0.5
 
 
 @contextmanager
-def cancelling_futures(signal: AbortSignal, owns_caller: Callable[[], bool]) -> Iterator[None]:
-    """If `signal` has aborted when the block ends, its unfinished futures are cancelled."""
+def cancelling_futures(owner: Owner) -> Iterator[None]:
+    """If the owner's scope has stopped when the block ends, its unfinished futures are released."""
     # Weak, since Dask frees a result with its last future. An id that is reused replaces the dead.
     made: dict[int, weakref.ref[Any]] = {}
 
-    def note(future: object) -> None:
-        if owns_caller():
-            made[id(future)] = weakref.ref(future)
-            _quieten(future)
+    def note(init: Any, future: object, *args: object, **options: object) -> None:
+        try:
+            init(future, *args, **options)
+        finally:
+            if current_owner() is owner:
+                made[id(future)] = weakref.ref(future)
+                _quieten(future)
 
     try:
         with ExitStack() as hooks:
 
             def watch(module: ModuleType) -> None:
-                hooks.enter_context(_watching_instances(module.Future, note))
+                hooks.enter_context(wrapped(module.Future, "__init__", note))
 
             hooks.enter_context(on_import("distributed.client", watch))
             yield
     finally:
-        if signal.aborted:
+        if owner.ledger.scope.signal.aborted:
             _cancel(reference() for reference in list(made.values()))
-
-
-def is_cluster_process(pid: int) -> bool:
-    """Whether it is the worker of a nanny in this process, as those of a LocalCluster are."""
-    # distributed lists its nannies nowhere else.
-    nanny_class = getattr(sys.modules.get("distributed.nanny"), "Nanny", None)
-    while True:
-        with suppress(RuntimeError):  # The cluster's thread added one meanwhile.
-            nannies = list(getattr(nanny_class, "_instances", ()))
-            return any(getattr(nanny, "pid", None) == pid for nanny in nannies)
-
-
-@contextmanager
-def _watching_instances(cls: Any, note: Callable[[object], None]) -> Iterator[None]:
-    original, watching = cls.__init__, True
-
-    @functools.wraps(original)
-    def init(self: object, *args: object, **kwargs: object) -> None:
-        try:
-            original(self, *args, **kwargs)
-        finally:
-            if watching:
-                note(self)
-
-    cls.__init__ = init
-    try:
-        yield
-    finally:
-        watching = False
-        if cls.__init__ is init:  # Else someone's patch sits on top of ours, and calls it.
-            cls.__init__ = original
 
 
 def _cancel(futures: Iterable[Any]) -> None:
@@ -84,20 +55,20 @@ def _cancel(futures: Iterable[Any]) -> None:
     waits = []
     for loop, unfinished in by_loop.items():
         with suppress(AttributeError, RuntimeError):  # The client has closed.
-            loop.add_callback(_release, unfinished, loop, done := threading.Event())
+            loop.add_callback(_release, unfinished, loop, done := Milestone())
             if not _runs_here(loop.asyncio_loop):
                 waits.append(done)
     deadline = time.monotonic() + _SECONDS_FOR_CLIENTS
     for done in waits:
-        done.wait(max(deadline - time.monotonic(), 0))
+        done.join(max(deadline - time.monotonic(), 0))
 
 
-def _release(futures: list[Any], loop: Any, done: threading.Event) -> None:
+def _release(futures: list[Any], loop: Any, done: Milestone) -> None:
     # Not `cancel`, which goes by key: it would take along an earlier cell's future with the same
     # key, and all that depends on it. A release cancels only what no other future needs.
     for future in futures:
         future.release()
-    loop.add_callback(done.set)
+    loop.add_callback(done.reach)
 
 
 def _quieten(future: Any) -> None:

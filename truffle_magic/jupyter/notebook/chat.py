@@ -1,0 +1,119 @@
+"""The kernel's conversation, and each turn's place in the notebook."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Final
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.agent.conversation import Conversation, Turn
+from truffle_magic.agent.guidance import Guidance
+from truffle_magic.agent.run import Run
+from truffle_magic.core.events import Emit, Notice
+from truffle_magic.core.result import Image
+from truffle_magic.core.text import one_line, plural
+from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.jupyter.notebook.context import Context
+from truffle_magic.jupyter.notebook.saving import Saving
+from truffle_magic.jupyter.notebook.tape import Tape
+from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.models.usage import Usage
+from truffle_magic.tools.mcp.servers import McpServers
+
+if TYPE_CHECKING:
+    from truffle_magic.store.journal import Journal
+
+
+class Chat:
+    """Others read its attributes, and change them only through its methods."""
+
+    def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
+        self._shell, self._settings = shell, settings
+        self.context: Final = Context(shell)
+        self.mcp: Final = McpServers()
+        self.tape: Tape | None = None
+        self.last_changes: Changes | None = None
+        self.last_model: object = None
+        self.spent: Sequence[tuple[str, Usage]] = ()
+        self.switch_to(Conversation())
+
+    def switch_to(self, conversation: Conversation, journal: Journal | None = None) -> None:
+        self.conversation = conversation
+        self.saving = Saving(self._shell, self._settings, conversation, journal)
+        self._notes: list[str] = []
+        self._guidance: Guidance | None = None
+        self.context.forget()
+
+    def use_tape(self, tape: Tape | None) -> None:
+        self.tape = tape
+
+    def tell_model(self, note: str) -> None:
+        """With the next prompt."""
+        self._notes.append(note)
+
+    def count(self, label: str, usage: Usage) -> None:
+        if usage.requests:
+            self.spent = [*self.spent, (one_line(label, 40), usage)]
+
+    def is_news(self, guidance: Guidance) -> bool:
+        before, self._guidance = self._guidance, guidance
+        return guidance != before
+
+    @asynccontextmanager
+    async def turn(
+        self,
+        prompt: str,
+        cell_id: str | None,
+        model: object,
+        run: Run,
+        changes: Changes,
+        emit: Emit,
+    ) -> AsyncIterator[list[str | Image]]:
+        """Yields what goes before the prompt. It counts as told only if the turn stays."""
+        conversation, notes, notices = self.conversation, list(self._notes), []
+        self.last_model = model
+        if dropped := conversation.replaced_by(prompt, cell_id):
+            self.context.forget()
+            told, shown = _about_dropping(dropped)
+            notes, notices = [*notes, told], [shown]
+        level = self._settings.context
+        briefing = await self.context.briefing(prompt, level, run.limits, run.signal)
+        for notice in [*notices, *briefing.notices]:
+            emit(Notice(notice))
+        try:
+            with conversation.turn(prompt, cell_id) as turn:
+                summarised = turn.compaction.summarised
+                yield [*notes, *briefing.parts]
+        finally:
+            if turn in conversation.turns[-1:]:
+                turn.effects, turn.code = changes.effects(), changes.code
+                # What the dropped turns did still stands, should this one be dropped too.
+                turn.effects += [each for each in _effects(dropped) if each not in turn.effects]
+                if self.last_changes:
+                    self.last_changes.variables.clear()  # Now, and not later: they may be huge.
+                self.last_changes, self._notes = changes, []
+                briefing.mark_sent()
+                if turn.compaction.summarised != summarised:
+                    self.context.forget()
+            elif dropped:
+                emit(Notice("Nothing was replaced, since no reply came."))
+            for warning in self.saving.checkpoint():
+                emit(Notice(warning))
+
+
+def _about_dropping(dropped: list[Turn]) -> tuple[str, str]:
+    """For the model, and for the user."""
+    effects = one_line("; ".join(_effects(dropped)), 1_500)
+    stays = f" What was done stays: {effects}." * bool(effects)
+    later = f" and drops {plural(len(dropped) - 1, 'later turn')}" * (len(dropped) > 1)
+    return (
+        f"The user is running this request again, so {plural(len(dropped), 'turn')} left the "
+        f"conversation. Variables and files were not rewound.{stays}",
+        f"This replaces the cell's earlier turn{later}; %truffle restore undoes that.{stays}",
+    )
+
+
+def _effects(turns: list[Turn]) -> list[str]:
+    return list(dict.fromkeys(effect for turn in turns for effect in turn.effects))

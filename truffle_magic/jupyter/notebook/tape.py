@@ -1,0 +1,113 @@
+"""What ``%truffle record`` or ``%truffle replay`` has set up, and a turn's use of it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from truffle_magic.agent.run import Run
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit, Event, Notice, Status, unwrap, wrap
+from truffle_magic.core.offload import off_loop, slow_import
+from truffle_magic.models.replier import Replier
+from truffle_magic.models.usage import Usage
+
+if TYPE_CHECKING:
+    from truffle_magic.store.recording import Occurrences, Recording
+    from truffle_magic.store.replay import Replay
+    from truffle_magic.store.steps import RecordedTurn
+
+
+@dataclass(frozen=True)
+class Tape:
+    recording: Recording
+    occurrences: Occurrences
+    replays: bool
+    records: bool
+    strict: bool
+    full_results: bool
+    unfinished: set[tuple[str, int]] = field(default_factory=set)
+    """Turns just stopped, failed or refused a call. Whoever runs one again wants another try."""
+
+    async def find(
+        self, prompt: str, cell_id: str | None, run: Run, emit: Emit
+    ) -> RecordedTurn | None:
+        """The turn to replay. None if the model is to be asked."""
+        for warning in await off_loop(lambda: self.recording.refresh(run.signal)):
+            emit(Notice(warning))
+        key = prompt, self.occurrences.of(prompt, cell_id)
+        replays = self.replays and key not in self.unfinished
+        turn = self.recording.turns.get(key) if replays else None
+        if turn is None and not self.records:
+            raise TruffleError(
+                f"{self.lack(prompt, cell_id)} To ask a model, run %truffle replay off, "
+                "or add --record-new to the %truffle replay line."
+            )
+        if key[1] > 1:
+            emit(Notice(f"This is use {key[1]} of this prompt in the recording."))
+        return turn
+
+    def lack(self, prompt: str, cell_id: str | None) -> str:
+        return self.recording.lack(prompt, self.occurrences.of(prompt, cell_id))
+
+    @asynccontextmanager
+    async def replaying(
+        self, turn: RecordedTurn, cell_id: str | None, run: Run, emit: Emit
+    ) -> AsyncIterator[tuple[Replier, Emit]]:
+        emit(Status("Loading the recording"))
+        replay = (await _replay())(turn, run, strict=self.strict)
+        self.occurrences.take(turn.start.prompt, cell_id, turn.start.occurrence)
+        if turn.end.outcome != "success":
+            again = f"To ask the model again, run %truffle record {self.recording.file.name} first."
+            emit(Notice(f"This turn was recorded as {turn.end.outcome}. {again}"))
+
+        def follow(event: Event) -> None:
+            emit(event)
+            if warning := replay.check(event):
+                emit(wrap(unwrap(event)[0], Notice(warning)))
+
+        try:
+            yield replay.replier, follow
+        finally:
+            run.usage = Usage()  # A stop in mid-reply was counted as a request.
+
+    @contextmanager
+    def recording_of(
+        self, prompt: str, cell_id: str | None, model: object, run: Run, emit: Emit
+    ) -> Iterator[Emit]:
+        from truffle_magic.store.recorder import Recorder
+        from truffle_magic.store.steps import Start
+
+        name = model if isinstance(model, str) else str(getattr(model, "model_name", ""))
+        start = Start(prompt=prompt, occurrence=self.occurrences.of(prompt, cell_id), model=name)
+        recorder = Recorder(start, full_results=self.full_results)
+
+        def follow(event: Event) -> None:
+            emit(event)
+            recorder.follow(event)
+
+        failure = None
+        try:
+            yield follow
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            if turn := recorder.finish(failure, run.signal.reason):
+                self.occurrences.take(prompt, cell_id, start.occurrence)
+                refused = any(getattr(step, "outcome", None) == "refused" for step in turn.steps)
+                mark = self.unfinished.add if failure or refused else self.unfinished.discard
+                mark((prompt, start.occurrence))
+                try:
+                    self.recording.append(turn, run.secrets, run.signal)
+                except TruffleError as error:
+                    emit(Notice(f"This turn was not recorded. {error}"))
+
+
+@slow_import
+def _replay() -> type[Replay]:
+    from truffle_magic.store.replay import Replay
+
+    return Replay

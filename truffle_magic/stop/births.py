@@ -1,0 +1,132 @@
+"""Sees each thread, process and pool as it starts, and so knows who started it.
+
+It wraps the standard library's public entry points, and only during a turn that has run the user's
+code. An audit hook could never be taken out again, and is not told a child's pid.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.pool import Pool
+from multiprocessing.process import BaseProcess
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from truffle_magic.core.abort import Aborted
+from truffle_magic.core.patching import wrapped
+from truffle_magic.process.trees import Trees
+from truffle_magic.stop.owner import acting_for, current_owner, hand_to
+from truffle_magic.stop.scope import Scope
+
+# Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
+_POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
+_POLL_SECONDS = 0.02
+
+seen: set[int] = set()
+"""The processes whose starter is known, whoever that is."""
+starting: set[int] = set()
+"""The threads whose latest child may not be among those yet."""
+_scopes: WeakKeyDictionary[object, Scope] = WeakKeyDictionary()
+_patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
+
+
+@contextmanager
+def watching_births() -> Iterator[None]:
+    global _watchers
+    with _lock:
+        if (_watchers := _watchers + 1) == 1:
+            for target, name, wrapper in _WRAPPERS:
+                _patches.enter_context(wrapped(target, name, wrapper))
+    try:
+        yield
+    finally:
+        with _lock:
+            if (_watchers := _watchers - 1) == 0:
+                _patches.close()
+                seen.clear()
+
+
+def _start_thread(start: Any, thread: threading.Thread) -> None:
+    hand_to(thread)
+    start(thread)
+
+
+def _submit(submit: Any, pool: object, job: Any, /, *args: Any, **options: Any) -> Any:
+    """A job is its submitter's, and the pool's threads are nobody's."""
+    owner = current_owner()
+    with acting_for(None):
+        return submit(pool, acting_for(owner)(lambda: job(*args, **options)))
+
+
+def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
+    with _birth(popen) as trees:
+        if trees:
+            env = os.environ if options.get("env") is None else options["env"]
+            options["env"] = {**env, **trees.env}
+        init(popen, *args, **options)
+
+
+def _start_process(start: Any, process: BaseProcess) -> None:
+    starter = str(sys._getframe(2).f_globals.get("__name__"))
+    with _birth(process, is_worker=starter.partition(".")[0] in _POOL_PACKAGES):
+        start(process)
+
+
+@contextmanager
+def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
+    owner = current_owner()
+    trees = owner.ledger.expect_process(is_worker=is_worker) if owner else None
+    starting.add(thread := threading.get_native_id())
+    try:
+        yield trees
+    finally:
+        if pid := getattr(child, "pid", None):
+            seen.add(pid)
+            if owner and trees:
+                _scopes[child] = owner.ledger.scope
+                trees.add(pid)
+                owner.ledger.note_birth()
+        starting.discard(thread)
+
+
+def _open_pool(init: Any, pool: Pool, /, *args: Any, **options: Any) -> None:
+    init(pool, *args, **options)
+    if owner := current_owner():
+        owner.ledger.add_pool(pool)
+
+
+def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> Any:
+    """Once interrupted, `subprocess` closes a child's pipes and kills it, in mid-checkpoint."""
+    scope = _scopes.get(popen)
+    if scope and scope.signal.aborted and isinstance(sys.exception(), KeyboardInterrupt | Aborted):
+        while not scope.overdue and popen.poll() is None:
+            with suppress(subprocess.TimeoutExpired):
+                try:
+                    popen.communicate(timeout=_POLL_SECONDS)  # Or a full pipe would block it.
+                except (OSError, ValueError):
+                    popen.wait(_POLL_SECONDS)
+    return method(popen, *args)
+
+
+def _system(system: Any, command: str) -> int:
+    """C's `system` has the kernel ignore SIGINT while it waits, so the press would be lost."""
+    if os.name != "posix" or not current_owner():
+        return int(system(command))
+    code = subprocess.call(command, shell=True)
+    return -code if code < 0 else code << 8
+
+
+_WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
+    (threading.Thread, "start", _start_thread),
+    (ThreadPoolExecutor, "submit", _submit),
+    (subprocess.Popen, "__init__", _open_process),
+    (subprocess.Popen, "__exit__", _after_its_grace),
+    (subprocess.Popen, "kill", _after_its_grace),
+    (BaseProcess, "start", _start_process),
+    (Pool, "__init__", _open_pool),
+    (os, "system", _system),
+]

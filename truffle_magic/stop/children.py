@@ -1,0 +1,165 @@
+"""The processes and pools that the user's code starts within one scope, and their end."""
+
+import glob
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import psutil
+
+from truffle_magic.compat.dask import cluster_processes
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.work import Waiting
+from truffle_magic.process.trees import Trees
+from truffle_magic.stop import births
+from truffle_magic.stop.owner import Owner, acting_for
+from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.user_code import is_handling_a_stop
+
+_SECONDS_FOR_POOLS = 0.25
+# Later pools rely on the first two, and our own keepers answer to scopes of their own.
+_SHARED = ("resource_tracker import main", "forkserver import main", str(Path(__file__).parents[1]))
+
+
+class Children:
+    """Ends them from a thread, since the code may be blocked on the very processes that must go."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.notes: list[str] = []
+        self._programs, self._workers, self._clean_ups = Trees(), Trees(), Trees()
+        self._pools: WeakSet[Any] = WeakSet()
+        self._settling = False
+        self._searches: set[Callable[[], None]] = set()
+        self._witness: subprocess.Popen[bytes] | None = None
+        self._pid: int | None = None
+        """Ours, from the first owner until the scope closes."""
+        self._rounds: queue.SimpleQueue[Milestone | None] = queue.SimpleQueue()  # Signal-safe.
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def owning(self) -> Iterator[Owner]:
+        """Whatever the block starts, itself or through its tasks and threads, is entered here."""
+        with self._lock:
+            if self._pid is None:
+                self.scope.hold(self._serving())
+        thread, earlier = threading.get_native_id(), _children_of("*")
+
+        def find_unseen() -> None:
+            born = _children_of(str(thread)) - earlier
+            for pid in () if thread in births.starting else born - births.seen:
+                self._programs.add(pid)  # A bare fork, or a C library's.
+
+        self._searches.add(find_unseen)
+        try:
+            with acting_for(owner := Owner(self)):
+                yield owner
+        finally:
+            self._searches.remove(find_unseen)
+            find_unseen()
+
+    def expect_process(self, *, is_worker: bool) -> Trees:
+        # Jupyter's interrupt signals our whole process group, and a second SIGINT would cut a
+        # handler short. Other front ends signal us alone. Only a member of the group can tell.
+        if os.name == "posix" and self._witness is None and self._pid == os.getpid():
+            with acting_for(None), suppress(OSError):
+                self._witness = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+        if self.scope.signal.aborted and is_handling_a_stop():
+            return self._clean_ups  # Left alone until the code that needs them has ended.
+        return self._workers if is_worker else self._programs
+
+    def note_birth(self) -> None:
+        if self.scope.signal.aborted:
+            self._rounds.put(Milestone())
+
+    def add_pool(self, pool: object) -> None:
+        self._pools.add(pool)
+
+    @property
+    def waiting(self) -> Waiting | None:
+        return self._programs.waiting or self._clean_ups.waiting
+
+    def end(self, grace: float) -> None:
+        self._rounds.put(Milestone())
+
+    async def settle(self) -> None:
+        self._settling = True
+        self._rounds.put(ended := Milestone())
+        await ended.wait()
+
+    @contextmanager
+    def _serving(self) -> Iterator[None]:
+        self._pid = os.getpid()
+        thread = threading.Thread(target=self._serve, name="truffle-children", daemon=True)
+        thread.start()
+        self.scope.add(self)
+        try:
+            with births.watching_births():
+                yield
+        finally:
+            self._pid = 0
+            self._rounds.put(None)
+            thread.join()
+            self._dismiss_witness()
+
+    def _serve(self) -> None:
+        while ended := self._rounds.get():
+            try:
+                self._end_all()
+            finally:
+                ended.reach()
+
+    def _end_all(self) -> None:
+        for search in self._searches.copy():
+            search()
+        group = os.getpgrp() if self._dismiss_witness() else None
+        workers = threading.Thread(target=self._end_pools, daemon=True)
+        workers.start()
+        for trees in [self._programs, self._clean_ups] if self._settling else [self._programs]:
+            self.notes += trees.end(
+                lambda: self.scope.deadline, spare=_is_shared, interrupted_group=group
+            )
+        workers.join()
+
+    def _end_pools(self) -> None:
+        # An open pool would replace its workers. Ending one can hang, if a worker died in a lock.
+        while self._pools:
+            ender = threading.Thread(target=self._pools.pop().terminate, daemon=True)
+            ender.start()
+            ender.join(_SECONDS_FOR_POOLS)
+        deadline = time.monotonic() + _SECONDS_FOR_POOLS
+        self._workers.end(lambda: min(deadline, self.scope.deadline))
+
+    def _dismiss_witness(self) -> bool:
+        """Whether a SIGINT had reached it."""
+        if (witness := self._witness) is None or witness.returncode is not None:
+            return False
+        with witness:
+            witness.kill()
+        return witness.returncode == -signal.SIGINT
+
+
+def _children_of(thread: str) -> set[int]:
+    """Linux lists each child under the thread that started it. Elsewhere, this is empty."""
+    children: set[int] = set()
+    for listing in glob.glob(f"/proc/self/task/{thread}/children"):
+        with suppress(OSError), open(listing) as file:
+            children.update(map(int, file.read().split()))
+    return children
+
+
+def _is_shared(pid: int) -> bool:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        # A fork server's workers have its command line, but not its parent.
+        started_as = " ".join(process.cmdline()[1:]) if process.ppid() == os.getpid() else ""
+        return any(sign in started_as for sign in _SHARED) or pid in cluster_processes()
+    return False

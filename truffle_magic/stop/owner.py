@@ -1,0 +1,54 @@
+"""On whose behalf the running code acts. Tasks inherit that, and `births` hands it to threads."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol
+from weakref import WeakKeyDictionary
+
+from truffle_magic.process.trees import Trees
+from truffle_magic.stop.scope import Scope
+
+
+class Ledger(Protocol):
+    """Where a scope's owners enter what they start."""
+
+    scope: Scope
+
+    def expect_process(self, *, is_worker: bool) -> Trees:
+        """Called before a birth. Returns the trees that the child is to join."""
+
+    def note_birth(self) -> None: ...
+
+    def add_pool(self, pool: object) -> None: ...
+
+
+@dataclass(eq=False)
+class Owner:
+    """One call of the user's or the model's code."""
+
+    ledger: Ledger
+
+
+_owner: ContextVar[Owner | None] = ContextVar("owner")
+_of_thread: WeakKeyDictionary[threading.Thread, Owner] = WeakKeyDictionary()
+
+
+def current_owner() -> Owner | None:
+    return _owner.get(_of_thread.get(threading.current_thread()))
+
+
+def hand_to(thread: threading.Thread) -> None:
+    if owner := current_owner():
+        _of_thread[thread] = owner
+
+
+@contextmanager
+def acting_for(owner: Owner | None) -> Iterator[None]:
+    token = _owner.set(owner)
+    try:
+        yield
+    finally:
+        _owner.reset(token)

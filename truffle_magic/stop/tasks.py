@@ -1,0 +1,41 @@
+"""The asyncio tasks that the model's code starts, and their end on a stop."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from truffle_magic.stop.owner import Owner, current_owner
+
+
+@contextmanager
+def cancelling_tasks(owner: Owner, names: dict[str, Any]) -> Iterator[None]:
+    """A stop of the owner's scope cancels each task of the block that runs code from `names`."""
+    loop = asyncio.get_running_loop()
+    make_task, scope = loop.get_task_factory(), owner.ledger.scope
+
+    def new_task(loop: Any, coroutine: Any, **options: Any) -> Any:
+        frame = getattr(coroutine, "cr_frame", None)
+        # Not a library's task, which may serve a client from an earlier cell.
+        if not (frame and frame.f_globals is names and current_owner() is owner):
+            if make_task:
+                return make_task(loop, coroutine, **options)
+            return asyncio.Task(coroutine, loop=loop, **options)
+        task = asyncio.Task(_without_exit(coroutine), loop=loop, **options)
+        unhook = scope.signal.on_abort(lambda: loop.call_soon_threadsafe(task.cancel))
+        task.add_done_callback(lambda _: unhook())
+        task.add_done_callback(lambda _: coroutine.close())  # It may never have started.
+        return task
+
+    loop.set_task_factory(new_task)
+    try:
+        yield
+    finally:
+        loop.set_task_factory(make_task)
+
+
+async def _without_exit(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await coroutine
+    except (SystemExit, KeyboardInterrupt) as error:  # These would end the kernel's event loop.
+        raise RuntimeError(f"A task raised {error!r}") from None
