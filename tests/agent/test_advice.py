@@ -9,7 +9,6 @@ import pytest
 from tests.support.model import call, error, hold
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
-from truffle_magic.core.errors import advising_a_script
 from truffle_magic.core.limits import Limits
 from truffle_magic.models.connect import ModelChoice, connect
 from truffle_magic.models.replier import Request
@@ -29,7 +28,7 @@ FAULTS = [
 
 
 async def advice_of(*arguments, **options):
-    with advising_a_script(), pytest.raises(TruffleError) as failure:
+    with pytest.raises(TruffleError) as failure:
         await Agent(*arguments, max_retries=0, **options).run("Go")
     assert not NOTEBOOK.search(str(failure.value))
     return str(failure.value)

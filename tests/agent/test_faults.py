@@ -9,7 +9,6 @@ from tests.agent.axes import on_every_wire
 from tests.support.model import call, cut, drop, error, finish, hold, raw, think
 from tests.support.model.fixtures import Screen, no_backoff, stop_once  # noqa: F401
 from truffle_magic import Agent, TruffleError
-from truffle_magic.core.errors import advising_a_script
 from truffle_magic.core.events import Status, TextDelta, ThinkingDelta
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff")]
@@ -20,7 +19,7 @@ def waits(screen):
 
 
 async def failure_of(agent, prompt="Go"):
-    with advising_a_script(), pytest.raises(TruffleError) as failure:
+    with pytest.raises(TruffleError) as failure:
         await agent.run(prompt)
     assert "\n" not in str(failure.value)
     return str(failure.value)

@@ -18,7 +18,6 @@ from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff  #
 from tests.support.model.request import walk
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
-from truffle_magic.core.errors import advising_a_script
 from truffle_magic.core.limits import Limits
 from truffle_magic.models.connect import ModelChoice, connect
 from truffle_magic.models.replier import Request
@@ -118,7 +117,7 @@ async def test_model_that_cannot_be_used_says_why(model_env, monkeypatch, name, 
         monkeypatch.setitem(sys.modules, package, None)
     for variable, value in variables.items():
         monkeypatch.setenv(variable, value)
-    with advising_a_script(), pytest.raises(TruffleError, match=message) as failure:
+    with pytest.raises(TruffleError, match=message) as failure:
         await Agent(name).run("Go")
     assert "\n" not in str(failure.value)
     assert "pasted" not in str(failure.value)

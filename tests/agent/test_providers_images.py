@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
@@ -93,7 +95,7 @@ async def test_of_too_many_images_the_oldest_goes(model_env):
 async def test_another_model_is_sent_the_images(model_env):
     agent = Agent(tools=[plot])
     await look(agent, model_env, 1, TAKES_NONE)
-    agent._model = "openai-chat:sighted"
+    agent._setup = replace(agent._setup, model="openai-chat:sighted")
     await look(agent, model_env, 2)
     assert images_sent(model_env)[-1] == 2
 

@@ -50,7 +50,7 @@ def _long_runs(bench):
         cell = run(kernel, AGENT)
         assert len(bench.model.requests[-1].results) == count
         saved = len(json.dumps(cell.outputs, ensure_ascii=False).encode())
-        yield Row(f"{count} tool calls, saved record", saved, must=at_most(1 * MB), unit="B")
+        yield Row(f"{count} tool calls, final output", saved, must=at_most(1 * MB), unit="B")
         sent.append(cell.bytes_received)
     yield Row("500 tool calls, bytes sent", sent[1], "50 calls", sent[0], times(10), unit="B")
 

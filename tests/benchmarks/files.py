@@ -10,7 +10,7 @@ from tests.support.model import call
 SETUP = """
 import subprocess
 from truffle_magic import AbortSignal
-from truffle_magic.agent.tool import Call
+from truffle_magic.core.tool import Call
 from truffle_magic.tools.find import find
 from truffle_magic.tools.grep import grep
 

@@ -19,9 +19,9 @@ import time
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
 from truffle_magic import AbortSignal
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.tool import Call
-from truffle_magic.kernel.saving import Saving
-from truffle_magic.kernel.settings import Truffle
+from truffle_magic.core.tool import Call
+from truffle_magic.jupyter.notebook.saving import Saving
+from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.tools.read import read
 
 def time_reads(count):

@@ -142,6 +142,7 @@ def test_a_pattern_that_keeps_timing_out_is_given_up(make, lines):
         ({"pattern": "(" * 5000}, "not a valid"),
         ({"pattern": "a\nb"}, "one line"),
         ({"pattern": "a{99999999}"}, "repeats"),
+        ({"pattern": "((a{999}){999}){999}"}, "repeats"),
         ({"pattern": "a", "context": -1}, "0 or more"),
     ],
 )

@@ -1,7 +1,5 @@
 """The agent: ask the model, run its calls, and again until it makes none."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -18,8 +18,6 @@ class Part:
         found = getattr(owner, self.name, None)
         if found is None:
             _missing[self] = None
-        else:
-            _missing.pop(self, None)
         return found
 
 

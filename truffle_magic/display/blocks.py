@@ -1,7 +1,5 @@
 """One block as HTML and as plain text, within a size."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections.abc import Iterable, Mapping

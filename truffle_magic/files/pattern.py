@@ -1,5 +1,6 @@
 """A search pattern that can neither hold up a stop nor freeze the kernel."""
 
+import math
 import time
 from concurrent import futures
 from contextlib import suppress
@@ -14,7 +15,7 @@ _SECONDS_IN_PLACE = 0.01
 _SECONDS_PER_SEARCH = 0.04
 _SYNTAX = regex.compile(r"[\\.^$*+?{}\[\]()]")
 # Compiling unrolls counted repeats, without a pause: a{99999999} would take gigabytes.
-_HUGE_REPEAT = regex.compile(r"\{(?!10000[,}])[1-9]\d{4,}[,}]")
+_COUNTED_REPEAT = regex.compile(r"(\)?)\{(\d{1,18})[,}]")
 # Assertions and possessive repeats, which may tell a line alone from one among its neighbours.
 _SEES_NEIGHBOURS = regex.compile(r"\\[AZzGK]|\(\?(?![:=]|P<|i\))|\(\*|[*+?}]\+")
 
@@ -23,7 +24,7 @@ class Pattern:
     def __init__(self, source: str, *, literal: bool, ignore_case: bool, signal: AbortSignal):
         if "\n" in source:
             raise TruffleError("grep matches within one line. Give a pattern with no line break.")
-        if not literal and _HUGE_REPEAT.search(source):
+        if not literal and _repeats(source) > 10_000:
             raise TruffleError("The pattern counts over 10,000 repeats. Use + or * instead.")
         self.is_literal = literal or not _SYNTAX.search(source)
         self._signal = signal
@@ -81,3 +82,9 @@ class Pattern:
                 if time.thread_time() - began > _SECONDS_PER_SEARCH / 2:
                     raise
                 timeout *= 2  # The timeout counts the whole process, and other threads used it up.
+
+
+def _repeats(source: str) -> int:
+    counts = [(group, int(count) or 1) for group, count in _COUNTED_REPEAT.findall(source)]
+    of_groups = math.prod(count for group, count in counts if group)
+    return of_groups * max((count for group, count in counts if not group), default=1)

@@ -1,7 +1,5 @@
 """From what the user named as the model to something that replies."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager

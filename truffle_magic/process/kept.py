@@ -28,7 +28,7 @@ _STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish afte
 class _Control:
     """The socket to the keeper, which closes with its last reference.
 
-    Closed outright, its number could be reused under a `end` in another thread, and `end` may
+    Closed outright, its number could be reused under an `end` in another thread, and `end` may
     take no lock.
     """
 

@@ -11,7 +11,6 @@ from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.process import keeper
 from truffle_magic.process.programs import find_program, search_path
 
-LINEAGE_VARIABLE = "TRUFFLE_LINEAGE"
 _PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
 # The script arrives on standard input and is read whole. As an argument, its size would be
@@ -97,7 +96,7 @@ def _folder(cwd: str | None) -> str:
 
 def _environment(extra: Mapping[str, str]) -> dict[str, str]:
     env = dict(os.environ)
-    for name in ("FORCE_COLOR", "CLICOLOR_FORCE", LINEAGE_VARIABLE):
+    for name in ("FORCE_COLOR", "CLICOLOR_FORCE"):
         env.pop(name, None)
     if "matplotlib_inline" in env.get("MPLBACKEND", ""):
         del env["MPLBACKEND"]

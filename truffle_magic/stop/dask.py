@@ -1,7 +1,5 @@
 """Cancels the Dask futures that a stopped call made. Dask is never imported here."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 import weakref

@@ -1,7 +1,5 @@
 """Acts on an optional module as soon as someone else has imported it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """The magics, and the rewrite that lets a cell await. Each reads its line and hands over."""
 
-from __future__ import annotations
-
 import re
 import traceback
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The Stop button, in whichever form works on this kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from truffle_magic.display.frames import interrupt_button

@@ -4,8 +4,6 @@ It works on the stream objects themselves. Replacing ``sys.stdout`` would miss l
 and what ipykernel forwards from the file descriptors.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

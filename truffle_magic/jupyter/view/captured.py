@@ -1,7 +1,5 @@
 """What some Python code has printed and displayed, in order and in bounded memory."""
 
-from __future__ import annotations
-
 import html
 import threading
 from dataclasses import dataclass, field

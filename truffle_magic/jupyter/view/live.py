@@ -1,7 +1,5 @@
 """Keeps a cell's output current from a thread, since the event loop may be blocked."""
 
-from __future__ import annotations
-
 import threading
 import time
 

@@ -1,7 +1,5 @@
 """Sends output to one cell, from any thread and after other cells have started."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Mapping
 from typing import Any
