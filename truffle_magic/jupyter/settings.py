@@ -1,5 +1,7 @@
 """The settings behind ``%config Truffle``. None is read from the notebook's folder."""
 
+from __future__ import annotations
+
 from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self

@@ -26,7 +26,7 @@ class _Show:
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
-    """With logging at INFO, each request would add a line to the record that a replay lacks."""
+    """With logging at INFO, each request would add a line to the cell that a replay lacks."""
     return record.levelno != logging.INFO or _emit.get() is None
 
 

@@ -30,7 +30,7 @@ class Briefing:
     parts: tuple[str | Image, ...] = ()
     """Sent before the prompt, in the same message."""
     notices: tuple[str, ...] = ()
-    """Lines for the cell's record."""
+    """Lines for the cell."""
     mark_sent: Callable[[], object] = lambda: None
 
 
