@@ -63,6 +63,7 @@ class Notice:
     """A line that stays in the cell."""
 
     text: str
+    failed: bool = False
 
 
 @dataclass(frozen=True)

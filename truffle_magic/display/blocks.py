@@ -49,6 +49,9 @@ def render(block: Block, size: Size) -> Rendered:
     match block:
         case Prose():
             return _prose(block, size)
+        case Note(text, failed=True):
+            html = f'<p class="truffle-note truffle-failure">✗ {markup.escape(text)}</p>'
+            return Rendered(html, f"✗ {text}")
         case Note(text):
             return Rendered(f'<p class="truffle-note">{markup.escape(text)}</p>', text)
         case CallBlock():

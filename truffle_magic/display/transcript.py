@@ -25,6 +25,7 @@ class Prose:
 @dataclass(frozen=True)
 class Note:
     text: str
+    failed: bool = False
 
 
 @dataclass
@@ -101,8 +102,8 @@ class Transcript:
                 block.sub_agent = block.sub_agent or Transcript()
                 block.sub_agent.apply(inner)
                 self.status = block.sub_agent.status
-            case events.Notice(text):
-                self.blocks.append(Note(text))
+            case events.Notice(text, failed):
+                self.blocks.append(Note(text, failed))
             case events.Status():
                 self.status = event
 

@@ -1,5 +1,7 @@
 """What a cell is doing, apart from how that is shown."""
 
+import time
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -11,6 +13,18 @@ from truffle_magic.jupyter.view.capture import Capture
 from truffle_magic.stop.scope import Scope
 
 
+@dataclass(frozen=True)
+class Question:
+    """A line that the run takes from the user."""
+
+    number: int
+    """Differs from one question to the next, so that no answer is taken for another's."""
+    prompt: str = ""
+    secret: bool = False
+    waiting: bool = True
+    """False while the run would take a line, but is not held up for one."""
+
+
 class CellRun:
     """A view only reads it, and presses its scope. `%%shell` and `%%agent` each have their kind."""
 
@@ -20,6 +34,28 @@ class CellRun:
         self.scope = scope
         self.transcript = Transcript()
         self.capture = Capture(shell)
+        self._started = time.monotonic()
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def question(self) -> Question | None:
+        return None
+
+    def answer(self, text: str) -> None:
+        """To the present question. Called from any thread."""
+
+    def hint(self) -> str:
+        """A line that shows below the status line, and only while it runs."""
+        return ""
+
+    def summary(self) -> str:
+        """One line on how it ended, for a user who was looking elsewhere."""
+        return "The cell was stopped." if self.scope.signal.aborted else "The cell has ended."
+
+    def epitaph(self) -> str:
+        """What a page puts in the place of the status line if the kernel goes away."""
+        return "This was still running when its kernel ended, and it ended too."
 
     def details(self) -> str:
         """The end of the status line."""
