@@ -8,6 +8,7 @@ from tests.support.trees import Marker
 from tests.support.waiting import wait_until
 from truffle_magic.core.limits import Limits
 from truffle_magic.process.command import Command
+from truffle_magic.process.kept import KeptCommand, all_kept, directory, start_or_attach
 from truffle_magic.stop.scope import Scope
 
 # Saves slowly enough for a second signal or a dead reader to cut it short.
@@ -27,10 +28,9 @@ except KeyboardInterrupt:
 """
 
 
-class Run(Command):
-    def __init__(self, script, **options):
-        super().__init__(script, **options)
-        self.scope = Scope(options["limits"].grace)
+class Steps:
+    def watch(self):
+        self.scope = Scope(self.grace)
         self.signal = self.scope.signal
         self.scope.add(self)
 
@@ -52,6 +52,18 @@ class Run(Command):
         return self
 
 
+class Run(Steps, Command):
+    def __init__(self, script, **options):
+        super().__init__(script, **options)
+        self.watch()
+
+
+class KeptRun(Steps, KeptCommand):
+    def __init__(self, path, record):
+        super().__init__(path, record)
+        self.watch()
+
+
 @pytest.fixture
 def marker():
     marker = Marker()
@@ -63,6 +75,7 @@ def marker():
 def run(marker, tmp_path, monkeypatch):
     """Starts a command in a scratch folder, with a grace period that outlasts the test."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "data"))
     (tmp_path / "train.py").write_text(TRAINER)
     runs = []
 
@@ -75,6 +88,29 @@ def run(marker, tmp_path, monkeypatch):
     for each in runs:
         each.scope.kill()
         each.join()
+
+
+@pytest.fixture
+def keep(run, marker, monkeypatch):
+    """`start_or_attach`, in the same scratch folder."""
+    monkeypatch.setattr(directory, "KeptCommand", KeptRun)
+
+    def start(script, name="train", env={}, limits={}, **options):  # noqa: B006
+        limits = Limits(**{"grace": 300, **limits})
+        return start_or_attach(name, script, env={**marker.env, **env}, limits=limits, **options)
+
+    yield start
+    for job in all_kept(everywhere=True):
+        job.end(0)
+        assert job.elsewhere or job.gone.join(20)
+
+
+@pytest.fixture(params=["plain", "kept"])
+def either(request, run, keep):
+    def kept(script, **options):
+        return keep(script, name=f"job-{os.urandom(4).hex()}", **options).command
+
+    return run if request.param == "plain" else kept
 
 
 @pytest.fixture

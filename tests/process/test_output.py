@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.process import logfile
-from truffle_magic.process.output import Output, Tail
+from truffle_magic.process.output import Screen, Tail
 
 SMALL = {"max_log_bytes": 1000, "max_log_tail_bytes": 100}
 
@@ -18,11 +18,9 @@ def numbers(count):
 
 
 def fed(data, chunk=4096):
-    log = logfile.LogFile(os.devnull)
-    output = Output(log, Limits())
+    output = Screen(Limits())
     for start in range(0, len(data), chunk):
         output.write(data[start : start + chunk])
-    output.finish("")
     return output
 
 
@@ -125,9 +123,9 @@ def test_redraws_leave_their_last_state_and_displace_nothing(redraw, shown, chun
     assert tail == Tail("first\n" + shown.format(bar=bar, n=19_999), False)
 
 
-def test_memory_does_not_follow_the_output():
-    output = fed(b"y\n" * 10_000_000, 1 << 20)
-    assert len(output._view) + len(output._recent) < 3_000_000
+def test_memory_does_not_follow_the_output(run):
+    output = run("yes | head -c 20000000").finish()
+    assert len(output._screen._view) + len(output._all._recent) < 3_000_000
     assert output.tail(2, 99) == Tail("y\ny\n", True)
 
 

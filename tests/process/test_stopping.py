@@ -12,7 +12,7 @@ from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import tether
 from truffle_magic.process.keeper.procfs import LinuxProcess
-from truffle_magic.process.kept import KeptTree
+from truffle_magic.process.watched import WatchedTree
 
 TRAIN = "python train.py"
 
@@ -186,14 +186,14 @@ def let_the_shell_exit(command):
 
 
 def test_a_stop_that_crosses_with_the_news_of_the_shell_s_exit_is_total(run, marker, monkeypatch):
-    follow, news = KeptTree._follow, []
+    follow, news = WatchedTree._follow, []
 
     def stop_as_the_news_comes(tree, write):
         news.append(follow(tree, write))
         tree.end(300)
         return news[0]
 
-    monkeypatch.setattr(KeptTree, "_follow", stop_as_the_news_comes)
+    monkeypatch.setattr(WatchedTree, "_follow", stop_as_the_news_comes)
     let_the_shell_exit(command := run(LEAVES_A_DAEMON))
     assert command.finish().exit.stopped
     assert news == [(0, "lingering")]  # The keeper had not heard of the stop.

@@ -1,35 +1,42 @@
 """One bash script: its output as it comes, and an end that leaves nothing behind."""
 
-import asyncio
-import errno
+import os
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 
-import anyio
-
-from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
+from truffle_magic.process import prompts
 from truffle_magic.process.exit import Exit
-from truffle_magic.process.launch import Launch, prepare
+from truffle_magic.process.former import will
+from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
 from truffle_magic.process.logfile import LogFile
-from truffle_magic.process.output import Output, Tail
+from truffle_magic.process.output import Screen, Tail
+from truffle_magic.process.prompts import Prompt
+from truffle_magic.process.running import Running
+from truffle_magic.process.stream import Stream
+from truffle_magic.process.usage import Meter, TreeUsage
 
 if sys.platform == "win32":
     from truffle_magic.process.windows import JobTree as PlatformTree
 else:
-    from truffle_magic.process.kept import KeptTree as PlatformTree
+    from truffle_magic.process.watched import WatchedTree as PlatformTree
 
 
-class Command:
+class Command(Running):
     """Starts at once, and runs on a thread of its own, so it needs no event loop.
 
     It is `Work` for a scope to end. Reaching `timeout` ends the tree in the same way, with
     ``limits.grace`` seconds for a process that handles SIGINT. `args` become ``$1`` and so on.
     All output goes to `log` if that is given, and otherwise to a capped private file.
     A `Launch` in place of the script runs a program just as it says, without bash.
+
+    `stdin` gives it a terminal to read from. `apart` also keeps each stream by itself, which slows
+    a flood of output. A `log_name` names the private file, and makes the command a job: if this
+    process dies, it gets all its grace, and `former_jobs` tells how it ended.
     """
 
     def __init__(
@@ -41,113 +48,123 @@ class Command:
         env: Mapping[str, str] = {},
         args: Sequence[str] = (),
         log: str | None = None,
+        log_name: str | None = None,
         tty: bool = False,
+        stdin: bool = False,
+        apart: bool = False,
         limits: Limits = Limits(),  # noqa: B008 (it is frozen)
     ) -> None:
-        if timeout is not None and not timeout > 0:
-            raise TruffleError(f"The timeout is {timeout}. Give seconds above 0, or leave it out.")
-        if not limits.grace >= 0:
-            raise TruffleError(f"The grace period is {limits.grace}. Give 0 or more seconds.")
-        launch = script if isinstance(script, Launch) else prepare(script, args, cwd, env)
+        check_times(timeout, limits.grace)
+        launch = (
+            script if isinstance(script, Launch) else prepare(script, args, cwd, env, stdin=stdin)
+        )
+        apart = apart and not tty
         self.exit: Exit | None = None
-        self.ended = Milestone()
-        """Reached on the command's thread, once `exit` is set."""
-        self.gone = Milestone()
-        """What it left running has ended too, but for what detached on purpose."""
-        self._grace = limits.grace
-        self._log = LogFile(log)
-        self._output = Output(self._log, limits)
+        self.ended, self.gone = Milestone(), Milestone()
+        self.started, self.grace = time.time(), limits.grace
+        self._finished: float | None = None
+        self._script = launch.script
+        self._screen = Screen(limits)
+        self._all = Stream(LogFile(log, name=log_name), limits)
         try:
-            self._tree = PlatformTree(launch, grace=limits.grace, timeout=timeout, tty=tty)
+            self._tree = PlatformTree(
+                launch, grace=limits.grace, timeout=timeout, tty=tty, stdin=stdin, apart=apart
+            )
         except OSError as error:
-            self._log.finish()
-            self._log.discard()
-            raise _cannot_start(error) from None
-        self.pid = self._tree.pid
-        """Of the process at the top of its tree."""
+            self._all.finish()
+            self._all.log.discard()
+            raise cannot_start(error) from None
+        # The rest is done while the keeper starts, which takes far longer.
+        if log_name:
+            self._tree.bequeath(will(log_name, launch, self._all.log, limits, self.started))
+        self._apart = [Stream(LogFile(None), limits) for _ in range(2 * apart)]
+        self._meter: Meter | None = Meter(self.pid, self.started)
         threading.Thread(target=self._run, name="truffle-command", daemon=True).start()
 
     @property
+    def pid(self) -> int:
+        return self._tree.pid
+
+    @property
+    def elapsed(self) -> float:
+        return max(0.0, (self._finished or time.time()) - self.started)
+
+    @property
     def log_path(self) -> str | None:
-        """The file with the output, which ends with the exit status. None if there is none."""
-        return self._log.path
+        return self._all.log.path
 
     @property
     def size(self) -> int:
-        """Bytes of output so far."""
-        return self._output.size
+        return self._all.size
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """One line for each thing that went wrong around the command."""
-        binary = "The output holds binary data, which is not shown. Redirect it to a file."
-        return (*self._log.notes, *self._tree.notes, *[binary] * self._output.binary)
+        return (*self._all.notes, *self._tree.notes)
+
+    @property
+    def truncated(self) -> bool:
+        return self._all.truncated
+
+    @property
+    def wanted_input(self) -> bool:
+        if self.exit is None or self._tree.keyboard:
+            return False
+        return prompts.went_unanswered(os.fsdecode(self._script), self._all.end(prompts.END_BYTES))
 
     @property
     def waiting(self) -> Waiting | None:
         return None if self.exit else self._tree.waiting
 
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
-        """The end of the output as a terminal would show it. Safe in any thread."""
-        return self._output.tail(max_lines, max_bytes)
+        return self._screen.tail(max_lines, max_bytes)
 
     def output(self) -> str:
-        """The output as plain text, within the limits of the private file even if `log` is set."""
-        return self._output.text()
+        return self._all.text()
+
+    def stdout(self) -> str:
+        return self._apart[0].text() if self._apart else self.output()
+
+    def stderr(self) -> str:
+        return self._apart[1].text() if self._apart else ""
+
+    def usage(self) -> TreeUsage | None:
+        return meter.read() if (meter := self._meter) else None
+
+    def prompt(self) -> Prompt:
+        keyboard = self._tree.keyboard
+        return keyboard.prompt(self._last_line()) if keyboard else Prompt()
+
+    def send_line(self, text: str) -> None:
+        line = prompts.as_typed(text, has_terminal=bool(keyboard := self._tree.keyboard))
+        assert keyboard
+        keyboard.type(line, self._last_line())
 
     def discard_log(self) -> None:
-        """Remove the private file. A `log` that was asked for stays."""
-        self._log.discard()
-
-    async def wait(self) -> Exit:
-        """Return once the command has ended, also after an abort.
-
-        A cancel scope does not cut this short. Cancelling the asyncio task stops the command and
-        waits for that; cancelling it again kills it.
-        """
-        cancelled: asyncio.CancelledError | None = None
-        while self.exit is None:
-            try:
-                with anyio.CancelScope(shield=True):
-                    await self.ended.wait()
-            except asyncio.CancelledError as error:
-                self.end(0 if cancelled else self._grace)
-                cancelled = error
-        if cancelled:
-            raise cancelled
-        return self.exit
+        for stream in (self._all, *self._apart):
+            stream.log.discard()
 
     def end(self, grace: float) -> None:
         """Once it has finished, this ends what it left running, unless that detached on purpose."""
         self._tree.end(grace)
 
-    async def settle(self) -> None:
-        await self.gone.wait()
+    def _last_line(self) -> str:
+        return prompts.last_line(self._all.end(prompts.END_BYTES))
 
-    def join(self) -> Exit:
-        """Block until the command has ended."""
-        self.ended.join()
-        assert self.exit is not None
-        return self.exit
+    def _write(self, data: bytes, *apart: bytes) -> None:
+        self._all.write(data)
+        for stream, part in zip(self._apart, apart, strict=False):
+            stream.write(part)
+        self._screen.write(data)
 
     def _run(self) -> None:
         ending = Exit(status=1)
         try:
-            ending = self._tree.pump(self._output.write)
+            ending = self._tree.pump(self._write)
         finally:
-            self._output.finish(_footer(ending))
+            self._finished, self._meter = time.time(), None
+            self._all.finish(ending.footer)
+            for stream in self._apart:
+                stream.finish()
             self.exit = ending
             self.ended.reach()
         self._tree.release(self.gone.reach)
-
-
-def _footer(ending: Exit) -> str:
-    cause = "[interrupted] " if ending.stopped else "[timed out] " if ending.timed_out else ""
-    return f"{cause}[exit status {ending.status}]"
-
-
-def _cannot_start(error: OSError) -> TruffleError:
-    if error.errno == errno.E2BIG:
-        return TruffleError("An argument or variable is too large to pass. Put it in a file.")
-    where = f" ({error.filename})" if error.filename else ""
-    return TruffleError(f"Cannot start the command: {error.strerror}{where}. Fix that and retry.")

@@ -1,5 +1,6 @@
 """Check what a command is given, and work out how bash is started."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ _PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 # The script arrives on standard input and is read whole. As an argument, its size would be
 # limited, and a `pgrep -f` or `pkill -f` in it would match its own shell.
 _READ_AND_RUN = (
-    "IFS= read -rd '' BASH_EXECUTION_STRING; exec </dev/null; eval -- \"$BASH_EXECUTION_STRING\""
+    "IFS= read -rd '' BASH_EXECUTION_STRING; exec <%s; eval -- \"$BASH_EXECUTION_STRING\""
 )
 
 _UNATTENDED = {
@@ -46,14 +47,38 @@ class Launch:
         return file
 
 
-def prepare(script: str, args: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> Launch:
+def check_times(timeout: float | None, grace: float) -> None:
+    if timeout is not None and not timeout > 0:
+        raise TruffleError(f"The timeout is {timeout}. Give seconds above 0, or leave it out.")
+    if not grace >= 0:
+        raise TruffleError(f"The grace period is {grace}. Give 0 or more seconds.")
+
+
+def cannot_start(error: OSError) -> TruffleError:
+    if error.errno == errno.E2BIG:
+        return TruffleError("An argument or variable is too large to pass. Put it in a file.")
+    where = f" ({error.filename})" if error.filename else ""
+    return TruffleError(f"Cannot start the command: {error.strerror}{where}. Fix that and retry.")
+
+
+def prepare(
+    script: str,
+    args: Sequence[str],
+    cwd: str | None,
+    env: Mapping[str, str],
+    *,
+    stdin: bool = False,
+) -> Launch:
     for name, value in env.items():
         if not name or "=" in name or "\0" in name:
             raise TruffleError(f"{name!r} cannot name an environment variable. Use NAME=VALUE.")
         _encode(value, f"The value of {name}")
     for position, value in enumerate(args, 1):
         _encode(value, f"Argument {position}")
-    argv = [_bash(), "--norc", "-c", _READ_AND_RUN, "bash", *args]
+    code = _READ_AND_RUN % ("/dev/tty" if stdin else "/dev/null")
+    argv = [_bash(), "--norc", "-c", code, "bash", *args]
+    if stdin and "GIT_TERMINAL_PROMPT" not in env:
+        env = {**env, "GIT_TERMINAL_PROMPT": os.environ.get("GIT_TERMINAL_PROMPT", "1")}
     encoded = _encode(script.replace("\r\n", "\n"), "The command")
     return Launch(argv, _folder(cwd), _environment(env), encoded)
 

@@ -1,15 +1,13 @@
-"""Keep a command's output in bounded memory, and render only the part that is asked for."""
+"""Keep the end of the output as a screen, and render only the part that is asked for."""
 
 import re
 import threading
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.terminal import ALTERNATE_SCREEN, compact, resolve, strip_colour
+from truffle_magic.core.terminal import ALTERNATE_SCREEN, compact, resolve
 from truffle_magic.core.text import tail
-from truffle_magic.process.logfile import LogFile
 
-_GAP = b"\n[output truncated]\n"
 _BATCH = 64 * KB  # How much output may arrive before its redraws are collapsed.
 _OVERLAP = 8 * KB  # How far above a batch its cursor moves may reach.
 _MOVES = (b"\r", b"\b", b"\x1b")
@@ -25,44 +23,29 @@ class Tail:
     """Whether earlier output is missing from `text`."""
 
 
-class Output:
+class Screen:
     """Written by one thread and read by any."""
 
-    def __init__(self, log: LogFile, limits: Limits) -> None:
-        self.size = 0
-        self.binary = False
-        self._log = log
-        self._limits = limits
+    def __init__(self, limits: Limits) -> None:
         self._lock = threading.Lock()
-        self._recent = bytearray()
-        """The last bytes, as they came."""
         self._view = bytearray()
         """The last bytes, with redraws collapsed, so that a progress bar displaces nothing."""
         self._view_size = 8 * limits.max_result_bytes + 16 * _BATCH
         self._view_is_cut = False
         self._unbatched = 0
-        self._ends_line = True
 
     def write(self, data: bytes) -> None:
-        room = max(0, self._limits.max_log_bytes - self.size)
-        self._log.write(data[:room] if self._log.private else data)
-        self.binary = self.binary or b"\0" in data
-        self._ends_line = data.endswith(b"\n")
         start, shown = self._batch(data)  # Outside the lock: the kernel's loop reads the tail.
         with self._lock:
-            self._recent += data
-            del self._recent[: max(0, len(self._recent) - self._limits.max_log_tail_bytes)]
             self._view[start:] = shown
             if len(self._view) > self._view_size:
                 del self._view[: -self._view_size]
                 self._view_is_cut = True
-            self.size += len(data)
 
-    def finish(self, footer: str) -> None:
-        if self._log.private:
-            self._log.write(self._after(self._limits.max_log_bytes))
-        self._log.write(("" if self._ends_line else "\n").encode() + footer.encode() + b"\n")
-        self._log.finish()
+    def skip(self) -> None:
+        """Some output is missing before what comes next."""
+        with self._lock:
+            self._view, self._view_is_cut, self._unbatched = bytearray(), True, 0
 
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
         # Plain output needs only the small window. Redraws and colours shrink when resolved.
@@ -80,14 +63,6 @@ class Output:
                 return Tail(kept, truncated=len(kept) < len(text))
         return Tail(kept, truncated=True)
 
-    def text(self) -> str:
-        """The head from the log and the tail from memory, without colours."""
-        head = b""
-        if self.size > len(self._recent):
-            head = self._log.head(min(self.size, self._limits.max_log_bytes))
-        text = (head + self._after(len(head))).decode(errors="replace")
-        return strip_colour(resolve(strip_colour(text)))  # Text without colours resolves faster.
-
     def _batch(self, data: bytes) -> tuple[int, bytes]:
         """Where the view changes for `data`, and to what."""
         view = self._view
@@ -103,14 +78,6 @@ class Output:
         if (page := view.rfind(ALTERNATE_SCREEN.encode(), limit, start)) >= 0:
             start = page
         return start, _collapse_redraws(bytes(view[start:]) + data, fresh - start)
-
-    def _after(self, offset: int) -> bytes:
-        """What is still in memory of the output past `offset`, with a mark for what is not."""
-        with self._lock:
-            skip = offset - (self.size - len(self._recent))
-            if skip >= 0:
-                return bytes(self._recent[skip:])
-            return (_GAP if offset else _GAP.lstrip()) + self._recent
 
 
 def _collapse_redraws(data: bytes, fresh: int) -> bytes:

@@ -11,10 +11,8 @@ from truffle_magic.process import keeper
 SYSTEM = "linux" if sys.platform == "linux" else "portable"
 SERVER_GRACE = 1.5  # Under the 2 s after which an MCP client kills what it started.
 _FOLDER, _PACKAGE = os.path.split(keeper.__path__[0])
-KEEPER_CODE = (
-    "import sys;sys.path+=sys.argv.pop(1).split('\\n');"
-    f"import {_PACKAGE};{_PACKAGE}.{keeper.run.__name__}()"
-)
+_ADD_FOLDERS = "import sys;sys.path+=sys.argv.pop(1).split('\\n');"
+KEEPER_CODE = f"{_ADD_FOLDERS}import {_PACKAGE};{_PACKAGE}.{keeper.run.__name__}()"
 
 
 def tethered(argv: Sequence[str]) -> list[str]:
@@ -33,10 +31,22 @@ def keeper_argv(
     timeout: float | None = None,
     control: int = -1,
     output: int = -1,
+    terminal: int = -1,
+    apart: bool = False,
 ) -> list[str]:
-    folders = [_FOLDER]
+    limit = math.inf if timeout is None else timeout
+    settings = (SYSTEM, os.getpid(), control, output, terminal, int(apart), grace, limit)
+    return [*_python(KEEPER_CODE, _FOLDER), *map(str, settings), *argv]
+
+
+def module_argv(module: str) -> list[str]:
+    """Calls `main` in a module of ours, in a Python that can import little else."""
+    root = os.path.dirname(os.path.dirname(_FOLDER))
+    return _python(f"{_ADD_FOLDERS}from {module} import main;main()", root)
+
+
+def _python(code: str, folder: str) -> list[str]:
+    folders = [folder]
     if SYSTEM == "portable" and (psutil := find_spec("psutil")) and psutil.origin:
         folders.append(os.path.dirname(os.path.dirname(psutil.origin)))
-    limit = math.inf if timeout is None else timeout
-    settings = ("\n".join(folders), SYSTEM, os.getpid(), control, output, grace, limit)
-    return [sys.executable, "-I", "-S", "-c", KEEPER_CODE, *map(str, settings), *argv]
+    return [sys.executable, "-I", "-S", "-c", code, "\n".join(folders)]

@@ -20,7 +20,7 @@ else:
 
     Platform = PortableProcess
 
-_MARK = "TRUFFLE_TREES"
+MARK = "TRUFFLE_TREES"
 _FEW_ROOTS = 64
 
 
@@ -28,7 +28,7 @@ class Trees:
     """Processes that this one started directly, and all that they start."""
 
     def __init__(self) -> None:
-        self.env = {_MARK: os.urandom(8).hex()}
+        self.env = {MARK: os.urandom(8).hex()}
         """Add this to each child's environment, so that its orphans are still found."""
         self.waiting: Waiting | None = None
         self.roots: set[Process] = set()
@@ -36,6 +36,16 @@ class Trees:
         """When the first was born, by the platform's clock."""
         self._prune_at = _FEW_ROOTS
         self._ending = threading.Lock()
+
+    @classmethod
+    def marked(cls, mark: str) -> "Trees":
+        """Those that have this mark in their environment, whoever started them."""
+        trees = cls()
+        trees.env, trees.since = {MARK: mark}, 0
+        return trees
+
+    def remain(self) -> bool:
+        return bool(_Stop(self, lambda: 0, lambda pid: False).find())
 
     def add(self, pid: int) -> None:
         """Call it right after the birth. It takes no lock, so it is safe anywhere."""
@@ -88,11 +98,11 @@ class _Stop(Tree):
     def select(self, processes: list[Process]) -> list[Process]:
         added = self._trees.roots.copy()
         roots = [process for process in processes if process in added]
-        sessions, mark = {root.pid for root in roots}, self._trees.env[_MARK]
+        sessions, mark = {root.pid for root in roots}, self._trees.env[MARK]
         strays = [
             p
             for p in processes
-            if p in self.seen or p.session in sessions or p.environment().get(_MARK) == mark
+            if p in self.seen or p.session in sessions or p.environment().get(MARK) == mark
         ]
         tree = family([p for p in roots + strays if p.pid != os.getpid()], processes)
         spared = [process for process in tree if self._spare(process.pid)]

@@ -57,11 +57,21 @@ def _checked(result: int) -> int:
 
 
 class JobTree:
-    def __init__(self, launch: Launch, *, grace: float, timeout: float | None, tty: bool) -> None:
-        if tty:
-            raise TruffleError("Windows has no terminal to give a command. Run it without --tty.")
+    def __init__(
+        self,
+        launch: Launch,
+        *,
+        grace: float,
+        timeout: float | None,
+        tty: bool,
+        stdin: bool,
+        apart: bool,
+    ) -> None:
+        if tty or stdin:
+            raise TruffleError("Windows has no terminal to give a command. Drop --tty and --stdin.")
         self.waiting: Waiting | None = None
         self.notes: tuple[str, ...] = ()
+        self.keyboard = None
         self._stopped = False
         self._time_limit = time.monotonic() + (timeout or math.inf)
         self._job = wintypes.HANDLE(_checked(_kernel32.CreateJobObjectW(None, None)))
@@ -101,7 +111,10 @@ class JobTree:
         if self._shell.returncode is not None:
             _kernel32.TerminateJobObject(self._job, _INTERRUPTED)
 
-    def pump(self, write: Callable[[bytes], object]) -> Exit:
+    def bequeath(self, will: bytes) -> None:
+        """There is no keeper to outlive the kernel."""
+
+    def pump(self, write: Callable[[bytes, bytes, bytes], object]) -> Exit:
         stopped = timed_out = False
         while self._shell.poll() is None:
             stopped, timed_out = self._stopped, time.monotonic() > self._time_limit
@@ -109,11 +122,11 @@ class JobTree:
                 _kernel32.TerminateJobObject(self._job, _INTERRUPTED)
                 self._shell.wait()
             elif data := self._available():
-                write(data)
+                write(data, data, b"")
             else:
                 time.sleep(_POLL_SECONDS)
         if data := self._available():
-            write(data)
+            write(data, data, b"")
         return Exit(self._shell.returncode, stopped=stopped, timed_out=timed_out)
 
     def release(self, on_swept: Callable[[], object]) -> None:

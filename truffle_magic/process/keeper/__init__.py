@@ -5,6 +5,8 @@ relatively and nothing else of ours. Every import in `main` delays every command
 import delays a stop. That rules out `typing`, `os` and `signal`.
 """
 
+GAP = b"\n[output truncated]\n"
+
 
 def run() -> None:
     from .main import main  # Not above: Windows imports this package, and has no keeper.
@@ -23,3 +25,13 @@ def call_libc(name: str, *arguments: int) -> int:
 
         function = getattr(ctypes.CDLL(None), name, None)
         return int(function(*arguments)) if function else -1
+
+
+def read(reader: int) -> bytes:
+    """Once it is ready. An error is the end, which is how a terminal or a reset socket gives it."""
+    import posix
+
+    try:
+        return posix.read(reader, 1 << 16)
+    except OSError:
+        return b""

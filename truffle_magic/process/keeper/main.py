@@ -9,10 +9,15 @@ import select
 import sys
 import time
 
-from . import call_libc
+from . import call_libc, read
 
-END, DRAIN = b"end", b"drain"
-ORPHAN_GRACE = 1.0  # Enough for EXIT traps, once nobody is left to press Kill now.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .orphan import Orphan
+    from .relay import Relay
+
+END, DRAIN, WILL = b"end", b"drain", b"will"
+ORPHAN_GRACE = 1.0  # Enough for EXIT traps. Only a job, which leaves a will, gets all its grace.
 _OWNER_POLL = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -29,9 +34,15 @@ class Keeper:
         self.has_children = False
         self.may_drain = False
         self.hurried = False
-        self._wakeups, wake = posix.pipe()
-        posix.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        self.killed_late = False
+        self.sources: list[int] = []
+        """The owner's ends of the output, until the program's end has been told."""
+        self.relay: Relay | None = None
+        self.orphan: Orphan | None = None
+        self._will = self._unread = b""
+        self._wakeups, self._wake = posix.pipe()
+        posix.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -49,10 +60,13 @@ class Keeper:
             self._obey(read(self.control))
         # Not the socket's end: a forked worker of the owner keeps that open.
         if posix.getppid() != self.owner:
-            self.may_drain = True
-            self.stop("stopped", min(self.grace, ORPHAN_GRACE))
+            self._carry_on_alone()
         self.reap()
         return [reader for reader in readers if reader in ready]
+
+    def wake(self) -> None:
+        """End a pause, from another thread."""
+        posix.write(self._wake, bytes([signal.SIGCHLD]))
 
     def stop(self, cause: str, grace: float) -> None:
         self.cause = self.cause or cause
@@ -71,12 +85,25 @@ class Keeper:
     def _obey(self, orders: bytes) -> None:
         if not orders:
             self.control = -1
-        for order, *details in map(bytes.split, orders.splitlines()):
+        *lines, self._unread = (self._unread + orders).split(b"\n")
+        for order, _, detail in (line.partition(b" ") for line in lines):
             if order == END:
-                self.hurried |= not float(details[0])
-                self.stop("stopped", float(details[0]))
+                self.hurried |= not float(detail)
+                self.stop("stopped", float(detail))
             elif order == DRAIN:
                 self.may_drain = True
+            elif order == WILL:
+                self._will = detail
+
+    def _carry_on_alone(self) -> None:
+        self.may_drain = True
+        self.stop("stopped", self.grace if self._will else min(self.grace, ORPHAN_GRACE))
+        sources, self.sources = self.sources, []
+        if sources and (self._will or self.relay):  # Unread, a relay would never finish.
+            from .orphan import Orphan
+
+            grace = self.deadline - time.monotonic()
+            self.orphan = Orphan(self._will, sources, apart=bool(self.relay), grace=grace)
 
     def reap(self) -> bool:
         """Returns whether any child is left."""
@@ -91,45 +118,49 @@ class Keeper:
         return self.has_children
 
 
-def read(reader: int) -> bytes:
-    """Read and treat an error as the end, which is how a terminal or a reset socket gives it."""
-    try:
-        return posix.read(reader, 1 << 16)
-    except OSError:
-        return b""
-
-
 def main() -> None:
-    system, owner, control, output, grace, timeout, *argv = sys.argv[1:]
+    system, owner, control, output, terminal, apart, grace, timeout, *argv = sys.argv[1:]
     keeper = Keeper(int(owner), int(control), float(grace))
     is_server = keeper.control < 0
     time_limit = time.monotonic() + float(timeout)
     if is_server:
         _leave_session()
     else:
-        posix.set_inheritable(keeper.control, False)
-        posix.set_inheritable(int(output), False)
+        keeper.sources = [end for end in dict.fromkeys(map(int, (output, terminal))) if end >= 0]
+        for descriptor in (keeper.control, *keeper.sources):
+            posix.set_inheritable(descriptor, False)
+    if int(apart):
+        from .relay import Relay
+
+        keeper.relay = Relay(keeper.wake)
     if system == "linux":
         call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     keeper.pause(0)
     if not keeper.cause:
-        _spawn(keeper, argv)
+        (_spawn if int(terminal) < 0 else _spawn_at_terminal)(keeper, argv)
     _silence(0, 1)
     while keeper.status is None and not keeper.cause:
         keeper.pause(time_limit - time.monotonic())
         if keeper.status is None and time.monotonic() >= time_limit:
             keeper.stop("timeout", keeper.grace)
-    if keeper.cause or is_server:
-        keeper.stop("ended", keeper.grace)
+    if cause := keeper.cause or ("ended" if is_server else ""):
+        keeper.stop(cause, keeper.grace)
         _end_tree(keeper, system, spare_detached=False)
     status = keeper.status
-    if status is None or (keeper.cause and status == 128 + signal.SIGPIPE and not is_server):
+    if status is None or (cause and status == 128 + signal.SIGPIPE and not is_server):
         status = 128 + signal.SIGINT  # It never started, or SIGPIPE stood in for SIGINT.
     _silence(2)
-    lingers = not keeper.cause and (keeper.has_children or (system != "linux" and _in_use(keeper)))
-    keeper.tell("exit", status, keeper.cause or ("lingering" if lingers else "ended"))
+    if keeper.relay:
+        keeper.relay.flush()
+        while not keeper.relay.flushed:
+            keeper.pause(_OWNER_POLL)
+    keeper.sources = []
+    if keeper.orphan:
+        keeper.orphan.conclude(status, cause, killed=keeper.killed_late)
+    lingers = not cause and (keeper.has_children or (system != "linux" and _in_use(keeper)))
+    keeper.tell("exit", status, cause or ("lingering" if lingers else "ended"))
     if lingers:
-        _linger(keeper, system, int(output))
+        _linger(keeper, system, {int(output), int(terminal)} - {-1})
     posix._exit(status)
 
 
@@ -150,6 +181,23 @@ def _spawn(keeper: Keeper, argv: list[str]) -> None:
     except OSError as error:
         print(f"Cannot run {argv[0]}: {error.strerror}.", file=sys.stderr, flush=True)
         keeper.status = 127 if isinstance(error, FileNotFoundError) else 126
+
+
+def _spawn_at_terminal(keeper: Keeper, argv: list[str]) -> None:
+    """`argv` begins with the terminal's name, which becomes this session's /dev/tty."""
+    import fcntl
+    import termios
+
+    terminal = posix.open(argv[0], posix.O_RDWR)
+    fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+    _spawn(keeper, argv[1:])
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    try:
+        if keeper.child:
+            posix.tcsetpgrp(terminal, keeper.child)
+            posix.killpg(keeper.child, signal.SIGCONT)  # In case it has read too soon.
+    except OSError:
+        return  # It has ended already.
 
 
 def _silence(*streams: int) -> None:
@@ -175,6 +223,7 @@ def _end_tree(keeper: Keeper, system: str, *, spare_detached: bool) -> None:
     tree = OwnTree(system, keeper.reap, spare_detached=spare_detached)
     try:
         if (late := end_gently(tree, keeper)) and not keeper.hurried:
+            keeper.killed_late = True
             keeper.tell("overdue", *late)
     finally:
         if survivors := end_by_force(tree, keeper):
@@ -182,17 +231,16 @@ def _end_tree(keeper: Keeper, system: str, *, spare_detached: bool) -> None:
     keeper.reap()
 
 
-def _linger(keeper: Keeper, system: str, output: int) -> None:
+def _linger(keeper: Keeper, system: str, outputs: set[int]) -> None:
     """Stay with background processes: discard their output, and end them with the owner."""
     swept = False
     while keeper.has_children or (system != "linux" and _in_use(keeper)):
-        draining = [output] if keeper.may_drain and output >= 0 else []
-        if keeper.pause(_OWNER_POLL, *draining) and not read(output):
-            output = -1
+        ready = keeper.pause(_OWNER_POLL, *(outputs if keeper.may_drain else ()))
+        outputs -= {output for output in ready if not read(output)}
         if keeper.cause and not swept:
             # A stop that crossed with the shell's exit comes before DRAIN, and spares nothing.
             _end_tree(keeper, system, spare_detached=keeper.may_drain)
             swept = True
             keeper.tell("swept")
-        if swept and (output < 0 or not keeper.may_drain):
+        if swept and not (outputs and keeper.may_drain):
             return  # Until then, a detached process would die of SIGPIPE without us.

@@ -48,6 +48,16 @@ class PortableProcess(Process):
             return self._handle.environ()
         return {}
 
+    def cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return float(sum(self._handle.cpu_times()[:4]))
+        return 0
+
+    def memory(self) -> int:
+        with suppress(psutil.Error):
+            return self._handle.memory_info().rss
+        return 0
+
     def send(self, *numbers: int) -> None:
         with suppress(psutil.Error):
             for number in numbers:

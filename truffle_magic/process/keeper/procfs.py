@@ -24,6 +24,7 @@ class LinuxProcess(Process):
         self._has_main_thread = fields[0] not in b"ZX"
         self.alive = self._has_main_thread or self._threaded
         self._blocked, self._ignored, self._caught = map(int, fields[29:32])
+        self._ticks, self._pages = fields[11:15], fields[21]
 
     @classmethod
     def pids(cls) -> list[int]:
@@ -37,6 +38,12 @@ class LinuxProcess(Process):
     def environment(self) -> dict[str, str]:
         entries = _read(self.pid, "environ", 1 << 21).decode(errors="surrogateescape")
         return dict(entry.partition("=")[::2] for entry in entries.split("\0"))
+
+    def cpu_seconds(self) -> float:
+        return sum(map(int, self._ticks)) / posix.sysconf("SC_CLK_TCK")
+
+    def memory(self) -> int:
+        return int(self._pages) * posix.sysconf("SC_PAGE_SIZE")
 
     def ignores(self, number: int) -> bool:
         return bool(self._ignored >> (number - 1) & 1)

@@ -45,6 +45,14 @@ class Process:
         """As it was when the program started."""
         raise NotImplementedError
 
+    def cpu_seconds(self) -> float:
+        """Its own, and those of the children that it has reaped."""
+        raise NotImplementedError
+
+    def memory(self) -> int:
+        """Resident bytes."""
+        raise NotImplementedError
+
     def send(self, *numbers: int) -> None:
         """A reused pid gets nothing."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A tree under a keeper, as seen from the kernel. Linux and macOS."""
+"""A tree under a keeper, as its owner sees it. Linux and macOS."""
 
 import fcntl
 import os
@@ -6,23 +6,26 @@ import select
 import signal
 import socket
 import subprocess
-import termios
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import tether
 from truffle_magic.process.exit import Exit
-from truffle_magic.process.keeper.main import DRAIN, END
+from truffle_magic.process.keeper.main import DRAIN, END, WILL
+from truffle_magic.process.keeper.relay import Splitter
 from truffle_magic.process.launch import Launch
+from truffle_magic.process.terminal import Keyboard, open_terminal
 from truffle_magic.process.trees import Trees, could_not_end, killed_late
 
 # Large, because each read may have to wait 5 ms for the GIL while another cell computes.
 _PIPE_BYTES = 1 << 20
 _STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
+
+Write = Callable[[bytes, bytes, bytes], object]
+"""Takes all output, and under `apart` what of it is standard output and standard error."""
 
 
 class _Control:
@@ -38,32 +41,60 @@ class _Control:
         weakref.finalize(self, end.close).atexit = False
 
 
-class KeptTree:
-    def __init__(self, launch: Launch, *, grace: float, timeout: float | None, tty: bool) -> None:
+class WatchedTree:
+    def __init__(
+        self,
+        launch: Launch,
+        *,
+        grace: float,
+        timeout: float | None,
+        tty: bool,
+        stdin: bool,
+        apart: bool,
+    ) -> None:
         self.waiting: Waiting | None = None
         self.notes: tuple[str, ...] = ()
+        self.keyboard: Keyboard | None = None
+        self.lingering = False
+        """After `pump`: the shell has left processes running."""
+        self.abandoned = False
+        """After `pump`: its keeper was killed."""
         self._stopped = False
+        self._splitter = Splitter() if apart else None
+        self._terminal, argv = -1, launch.argv
         with ExitStack() as theirs, ExitStack() as ours:
             near, far = socket.socketpair()
             ours.enter_context(near)
             theirs.enter_context(far)
-            self._output, sink = _open_terminal() if tty else _open_pipe()
+            self._output, sink = open_terminal() if tty else _open_pipe()
             ours.callback(os.close, self._output)
             theirs.callback(os.close, sink)
+            if stdin:
+                self._terminal, device = (self._output, sink) if tty else open_terminal()
+                if not tty:
+                    os.set_blocking(self._output, False)
+                    ours.callback(os.close, self._terminal)
+                    theirs.callback(os.close, device)
+                self.keyboard = Keyboard(self._terminal, device)
+                ours.callback(self.keyboard.close)
+                argv = [os.ttyname(device), *argv]
+            self._sources = {self._output, self._terminal} - {-1}
             self._keeper = subprocess.Popen(
                 tether.keeper_argv(
-                    launch.argv,
+                    argv,
                     grace=grace,
                     timeout=timeout,
                     control=far.fileno(),
                     output=self._output,
+                    terminal=self._terminal,
+                    apart=apart,
                 ),
                 stdin=theirs.enter_context(launch.script_file()),
                 stdout=sink,
                 stderr=sink,
                 cwd=launch.cwd,
                 env={"TERM": "xterm-256color", **launch.env} if tty else launch.env,
-                pass_fds=(far.fileno(), self._output),
+                pass_fds=(far.fileno(), *self._sources),
                 start_new_session=True,
             )
             ours.pop_all()
@@ -75,18 +106,24 @@ class KeptTree:
         self._stopped = True
         self._order(END + b" %r" % float(grace))
 
-    def pump(self, write: Callable[[bytes], object]) -> Exit:
+    def bequeath(self, will: bytes) -> None:
+        """If this process dies, the keeper gives the tree all its grace, and carries out `will`."""
+        self._order(WILL + b" " + will)
+
+    def pump(self, write: Write) -> Exit:
         """Pass on the output until the shell has exited or, after a stop, the tree is gone."""
-        lingering = False
         try:
             status, cause = self._follow(write)
             self._read_rest(write, _STRAGGLER_SECONDS if cause == "lingering" else 0)
             stopped = self._stopped  # Even if the stop crossed with the shell's own exit.
-            lingering = cause == "lingering" and not stopped
+            self.lingering = cause == "lingering" and not stopped
         finally:
-            self._order(DRAIN if lingering else END + b" 0")
-            os.close(self._output)
-            if not lingering:
+            self._order(DRAIN if self.lingering else END + b" 0")
+            if self.keyboard:
+                self.keyboard.close()
+            for source in self._sources:
+                os.close(source)
+            if not self.lingering:
                 self._control = None
                 self._keeper.wait()
         if cause == "signalled":
@@ -110,18 +147,18 @@ class KeptTree:
             with suppress(OSError):  # The keeper has finished.
                 control.socket.send(order + b"\n")
 
-    def _follow(self, write: Callable[[bytes], object]) -> tuple[int, str]:
+    def _follow(self, write: Write) -> tuple[int, str]:
         poll = select.poll()
-        poll.register(self._output, select.POLLIN)
-        poll.register(self._descriptor, select.POLLIN)
+        for descriptor in (*self._sources, self._descriptor):
+            poll.register(descriptor, select.POLLIN)
         unread = b""
         while True:
             for descriptor, _ in poll.poll():
-                data = _read(descriptor)
-                if descriptor == self._output:
-                    write(data) if data else poll.unregister(descriptor)
+                if descriptor in self._sources:
+                    if self._pass_on(descriptor, write) is None:
+                        poll.unregister(descriptor)
                     continue
-                if not data:
+                if not (data := _read(self._descriptor)):
                     return self._end_without_keeper(), "ended"
                 *lines, unread = (unread + data).split(b"\n")
                 for line in lines:
@@ -135,19 +172,41 @@ class KeptTree:
                         case ["survivors", *names]:
                             self.notes += (could_not_end(names),)
 
-    def _read_rest(self, write: Callable[[bytes], object], patience: float) -> None:
+    def _pass_on(self, source: int, write: Write) -> int | None:
+        """Returns how many bytes were read, or None if `source` has ended."""
+        if len(self._sources) == 1:
+            piped, typed = _read(source), b""
+            ended = piped == b""
+        else:
+            # Their order is unknown. An echo goes before what follows it, and a prompt goes last.
+            typed = _read(self._terminal) or b""
+            piped = _read(self._output)
+            ended = source == self._output and piped == b""
+        lines, newline, prompt = typed.rpartition(b"\n")
+        data, out, err = piped or b"", b"", b""
+        if self._splitter:
+            data, out, err = self._splitter.split(data)
+        if data or typed:
+            write(lines + newline + data + prompt, out, err)
+            if self.keyboard:
+                self.keyboard.note_output()
+        return None if ended else len(piped or b"") + len(typed)
+
+    def _read_rest(self, write: Write, patience: float) -> None:
         """Take what is in the pipe. A background process may keep it open, or keep it full."""
         poll = select.poll()
         poll.register(self._output, select.POLLIN)
         until, room = time.monotonic() + patience, 2 * _PIPE_BYTES
         while room > 0 and poll.poll(max(0, until - time.monotonic()) * 1000):
-            if not (data := _read(self._output)):
-                return
-            write(data)
-            room -= len(data)
+            if (size := self._pass_on(self._output, write)) is None:
+                break
+            room -= size
+        while room > 0 and self.keyboard and (size := self._pass_on(self._terminal, write)):
+            room -= size
 
     def _end_without_keeper(self) -> int:
         """End what a killed keeper left. Until it is reaped, its session's id stays ours."""
+        self.abandoned = True
         left = Trees()
         left.add(self.pid)
         self.notes += tuple(left.end(lambda: 0))
@@ -156,9 +215,12 @@ class KeptTree:
         return 128 - code if code < 0 else code or 1
 
 
-def _read(descriptor: int) -> bytes:
+def _read(descriptor: int) -> bytes | None:
+    """Empty at the end, and None if there is nothing yet."""
     try:
         return os.read(descriptor, _PIPE_BYTES)
+    except BlockingIOError:
+        return None
     except OSError:  # How a terminal, or a socket with unread orders, says that it has ended.
         return b""
 
@@ -167,13 +229,4 @@ def _open_pipe() -> tuple[int, int]:
     output, sink = os.pipe()
     with suppress(AttributeError, OSError):  # Linux only, and subject to a quota.
         fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return output, sink
-
-
-def _open_terminal() -> tuple[int, int]:
-    output, sink = os.openpty()
-    termios.tcsetwinsize(sink, (ROWS, COLUMNS))
-    settings = termios.tcgetattr(sink)
-    settings[1] &= ~termios.OPOST  # Or every newline in the log would gain a carriage return.
-    termios.tcsetattr(sink, termios.TCSANOW, settings)
     return output, sink

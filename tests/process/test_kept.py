@@ -1,0 +1,265 @@
+"""Jobs that outlive whoever started them."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.trees import TREES
+from tests.support.waiting import wait_until
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.process import tether
+from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.kept import all_kept, find, stored
+from truffle_magic.process.kept.log import LogReader
+from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.stream import Stream
+
+FIXTURE = Path(__file__).parent / "fixtures" / "kept-v1"
+GATED = "echo ready; until [ -e go ]; do sleep 0.01; done; echo done; exit 3"
+KEEP = "from truffle_magic.process.kept import start_or_attach\n"
+
+
+def holder_of(job):
+    return psutil.Process(job.pid).parent()
+
+
+def plant(name="train", **changes):
+    """The fixture, as a job of the current folder."""
+    root = os.path.join(os.environ["JUPYTER_DATA_DIR"], "truffle", "kept")
+    path = Path(shutil.copytree(FIXTURE, stored.path_of(root, os.getcwd(), name, 1)))
+    record = json.loads((path / "job.json").read_text())
+    changes = {"folder": os.getcwd(), "name": name, **changes}
+    (path / "job.json").write_text(json.dumps(record | changes))
+    return path
+
+
+def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
+    kernel = owner(f"{KEEP}print(start_or_attach('train', {GATED!r}, env=env).outcome)")
+    assert kernel.said == "started"
+    assert psutil.Process(kernel.pid).children() == []
+    kernel.kill()
+    found = keep(GATED)
+    assert found.outcome == "attached"
+    Path("go").touch()
+    job = found.command.finish()
+    assert (job.exit, job.output(), job.text) == (Exit(3), "ready\ndone\n", "ready\ndone\n")
+    assert Path(job.log_path).read_text() == "ready\ndone\n[exit status 3]\n"
+
+
+def test_an_unseen_end_is_found_until_it_is_marked(keep):
+    first = keep("echo run >> runs").command.finish()
+    assert [keep(script).outcome for script in ("echo run >> runs", "true")] == ["ended"] * 2
+    assert keep("true").changed
+    first.mark_seen()
+    again = keep("echo run >> runs")
+    assert (again.outcome, again.command.finish().exit) == ("started", Exit(0))
+    assert Path("runs").read_text() == "run\n" * 2
+    assert all_kept() == [again.command] == [find("train")]
+
+
+def test_another_script_or_option_starts_nothing(keep):
+    job = keep("sleep 300", env={"LR": "1"}).command
+    for change in [
+        {"env": {"LR": "2"}},
+        {"timeout": 9},
+        {"cwd": ".."},
+        {"tty": True},
+        {"log": "f"},
+    ]:
+        assert keep("sleep 300", **{"env": {"LR": "1"}} | change).outcome == "differs"
+    assert keep("touch f", env={"LR": "1"}).outcome == "differs"
+    assert keep("sleep 300\n", env={"LR": "1"}, apart=True).command is job
+    assert not Path("f").exists()
+
+
+def test_starts_at_the_same_moment_make_one_job(keep):
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(keep, [f"echo run >> runs; {GATED}"] * 4))
+    assert sorted(each.outcome for each in found) == ["attached"] * 3 + ["started"]
+    found[0].command.until()
+    assert Path("runs").read_text() == "run\n"
+
+
+def test_a_name_belongs_to_its_folder(keep, monkeypatch):
+    first = keep("sleep 300").command
+    os.mkdir("other")
+    monkeypatch.chdir("other")
+    assert (find("train"), all_kept()) == (None, [])
+    assert all_kept(everywhere=True) == [first]
+    assert keep("sleep 300").outcome == "started"
+
+
+@pytest.mark.parametrize("system", ["linux", "portable"])
+def test_a_stop_is_total_also_under_a_long_path(keep, marker, monkeypatch, tmp_path, system):
+    monkeypatch.setattr(tether, "SYSTEM", system)
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / ("long" * 50)))
+    assert keep(TREES["setsid"]).command.until().stop().exit.stopped
+    wait_until(lambda: not marker.survivors())
+
+
+def test_a_stop_waits_for_a_checkpoint_and_any_reader_sees_that(keep):
+    job = keep("python train.py may-finish").command.until()
+    other = type(job)(job.path, job.record)
+    job.signal.abort()
+    assert wait_until(lambda: other.waiting).names == ("python",)
+    assert other.stopping
+    Path("may-finish").touch()
+    assert other.finish().exit.stopped
+    assert Path("checkpoint").exists()
+
+
+def test_a_second_press_kills(keep):
+    job = keep("python train.py never").command.until()
+    job.signal.abort()
+    job.until("saving").scope.kill()
+    assert job.finish().exit.stopped
+    assert not Path("checkpoint").exists()
+
+
+def test_options_work_as_for_a_plain_command(keep):
+    os.mkdir("sub")
+    script = 'echo "$A $1 ${PWD##*/}"; [ -t 1 ] && echo ready; sleep 300'
+    options = {"env": {"A": "é"}, "args": ["b"], "cwd": "sub", "log": "all.log", "tty": True}
+    job = keep(script, timeout=0.5, **options).command.finish()
+    assert job.exit.timed_out
+    assert Path(job.log_path) == Path("all.log").absolute()
+    assert Path("all.log").read_text() == "é b sub\nready\n[timed out] [exit status 130]\n"
+
+
+def test_what_its_script_leaves_running_keeps_the_name_until_a_stop(keep, marker):
+    job = keep("sleep 300 &").command.finish()
+    job.mark_seen()
+    assert keep("sleep 300 &").outcome == "attached"
+    assert "still run" in job.notes[0]
+    job.signal.abort()
+    wait_until(lambda: job.gone.reached and not marker.survivors())
+
+
+@pytest.mark.parametrize("victim", ["holder", "keeper", "shutdown"])
+def test_without_its_keeper_it_is_lost_and_nothing_runs_on(keep, marker, victim):
+    job = keep(TREES["setsid"]).command.until()
+    process = psutil.Process(job.pid) if victim == "keeper" else holder_of(job)
+    process.send_signal(signal.SIGTERM if victim == "shutdown" else signal.SIGKILL)
+    assert job.finish().exit == LOST
+    wait_until(lambda: job.gone.reached and not marker.survivors())
+    assert (keep("true").outcome, job.output()) == ("lost", "ready\n")
+    job.mark_seen()
+    assert keep("true").outcome == "started"
+
+
+def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
+    job = keep("echo ready; sleep 300").command.until()
+    both = [holder_of(job), psutil.Process(job.pid)]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in reversed(both):
+            process.send_signal(number)
+    job.finish().mark_seen()
+    assert keep("true").outcome == "lost"
+    assert "still run" in job.notes[-1]
+    job.signal.abort()
+    wait_until(lambda: job.gone.reached)
+    assert marker.survivors() == []
+
+
+def test_its_files_are_private_and_hold_no_value(keep, monkeypatch):
+    monkeypatch.setenv("INHERITED", "value-one")
+    monkeypatch.setenv("MY_KEY", key := "value-0123456789abcdef")
+    job = keep(f": {key}", env={"LR": "value-two"}, args=["value-three"], apart=True).command
+    wait_until(lambda: not stored.is_held(job.path, job.record))
+    assert Path(job.path).stat().st_mode & 0o777 == 0o700
+    for file in filter(Path.is_file, Path(job.path).iterdir()):
+        assert file.stat().st_mode & 0o777 == 0o600
+        assert b"value-" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["", "12", "../x", "a/b", ".", "-x", "a b", "a\n", "x" * 65])
+def test_a_bad_name_is_refused(keep, name):
+    with pytest.raises(TruffleError, match="cannot name a kept job"):
+        keep("true", name=name)
+
+
+def test_a_failed_start_is_one_line_and_leaves_no_job(keep, monkeypatch):
+    with pytest.raises(TruffleError, match=r"^Cannot write the log"):
+        keep("true", log="missing/log")
+    with pytest.raises(TruffleError, match=r"^An argument or variable is too large"):
+        keep("true", env={"BIG": "x" * 3_000_000})
+    assert all_kept() == []
+    monkeypatch.setenv("JUPYTER_DATA_DIR", "train.py")
+    with pytest.raises(TruffleError, match=r"^Cannot keep a job in .*JUPYTER_DATA_DIR"):
+        keep("true")
+    with monkeypatch.context() as patch, pytest.raises(TruffleError, match=r"^Windows cannot"):  # noqa: PT012
+        patch.setattr(sys, "platform", "win32")
+        keep("true")
+
+
+def test_version_1_still_opens(keep):
+    plant()
+    job = find("train")
+    assert (job.exit, job.elapsed, job.truncated, job.seen) == (Exit(3), 90, True, False)
+    assert job.output() == "1\n2\n3\n4\n5\n\n[output truncated]\n100\noops\n"
+    assert (job.stderr(), job.tail(1, 99).text) == ("oops\n", "oops\n")
+
+
+def test_after_a_reboot_a_job_is_lost(keep):
+    (plant(host=os.uname().nodename) / "state.json").write_text('{"pid": 1}')
+    assert (keep("true").outcome, find("train").exit) == ("lost", LOST)
+
+
+def test_a_job_on_another_host_is_alive_while_it_gives_signs_of_life(keep):
+    (path := plant()).joinpath("state.json").write_text('{"pid": 1}')
+    (path / "lock").touch()
+    found = keep("true")
+    assert (found.outcome, found.command.usage()) == ("elsewhere", None)
+    assert "node7" in found.command.notes[0]
+    os.utime(path / "lock", (0, 0))
+    assert found.command.finish().exit == LOST
+
+
+@pytest.mark.parametrize(("version", "cause"), [(2, "a newer truffle_magic"), (None, "be read")])
+def test_a_newer_or_damaged_job_is_refused_and_left_alone(keep, version, cause):
+    path, problems = plant(version=version), []
+    with pytest.raises(TruffleError, match=cause):
+        keep("true")
+    assert all_kept(problems=problems) == []
+    assert cause in problems[0]
+    stored.prune(str(path.parent))
+    assert path.exists()
+
+
+def test_seen_jobs_are_pruned_first_and_a_live_one_never(keep, monkeypatch):
+    live = keep("sleep 300", name="live").command
+    for name in ("unseen", "seen"):
+        os.utime(plant(name) / "lock", (0, 0))
+    find("seen").mark_seen()
+    monkeypatch.setattr(stored, "MAX_ENDED_JOBS", 1)
+    stored.prune(os.path.dirname(live.path))
+    assert [job.name for job in all_kept()] == ["unseen", "live"]
+
+
+def test_a_reader_keeps_its_place_while_the_log_is_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr("truffle_magic.process.stream._REWRITE_SECONDS", 0.001)
+    whole, path = b"".join(b"%d\n" % n for n in range(200_000)), str(tmp_path / "log")
+    limits = Limits(max_log_bytes=1000, max_log_tail_bytes=1000)
+    stream, reader = Stream(LogFile(path, capped=True), limits, counted=True), LogReader(path, 1000)
+
+    def write():
+        for at in range(0, len(whole), 100):
+            stream.write(whole[at : at + 100])
+        stream.finish()
+
+    (writer := threading.Thread(target=write)).start()
+    place = 0
+    while place < len(whole):
+        start, data = reader.read(place, len(whole))
+        assert data == whole[start : start + len(data)]
+        place = start + len(data)
+    writer.join()

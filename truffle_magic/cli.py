@@ -1,0 +1,150 @@
+"""``truffle``: list, follow and stop kept jobs from a terminal."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import KB
+from truffle_magic.core.text import duration, one_line
+from truffle_magic.process.keeper import GAP
+from truffle_magic.process.kept import KeptCommand, all_kept, find
+
+_POLL_SECONDS = 0.05
+_CHUNK = 1024 * KB
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        if arguments.action == "jobs":
+            return _list()
+        job = _named(arguments.name, arguments.folder)
+        return _attach(job) if arguments.action == "attach" else _stop(job, now=arguments.now)
+    except TruffleError as error:
+        _say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # As under `| head`. Python would complain of it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="truffle", description="Reach the jobs that %%shell --keep NAME has started."
+    )
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("jobs", help="list the kept jobs of every folder")
+    attach = actions.add_parser("attach", help="follow a job's output; Ctrl-C leaves it running")
+    stop = actions.add_parser("stop", help="interrupt a job, and wait until all of it has ended")
+    for action in (attach, stop):
+        action.add_argument("name", metavar="NAME")
+        action.add_argument("--folder", help="the job's folder, if several have that name")
+    stop.add_argument("--now", action="store_true", help="kill it, with no time to save")
+    return parser
+
+
+def _list() -> int:
+    problems: list[str] = []
+    rows = [
+        (job.name, _state(job), duration(job.elapsed), job.folder, one_line(job.script, 50))
+        for job in all_kept(everywhere=True, problems=problems)
+    ]
+    if rows:
+        rows.insert(0, ("NAME", "STATE", "TIME", "FOLDER", "SCRIPT"))
+    elif not problems:
+        print("There are no kept jobs. Start one in a notebook with %%shell --keep NAME.")
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(_printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    for problem in problems:
+        _say(problem)
+    return 0
+
+
+def _named(name: str, folder: str | None) -> KeptCommand:
+    here = find(name, folder and os.path.expanduser(folder))
+    found = [here] if here else []
+    if not (here or folder):
+        found = [job for job in all_kept(everywhere=True) if job.name == name]
+    if not found:
+        raise TruffleError(f"There is no kept job {name!r}. Run truffle jobs to list them.")
+    if len(found) > 1:
+        folders = ", ".join(job.folder for job in found)
+        raise TruffleError(f"Several folders have a job {name}: {folders}. Choose with --folder.")
+    return found[0]
+
+
+def _attach(job: KeptCommand) -> int:
+    if job.elsewhere:
+        _say(f"{job.name} runs on {job.host}, so its output may come late.")
+    shown, asked = 0, False
+    try:
+        while True:
+            ended = job.ended.reached
+            start, data = job.log.read(shown, min(job.size, shown + _CHUNK))
+            sys.stdout.buffer.write((GAP if start > shown else b"") + data)
+            sys.stdout.buffer.flush()
+            if start + len(data) > shown:
+                shown = start + len(data)
+            elif ended:
+                break
+            else:
+                job.ended.join(_POLL_SECONDS)
+            if job.prompt().waiting and not asked:
+                asked = True
+                _say(f"[To answer, run %truffle attach {job.name} in a notebook.]")
+    except KeyboardInterrupt:
+        _say("")
+        _say(f"Detached. {job.name} is {_state(job)}; truffle stop {job.name} ends it.")
+        return _INTERRUPTED
+    _report(job)
+    ending = job.join()
+    return ending.status or (_INTERRUPTED if ending.stopped else 124 if ending.timed_out else 0)
+
+
+def _stop(job: KeptCommand, *, now: bool) -> int:
+    if job.elsewhere:
+        raise TruffleError(f"{job.name} runs on {job.host}. Run truffle stop {job.name} there.")
+    signal.signal(signal.SIGINT, lambda *_: job.end(0))
+    job.end(0 if now else job.grace)
+    awaited: tuple[str, ...] = ()
+    while not job.gone.join(_POLL_SECONDS):
+        if (waiting := job.waiting) and waiting.names != awaited:
+            awaited = waiting.names
+            _say(f"{waiting}. Press Ctrl-C to kill it now.")
+    _report(job)
+    return 0
+
+
+def _report(job: KeptCommand) -> None:
+    for note in job.notes:
+        _say(note)
+    _say(f"{job.name} has ended after {duration(job.elapsed)}: {job.exit}.")
+
+
+def _state(job: KeptCommand) -> str:
+    if job.stopping:
+        return "stopping"
+    if job.exit:
+        return f"{job.exit}{'' if job.gone.reached else ', with processes left'}"
+    if job.elsewhere:
+        return f"running on {job.host}"
+    return "waiting for input" if job.prompt().waiting else "running"
+
+
+def _say(line: str) -> None:
+    print(_printable(line), file=sys.stderr, flush=True)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

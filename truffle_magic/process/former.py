@@ -1,0 +1,73 @@
+"""How the plain jobs of an earlier kernel ended. Their keepers leave word: see keeper/orphan.py."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.keeper.records import VERSION, prune
+from truffle_magic.process.launch import Launch
+from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.places import data_folder, working_folder
+
+_TITLE_CHARS = 200
+_KILLING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class FormerJob:
+    name: str
+    """Its `log_name`, in the kernel that has gone."""
+    title: str
+    """The script's first line, masked."""
+    started: float
+    ended: float | None
+    """By `time.time`. None, like `exit`, while it is still using its grace period."""
+    exit: Exit | None
+    killed: bool
+    """It was still running at the end of its grace period."""
+    log_path: str | None
+
+
+def former_jobs() -> list[FormerJob]:
+    """Those that were running in the current folder when their kernel went, oldest first."""
+    folder, here, jobs = data_folder("former"), working_folder(), []
+    prune(folder)
+    for path in Path(folder).glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads(path.read_bytes())
+            if record["version"] == VERSION and record["folder"] == here:
+                jobs.append(_job_in(record))
+    return sorted(jobs, key=lambda job: job.started)
+
+
+def will(name: str, launch: Launch, log: LogFile, limits: Limits, started: float) -> bytes:
+    """What a keeper needs to carry on if this process dies."""
+    script = Secrets.from_environment(launch.env).mask(os.fsdecode(launch.script.strip()[:4096]))
+    record = {
+        "name": name,
+        "title": script.partition("\n")[0][:_TITLE_CHARS],
+        "folder": working_folder(),
+        "started": started,
+        "log": log.path,
+        "cap": [limits.max_log_bytes, limits.max_log_tail_bytes] if log.private else None,
+    }
+    return json.dumps([data_folder("former"), record]).encode()
+
+
+def _job_in(record: dict[str, Any]) -> FormerJob:
+    ended, ending = record.get("ended"), None
+    if ended is not None:
+        cause = record["cause"]
+        ending = Exit(record["status"], stopped=cause == "stopped", timed_out=cause == "timeout")
+    elif time.time() > record["deadline"] + _KILLING_SECONDS:
+        ended, ending = record["orphaned"], LOST
+    log = record["log"] if record["log"] and os.path.isfile(record["log"]) else None
+    killed = record.get("killed", False)
+    return FormerJob(record["name"], record["title"], record["started"], ended, ending, killed, log)

@@ -1,0 +1,128 @@
+"""Carry standard output and error through one pipe, marked, in the order they were written.
+
+Two ordinary pipes lose that order. On Linux, each of these holds a single write, so a second one
+waits until the first is read, and epoll lists them in the order in which they were filled.
+"""
+
+import _thread
+import fcntl
+import posix
+import select
+import sys
+import termios
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_ESCAPE = b"\xff"  # Never in UTF-8. The next byte names a stream, or is 0 for this byte itself.
+OUT, ERR = 1, 2
+_BATCH_BYTES = 1 << 18
+_BATCH_SECONDS = 0.01
+_LULL = 0.001
+
+
+class Relay:
+    """Takes over this process's two streams, which the program then inherits."""
+
+    def __init__(self, on_flushed: "Callable[[], object]") -> None:
+        self.flushed = False
+        self._on_flushed = on_flushed
+        self._sink = posix.dup(OUT)
+        self._streams = {_open_in_place_of(stream): stream for stream in (OUT, ERR)}
+        self._requests, self._request = posix.pipe()
+        self._batch = bytearray()
+        self._current = 0
+        self._poll: select.epoll | select.poll
+        if sys.platform == "linux":
+            self._poll, events, self._lull = select.epoll(), select.EPOLLIN | select.EPOLLET, _LULL
+        else:
+            self._poll, events, self._lull = select.poll(), select.POLLIN, _LULL * 1000
+        for reader in (*self._streams, self._requests):
+            self._poll.register(reader, events)
+        _thread.start_new_thread(self._run, ())
+
+    def flush(self) -> None:
+        """Set `flushed` once all that has been written so far is passed on."""
+        posix.write(self._request, b".")
+
+    def _run(self) -> None:
+        due, asked = 0.0, False
+        while self._streams:
+            events = self._poll.poll(self._lull if self._batch else None)
+            if not self._batch:
+                due = time.monotonic() + _BATCH_SECONDS
+            for reader, event in events:
+                if reader == self._requests:
+                    asked = bool(posix.read(reader, 1))
+                else:
+                    self._take(reader, closed=bool(event & select.POLLHUP))
+            if asked or not events or len(self._batch) > _BATCH_BYTES or time.monotonic() > due:
+                self._send()
+            if asked:
+                self._confirm()
+                asked = False
+        self._send()
+        posix.close(self._sink)
+        self._confirm()
+
+    def _take(self, reader: int, *, closed: bool) -> None:
+        if (stream := self._streams[reader]) != self._current:
+            self._batch += _ESCAPE + bytes([stream])
+            self._current = stream
+        # Only what is there now: the next write must wait its turn. A program may enlarge a pipe.
+        left = int.from_bytes(fcntl.ioctl(reader, termios.FIONREAD, bytes(4)), sys.byteorder)
+        while left > 0 and (data := posix.read(reader, max(left, 1 << 16))):
+            self._batch += data.replace(_ESCAPE, b"\xff\0")
+            left -= len(data)
+        if closed:
+            self._poll.unregister(reader)
+            del self._streams[reader]
+
+    def _send(self) -> None:
+        while self._batch:
+            del self._batch[: posix.write(self._sink, self._batch)]
+
+    def _confirm(self) -> None:
+        self.flushed = True
+        self._on_flushed()
+
+
+class Splitter:
+    """Reads what a relay wrote, from any point on."""
+
+    def __init__(self) -> None:
+        self._stream = OUT
+        self._held = b""
+
+    def split(self, data: bytes) -> tuple[bytes, bytes, bytes]:
+        """Both streams as they came, standard output, and standard error."""
+        first, *marked = (self._held + data).split(_ESCAPE)
+        self._held = b""
+        streams: list[list[bytes]] = [[first], [], []]
+        streams[self._stream].append(first)
+        for piece in marked:
+            if not piece:
+                self._held = _ESCAPE
+                continue
+            if piece[0] in (OUT, ERR):
+                self._stream, text = piece[0], piece[1:]
+            else:
+                text = _ESCAPE + piece[1:]
+            streams[0].append(text)
+            streams[self._stream].append(text)
+        return b"".join(streams[0]), b"".join(streams[OUT]), b"".join(streams[ERR])
+
+
+def _open_in_place_of(stream: int) -> int:
+    reader, writer = posix.pipe()
+    if sys.platform == "linux":
+        try:
+            fcntl.fcntl(writer, fcntl.F_SETFL, posix.O_DIRECT)  # No write joins another.
+            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
+        except OSError:
+            pass  # Some sandboxes have neither, and there the order is approximate.
+    posix.dup2(writer, stream)
+    posix.close(writer)
+    return reader

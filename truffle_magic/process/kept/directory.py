@@ -1,0 +1,202 @@
+"""Find kept jobs by name, and start one only if none of that name is alive."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.process import tether
+from truffle_magic.process.kept import stored
+from truffle_magic.process.kept.command import KeptCommand
+from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
+from truffle_magic.process.places import data_folder, working_folder
+from truffle_magic.process.trees import MARK
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_HASH_ROUNDS = 10_000  # A value may be a short password.
+_STRAGGLER_SECONDS = 0.5
+_ATTEMPTS = 5
+# A stop finds what Python code started by its mark, which Popen is made to set. So sh replaces it.
+_MARKED = ("/bin/sh", "-c", f'export {MARK}="$0"; exec "$@"')
+
+_followed: weakref.WeakValueDictionary[str, KeptCommand] = weakref.WeakValueDictionary()
+_following = threading.RLock()
+
+Outcome = Literal["started", "attached", "ended", "differs", "lost", "elsewhere"]
+
+
+@dataclass(frozen=True)
+class Found:
+    outcome: Outcome
+    """Only "started" has started anything.
+
+    - "attached": it is alive, or what its script left in the background is.
+    - "differs": it is alive, with another script or other options.
+    - "elsewhere": it is alive on `command.host`, and can only be watched from here.
+    - "ended", "lost": nobody has seen that yet. After `command.mark_seen()`, the next call starts
+      it anew, unless processes of a lost job still run, which a note says and a stop ends.
+    """
+    command: KeptCommand
+    changed: bool = False
+    """The job has another script or other options than those asked for."""
+
+
+def start_or_attach(
+    name: str,
+    script: str,
+    *,
+    timeout: float | None = None,
+    cwd: str | None = None,
+    env: Mapping[str, str] = {},
+    args: Sequence[str] = (),
+    log: str | None = None,
+    tty: bool = False,
+    stdin: bool = False,
+    apart: bool = False,
+    limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+    launch: Launch | None = None,
+    folder: str | None = None,
+) -> Found:
+    """The options are those of `Command`. A change of `apart` or `limits` alone is no change.
+
+    A start that has waited in a queue gives the `launch` that was prepared for these options, with
+    an absolute `cwd`, and the `folder` that was current then.
+    """
+    check_name(name)
+    check_times(timeout, limits.grace)
+    launch = launch or prepare(script, args, cwd, env, stdin=stdin)
+    if not (folder := folder or working_folder()):
+        raise TruffleError("The current folder no longer exists. Move to another, and retry.")
+    cwd, log = os.path.realpath(launch.cwd), log and os.path.abspath(os.path.expanduser(log))
+    seconds = timeout and float(timeout)
+    options = [
+        os.fsdecode(launch.script).strip(),
+        seconds,
+        cwd,
+        dict(env),
+        [*args],
+        log,
+        tty,
+        stdin,
+    ]
+    identity = json.dumps(options, sort_keys=True).encode()
+    for _ in range(_ATTEMPTS):
+        number, path = stored.latest(data_folder("kept"), folder, name)
+        if number and (old := _follow(path)):
+            changed = _digest(identity, old.record.id) != old.record.digest
+            if outcome := _outcome(old, changed):
+                return Found(outcome, old, changed)
+        record = stored.Record(
+            id=(salt := os.urandom(16).hex()),
+            name=name,
+            folder=folder,
+            script=Secrets.from_environment(env).mask(script),
+            digest=_digest(identity, salt),
+            log=log,
+            stdin=stdin,
+            apart=apart and not tty,
+            grace=limits.grace,
+            head=limits.max_log_bytes,
+            tail=limits.max_log_tail_bytes,
+        )
+        path = stored.path_of(data_folder("kept"), folder, name, number + 1)
+        if _start(path, record, launch, cwd, timeout, tty) and (new := _follow(path)):
+            return Found("started", new)
+    raise TruffleError(f"Others keep starting and removing the job {name}. Run it again.")
+
+
+def find(name: str, folder: str | None = None) -> KeptCommand | None:
+    """The latest job of that name in `folder`, which is the current one unless it is given."""
+    folder = os.path.realpath(folder) if folder else working_folder()
+    number, path = stored.latest(data_folder("kept"), folder, name)
+    return _follow(path) if number else None
+
+
+def all_kept(*, everywhere: bool = False, problems: list[str] | None = None) -> list[KeptCommand]:
+    """The latest job of each name in the current folder, or in all, oldest first.
+
+    One that cannot be read is left out, with a line in `problems`.
+    """
+    found = []
+    for path in stored.all_latest(data_folder("kept"), None if everywhere else working_folder()):
+        try:
+            found.append(_follow(path))
+        except TruffleError as error:
+            if problems is not None:
+                problems.append(str(error))
+    return sorted(filter(None, found), key=lambda command: command.started)
+
+
+def check_name(name: str) -> None:
+    if sys.platform == "win32":
+        raise TruffleError("Windows cannot keep a job. Leave out --keep, or run Jupyter in WSL.")
+    if not _NAME.fullmatch(name) or name.isdigit():
+        raise TruffleError(
+            f"{name[:80]!r} cannot name a kept job. Use up to 64 letters, digits, dots, dashes and "
+            "underscores, not only digits, as in train-2."
+        )
+
+
+def _outcome(job: KeptCommand, changed: bool) -> Outcome | None:
+    if job.ended.reached or job.is_ending():
+        job.gone.join(_STRAGGLER_SECONDS)
+    if job.lost:
+        return None if job.seen and job.gone.reached else "lost"
+    if job.gone.reached:
+        return None if job.seen else "ended"
+    return "elsewhere" if job.elsewhere else "differs" if changed else "attached"
+
+
+def _digest(identity: bytes, salt: str) -> str:
+    return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
+
+
+def _follow(path: str) -> KeptCommand | None:
+    """One reader for each job, however often it is looked up."""
+    with _following, suppress(FileNotFoundError):  # It has just been pruned.
+        record = stored.read_record(path)
+        command = _followed.get(path + record.id) or KeptCommand(path, record)
+        return _followed.setdefault(path + record.id, command)
+    return None
+
+
+def _start(
+    path: str, record: stored.Record, launch: Launch, cwd: str, timeout: float | None, tty: bool
+) -> bool:
+    """False if another has started it first. Once the order is sent, it goes on without us."""
+    order = {
+        "path": path,
+        "record": asdict(record),
+        "argv": launch.argv,
+        "cwd": cwd,
+        "env": {**launch.env, MARK: record.id},
+        "script": os.fsdecode(launch.script),
+        "timeout": timeout,
+        "tty": tty,
+        "system": tether.SYSTEM,
+    }
+    try:
+        done = subprocess.run(
+            [*_MARKED, record.id, *tether.module_argv(f"{__package__}.holder")],
+            input=json.dumps(order).encode() + b"\n",
+            capture_output=True,
+            cwd=os.sep,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise cannot_start(error) from None
+    if done.stdout not in (stored.STARTED, stored.TAKEN):
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise TruffleError(last_words or f"The job {record.name} was killed as it began. Retry.")
+    return done.stdout == stored.STARTED

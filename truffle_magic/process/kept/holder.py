@@ -1,0 +1,259 @@
+"""The process that stands in for the kernel as a kept job's owner, and is nobody's child.
+
+It runs the job under an ordinary keeper, writes the log and the state, and takes orders from any
+reader. If it is killed, the keeper ends the tree, so that a lost job does not run on unseen.
+"""
+
+import errno
+import fcntl
+import json
+import os
+import selectors
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.process import prompts, tether
+from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.kept import stored
+from truffle_magic.process.kept.stored import Record, State
+from truffle_magic.process.launch import Launch, cannot_start
+from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.stream import Stream
+from truffle_magic.process.trees import Trees
+from truffle_magic.process.watched import WatchedTree
+
+_ATTENTIVE_SECONDS = 0.05
+_RESERVE = b" " * 4096
+
+
+def main() -> None:
+    line = sys.stdin.buffer.readline()
+    if not line.endswith(b"\n") or os.fork():  # Its sender was killed, or this is the parent.
+        os._exit(0)
+    os.setsid()
+    order = json.loads(line)
+    tether.SYSTEM = order["system"]
+    record, path = stored.parse(Record, order["record"]), order["path"]
+    try:
+        listener = _claim(path, record)
+    except OSError as error:
+        sys.exit(
+            f"Cannot keep a job in {os.path.dirname(path)}: {error.strerror or error}. Set "
+            "JUPYTER_DATA_DIR to a writable folder, on a disk that has locks and sockets."
+        )
+    if listener is None:
+        return _answer(stored.TAKEN)
+    try:
+        holder = Holder(record, listener, order)
+    except (TruffleError, OSError) as error:
+        stored.remove(path)
+        sys.exit(str(cannot_start(error) if isinstance(error, OSError) else error))
+    _answer(stored.STARTED)
+    threading.Thread(target=stored.prune, args=[os.path.dirname(path)]).start()
+    return holder.run()
+
+
+def _claim(path: str, record: Record) -> socket.socket | None:
+    """Make the whole folder under another name. Of all who try, one can then move it into place."""
+    os.makedirs(root := os.path.dirname(path), 0o700, exist_ok=True)
+    os.chdir(draft := tempfile.mkdtemp(prefix=stored.DRAFT, dir=root))
+    try:
+        fcntl.flock(_create(stored.LOCK), fcntl.LOCK_EX)  # Open for as long as this process lives.
+        with open(_create(stored.RECORD), "wb") as file:
+            file.write(stored.encode(record))
+            file.flush()
+            os.fsync(file.fileno())  # After a power cut, it must read as lost and not as damaged.
+        os.close(_create(stored.LOG))
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(stored.SOCKET)
+        listener.listen(socket.SOMAXCONN)
+        os.rename(draft, path)
+    except OSError as error:
+        shutil.rmtree(draft, ignore_errors=True)
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return None
+        raise
+    if stored.latest(root, record.folder, record.name)[1] == path:
+        return listener
+    stored.remove(path)  # The number was free only because its run has been pruned.
+    return None
+
+
+def _create(name: str) -> int:
+    return os.open(name, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def _answer(word: bytes) -> None:
+    with suppress(OSError):  # Whoever asked has been killed since.
+        os.write(1, word)
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
+
+
+class Holder:
+    """Its working folder is the job's own."""
+
+    def __init__(self, record: Record, listener: socket.socket, order: dict[str, Any]) -> None:
+        self._record, self._listener = record, listener
+        self._lock = threading.RLock()
+        self._readers: dict[socket.socket, bytes] = {}
+        self._state, self._told = State(), b""
+        self._doomed = self._stopping = False
+        limits = Limits(max_log_bytes=record.head, max_log_tail_bytes=record.tail)
+        names = [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]
+        self._streams = [Stream(LogFile(n, capped=True), limits, counted=True) for n in names]
+        self._copy = Stream(LogFile(record.log), limits) if record.log else None
+        launch = Launch(order["argv"], order["cwd"], order["env"], os.fsencode(order["script"]))
+        self._tree = WatchedTree(
+            launch,
+            grace=record.grace,
+            timeout=order["timeout"],
+            tty=order["tty"],
+            stdin=record.stdin,
+            apart=record.apart,
+        )
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._give_up)
+        self._publish(pid=self._tree.pid)
+
+    def run(self) -> None:
+        threading.Thread(target=self._serve, daemon=True).start()
+        ending = self._tree.pump(self._write)
+        if self._tree.abandoned:
+            Trees.marked(self._record.id).end(lambda: 0)
+        self._conclude(LOST if self._doomed or self._tree.abandoned else ending)
+        self._tree.release(lambda: self._publish(lingering=False))
+
+    def _give_up(self, *_: object) -> None:
+        """The machine is shutting down, most likely. Whatever the job then says, it is not done."""
+        self._doomed = True
+        self._tree.end(self._record.grace)
+
+    def _write(self, *parts: bytes) -> None:
+        for stream, part in zip(self._streams, parts, strict=False):
+            stream.write(part)
+        if self._copy:
+            self._copy.write(parts[0])
+
+    def _conclude(self, ending: Exit) -> None:
+        now, log = time.time(), self._streams[0]
+        for stream in self._streams:
+            stream.flush()
+        if self._copy:
+            self._copy.finish(ending.footer)
+        with self._lock:
+            # Saved before the footer is written, so that no reader takes that for output.
+            news = {"exit": asdict(ending), "ended": now, "size": log.size}
+            self._update(lingering=self._tree.lingering, **news)
+            log.finish(ending.footer)
+            self._publish()
+
+    def _update(self, **news: Any) -> None:
+        waiting = None if self._state.exit or "exit" in news else self._tree.waiting
+        deadline = waiting.deadline if waiting else None
+        copied = self._copy.log.notes if self._copy else ()
+        state = replace(
+            self._state,
+            stopping=self._stopping,
+            waiting_for=list(waiting.names) if waiting else [],
+            deadline=deadline,
+            notes=[*self._streams[0].notes, *copied, *self._tree.notes],
+            **news,
+        )
+        if state != self._state:
+            self._state = state
+            with suppress(OSError):
+                _save(stored.encode(state))
+
+    def _publish(self, **news: Any) -> None:
+        with self._lock:
+            self._update(**news)
+            keyboard = self._tree.keyboard
+            prompt = keyboard.prompt(self._last_line()) if keyboard else prompts.Prompt()
+            asked = asdict(prompt if prompt.waiting else prompts.Prompt(secret=prompt.secret))
+            line = json.dumps({"state": asdict(self._state), "prompt": asked}).encode() + b"\n"
+            if line != self._told:
+                self._told = line
+                for reader in self._readers:
+                    _send(reader, line)
+
+    def _last_line(self) -> str:
+        return prompts.last_line(self._streams[0].end(prompts.END_BYTES))
+
+    def _serve(self) -> None:
+        selector = selectors.DefaultSelector()
+        selector.register(self._listener, selectors.EVENT_READ)
+        beat = 0.0
+        while True:
+            # A timeout's countdown is news too, and nothing announces it.
+            attentive = self._readers and (self._stopping or self._record.stdin)
+            seconds = _ATTENTIVE_SECONDS if attentive else 1
+            for key, _ in selector.select(seconds):
+                with self._lock, suppress(OSError):
+                    if isinstance(key.fileobj, socket.socket) and key.fileobj in self._readers:
+                        self._hear(key.fileobj, selector)
+                    else:
+                        self._admit(self._listener.accept()[0], selector)
+            self._publish()
+            if time.monotonic() >= beat:
+                beat = time.monotonic() + stored.HEARTBEAT_SECONDS
+                with suppress(OSError):
+                    os.utime(stored.LOCK)
+
+    def _admit(self, reader: socket.socket, selector: selectors.BaseSelector) -> None:
+        reader.setblocking(False)
+        self._readers[reader] = b""
+        selector.register(reader, selectors.EVENT_READ)
+        _send(reader, self._told)
+
+    def _hear(self, reader: socket.socket, selector: selectors.BaseSelector) -> None:
+        data = b""
+        with suppress(OSError):
+            data = reader.recv(1 << 16)
+        *lines, self._readers[reader] = (self._readers[reader] + data).split(b"\n")
+        for line in lines:
+            with suppress(ValueError, TruffleError):
+                self._obey(json.loads(line))
+        if not data:
+            del self._readers[reader]
+            selector.unregister(reader)
+            reader.close()
+
+    def _obey(self, order: object) -> None:
+        match order:
+            case {"end": int(grace) | float(grace)}:
+                self._stopping = True
+                self._tree.end(grace)
+            case {"line": str(text)} if keyboard := self._tree.keyboard:
+                self._told = b""  # The next prompt may read just like this one.
+                keyboard.type(text.encode(), self._last_line())
+
+
+def _send(reader: socket.socket, line: bytes) -> None:
+    """A reader that has stopped listening is cut off, and connects again when it wakes."""
+    with suppress(OSError):
+        if reader.send(line) == len(line):
+            return
+    with suppress(OSError):
+        reader.shutdown(socket.SHUT_WR)
+
+
+def _save(state: bytes) -> None:
+    """Into space that was taken earlier: a full disk is a likely reason for a job's end."""
+    with open(_create("reserve"), "wb") as file:
+        file.write(state)
+        file.truncate()
+    os.replace("reserve", stored.STATE)
+    with open(_create("reserve"), "wb") as file:
+        file.write(_RESERVE)

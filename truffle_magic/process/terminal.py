@@ -1,0 +1,91 @@
+"""The terminal that a command writes to under `tty`, and reads from under `stdin`."""
+
+import os
+import select
+import sys
+import termios
+import threading
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.terminal import COLUMNS, ROWS
+from truffle_magic.process.prompts import Prompt, ended_error, is_a_question, names_a_secret
+
+_OUTPUT_MODES, _LOCAL_MODES = 1, 3
+
+
+def open_terminal() -> tuple[int, int]:
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
+    settings = termios.tcgetattr(theirs)
+    settings[_OUTPUT_MODES] &= ~termios.OPOST  # Or each newline would gain a carriage return.
+    termios.tcsetattr(theirs, termios.TCSANOW, settings)
+    return ours, theirs
+
+
+class Keyboard:
+    """Types into a terminal, and tells whether something is waiting for that."""
+
+    def __init__(self, ours: int, theirs: int) -> None:
+        self._lock = threading.Lock()
+        self._peek = os.open(os.ttyname(theirs), os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        self._keys: int | None = os.dup(ours)
+        os.set_blocking(ours, False)
+        self._answered = self._asked_in_secret = False
+
+    def note_output(self) -> None:
+        self._answered = False
+
+    def prompt(self, text: str) -> Prompt:
+        """`text` is the unfinished last line of the output."""
+        with self._lock:
+            if self._keys is None:
+                return Prompt()
+            modes = termios.tcgetattr(self._keys)[_LOCAL_MODES]
+            secret = not modes & termios.ECHO or names_a_secret(text)
+            # A program that polls for its input is in no read. It shows only by its manner.
+            asks = not self._answered and (is_a_question(text) or not modes & termios.ICANON)
+            waiting = not _is_readable(self._peek) and (self._has_reader() or asks)
+            if waiting:
+                self._asked_in_secret = secret
+            return Prompt(text, secret, waiting)
+
+    def type(self, line: bytes, prompt: str) -> None:
+        with self._lock:
+            if self._keys is None:
+                raise ended_error()
+            # The prompt may have timed out, or never have hidden what it asks for. Echo stays
+            # off: turning it back on could cross with the next prompt's turning it off.
+            settings = termios.tcgetattr(self._keys)
+            hide = self._asked_in_secret or names_a_secret(prompt)
+            if hide and settings[_LOCAL_MODES] & termios.ECHO:
+                settings[_LOCAL_MODES] = settings[_LOCAL_MODES] & ~termios.ECHO | termios.ECHONL
+                termios.tcsetattr(self._keys, termios.TCSANOW, settings)
+            self._answered, self._asked_in_secret = True, False
+            try:
+                os.write(self._keys, line + b"\n")
+            except BlockingIOError:
+                raise TruffleError(
+                    "The command has not read the earlier lines. Wait until it asks."
+                ) from None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._keys is not None:
+                os.close(self._keys)
+                os.close(self._peek)
+            self._keys = None
+
+    def _has_reader(self) -> bool:
+        """Linux lets one process read at a time, and turns away a second that will not wait."""
+        try:
+            if sys.platform == "linux":
+                os.read(self._peek, 0)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+
+def _is_readable(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return any(event & select.POLLIN for _, event in poll.poll(0))
