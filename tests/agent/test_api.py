@@ -1,4 +1,5 @@
 import pickle
+import signal
 import sys
 from pathlib import Path
 
@@ -108,3 +109,24 @@ def test_missing_model_gets_advice_for_a_script():
     with pytest.raises(TruffleError, match="give Agent a model") as raised:
         Agent()
     assert "%" not in str(raised.value)
+
+
+def test_ctrl_c_ends_an_approval_that_is_waiting(model_env):
+    def approve(name, arguments):
+        signal.raise_signal(signal.SIGINT)
+        pytest.fail("The approval went on.")
+
+    model_env.reply(call("bash", command="true"))
+    with pytest.raises(KeyboardInterrupt):
+        Agent(approve=approve).run_sync("Go")
+
+
+async def test_mcp_server_that_does_not_start_is_logged(model_env, caplog):
+    await result_of(model_env, call("ls"), mcp_servers={"demo": {"command": "/no/such/program"}})
+    assert "The MCP server demo did not start" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{"approve": False}, {"mcp_servers": ["demo"]}])
+def test_argument_of_the_wrong_kind_is_refused(model_env, options):
+    with pytest.raises(TypeError, match=next(iter(options))):
+        Agent(**options)

@@ -102,6 +102,12 @@ def test_bad_guard_holds_the_agent_back_until_it_is_mended(kernel, model):
     assert kernel.run("%%agent\nGo").text == "Here."
 
 
+def test_misspelt_guard_holds_the_agent_back_too(kernel, model):
+    assert "Truffle.readonly" in configure(kernel, readonly=True).text
+    assert "%config Truffle.read_only" in kernel.run("%%agent\nGo").error
+    assert model.requests == []
+
+
 def test_loading_that_fails_leaves_nothing_half_loaded(kernel):
     kernel.run("%unload_ext truffle_magic")
     kernel.run("ip = get_ipython(); saved = ip.Completer.custom_matchers")

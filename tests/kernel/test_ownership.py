@@ -224,11 +224,41 @@ def test_handler_that_one_call_set_does_not_deafen_the_next(kernel, start, tmp_p
 
 
 @pytest.mark.parametrize("handler", HANDLERS)
-def test_click_reaches_code_that_has_set_its_own_handler(start, tmp_path, handler):
+def test_click_reaches_code_that_has_set_its_own_handler(kernel, start, tmp_path, handler):
+    kernel.run("%config Truffle.grace = 0.2")
     cell = start(f"signal.signal(signal.SIGINT, {handler}); begin(); time.sleep(300)")
     wait_until((tmp_path / "begun").exists)
     cell.click("Stop")
     assert cell.wait().error == STOPPED
+
+
+FIT = """
+def fit():
+    asked = []
+    signal.signal(signal.SIGINT, lambda *_: asked.append(1))
+    begin()
+    while not (asked and os.path.exists("may-finish")): time.sleep(0.01)
+    open("checkpoint", "w").close()
+"""
+
+
+def test_handler_that_saves_within_the_kernel_gets_the_grace(start, press, tmp_path):
+    cell = start("fit()", before=FIT)
+    wait_until((tmp_path / "begun").exists)
+    press(cell)
+    cell.wait_for("Waiting for the code's clean-up")
+    (tmp_path / "may-finish").touch()
+    assert cell.wait().error == STOPPED
+    assert (tmp_path / "checkpoint").exists()
+
+
+def test_earlier_pool_keeps_the_workers_that_the_calls_job_started(kernel, start, tmp_path):
+    unused = "pool = concurrent.futures.ProcessPoolExecutor(1)"
+    cell = start("pool.submit(abs, 1).result(); begin(); time.sleep(300)", before=unused)
+    wait_until((tmp_path / "begun").exists)
+    cell.click("Stop")
+    cell.wait()
+    assert kernel.value("pool.submit(abs, -2).result(), pool.shutdown()") == (2, None)
 
 
 def test_no_line_runs_after_an_operator_that_outlasted_the_stop(start, press, tmp_path):

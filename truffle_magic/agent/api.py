@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import logging
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +17,7 @@ from truffle_magic.agent.run import Answer, Run
 from truffle_magic.agent.turn import Setup, TurnTaker
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError, advising_a_script
-from truffle_magic.core.events import CallStarted, Emit, Event
+from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.tool import Tool, tool
 from truffle_magic.models.choice import MODEL_OPTIONS, chosen_model
@@ -24,6 +28,13 @@ from truffle_magic.tools.mcp.servers import McpServers
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
     from pydantic_ai.models import Model
+
+
+class _ScriptTurn(TurnTaker):
+    def note_server(self, event: Event) -> None:
+        super().note_server(event)
+        if isinstance(event, Notice):  # A script has no cell to show it in.
+            logging.getLogger(__name__).warning(event.text)
 
 
 class Agent:
@@ -51,6 +62,10 @@ class Agent:
         options = {name: limits.pop(name) for name in MODEL_OPTIONS if name in limits}
         if unknown := limits.keys() - {field.name for field in fields(Limits)}:
             raise TypeError(f"Agent() got an unexpected keyword argument {min(unknown)!r}")
+        if not (approve is None or callable(approve)):
+            raise TypeError("approve must be a function of a call's name and its arguments")
+        if not isinstance(mcp_servers, Mapping | None):
+            raise TypeError("mcp_servers must be a dict of servers by name")
         given = [tools] if isinstance(tools, str) else tools or ()
         items = [item if isinstance(item, str | Tool) else tool(item) for item in given]
         self._setup = Setup(
@@ -129,16 +144,29 @@ class Agent:
 
         async def approve(call: CallStarted) -> Answer:
             try:
-                answer = self._approve(call.name, call.arguments) if self._approve else True
+                with _plain_ctrl_c():
+                    answer = self._approve(call.name, call.arguments) if self._approve else True
                 return await answer if inspect.isawaitable(answer) else answer
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:
                 faults.append(error)
                 raise Aborted from None
 
         with Scope(self._limits.grace, signal) as scope:
             run = Run(limits=self._limits, scope=scope, approve=self._approve and approve)
             try:
-                return str(await TurnTaker(self._setup, run, self._conversation, emit).take(prompt))
+                return str(
+                    await _ScriptTurn(self._setup, run, self._conversation, emit).take(prompt)
+                )
             finally:
                 if faults:
                     raise faults[0] from None
+
+
+@contextmanager
+def _plain_ctrl_c() -> Iterator[None]:
+    """asyncio's handler only cancels a task, which a function that waits in `input` never sees."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGINT, before)
+        yield

@@ -15,7 +15,7 @@ from truffle_magic.agent.instructions import instructions_for
 from truffle_magic.agent.run import Run
 from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Emit, Notice
+from truffle_magic.core.events import Emit, Event, Notice
 from truffle_magic.core.offload import slow_import
 from truffle_magic.core.result import Image
 from truffle_magic.core.tool import AnyTool
@@ -76,6 +76,10 @@ class TurnTaker:
         async with open_model(model, self.run.limits, self.emit, **options) as replier:
             yield replier, emit
 
+    def note_server(self, event: Event) -> None:
+        """What an MCP server is doing, or why it cannot."""
+        self.emit(event)
+
     def note_guidance(self, guidance: Guidance) -> None:
         if guidance.notice:
             self.emit(Notice(guidance.notice))
@@ -90,7 +94,7 @@ class TurnTaker:
         setup, tools = self.setup, dict(self.setup.tools)
         wanted = setup.wanted
         if not setup.read_only if wanted is None else not tools.keys() >= set(wanted):
-            tools |= await setup.mcp.tools(setup.mcp_servers, self.emit)
+            tools |= await setup.mcp.tools(setup.mcp_servers, self.note_server)
         chosen = choose_tools(tools, wanted).items()
         return {name: tool for name, tool in chosen if tool.read_only or not setup.read_only}
 

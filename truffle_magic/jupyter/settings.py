@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self
@@ -93,6 +94,14 @@ class Truffle(Configurable):
         """With each setting that the configuration gives, but for those that are not valid."""
         settings = cls()
         for name, value in shell.config.get(cls.__name__, {}).items():
+            if name not in (names := cls.class_trait_names(config=True)):
+                meant = next(iter(difflib.get_close_matches(name, names, 1)), "")
+                advice = (
+                    f"Mend it, or run %config Truffle.{meant} = VALUE." if meant else "Mend it."
+                )
+                fault = f"Truffle.{name}, in your IPython configuration, is no setting. {advice}"
+                settings.faults[meant or name] = fault
+                continue
             try:
                 settings.update_config(Config({cls.__name__: {name: value}}))
             except (t.TraitError, TypeError, ValueError):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.pool import Pool
 from multiprocessing.process import BaseProcess
@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process.trees import Trees
-from truffle_magic.stop.owner import acting_for, current_owner, hand_to
+from truffle_magic.stop.owner import Owner, acting_for, current_owner, hand_to
 from truffle_magic.stop.scope import Scope
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
@@ -31,6 +31,7 @@ seen: set[int] = set()
 starting: set[int] = set()
 """The threads whose latest child may not be among those yet."""
 _scopes: WeakKeyDictionary[object, Scope] = WeakKeyDictionary()
+_makers: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()
 _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 
 
@@ -60,6 +61,18 @@ def _submit(submit: Any, pool: object, job: Any, /, *args: Any, **options: Any) 
     owner = current_owner()
     with acting_for(None):
         return submit(pool, acting_for(owner)(lambda: job(*args, **options)))
+
+
+def _open_executor(init: Any, pool: object, /, *args: Any, **options: Any) -> None:
+    init(pool, *args, **options)
+    if owner := current_owner():
+        _makers[pool] = owner
+
+
+def _submit_to_process(submit: Any, pool: object, /, *args: Any, **options: Any) -> Any:
+    """Its workers start with its first job, but are those of whoever made the pool."""
+    with acting_for(_makers.get(pool)):
+        return submit(pool, *args, **options)
 
 
 def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
@@ -123,6 +136,8 @@ def _system(system: Any, command: str) -> int:
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start_thread),
     (ThreadPoolExecutor, "submit", _submit),
+    (ProcessPoolExecutor, "__init__", _open_executor),
+    (ProcessPoolExecutor, "submit", _submit_to_process),
     (subprocess.Popen, "__init__", _open_process),
     (subprocess.Popen, "__exit__", _after_its_grace),
     (subprocess.Popen, "kill", _after_its_grace),

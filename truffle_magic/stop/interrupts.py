@@ -129,7 +129,12 @@ class _MainThread:
     def _nudge(self) -> None:
         """With SIGINT if possible, since libraries such as polars break off for that alone."""
         handler = signal.getsignal(signal.SIGINT)
-        if handler != self._handle and (self._had_sigint or not callable(handler)):
+        if callable(handler) and handler != self._handle and self._had_sigint:
+            self._delivered = True  # To a handler that may be saving, which gets the grace too.
+            if not self._scope.overdue:
+                return
+            number = _NUDGE
+        elif not callable(handler):
             number = _NUDGE
         elif self._echo_is_due:
             return
