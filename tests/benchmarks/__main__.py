@@ -8,6 +8,7 @@ from tests.benchmarks import (
     agent,
     chart,
     files,
+    kept,
     loading,
     model,
     replay,
@@ -21,7 +22,7 @@ from tests.benchmarks.installs import CACHE, ROOT
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (trees, stops, shell, files, model, agent, replay, loading)
+    for module in (trees, stops, shell, kept, files, model, agent, replay, loading)
 }
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

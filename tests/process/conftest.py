@@ -105,7 +105,7 @@ def keep(run, marker, monkeypatch):
         assert job.elsewhere or job.gone.join(20)
 
 
-@pytest.fixture(params=["plain", "kept"])
+@pytest.fixture(params=["plain", pytest.param("kept", marks=pytest.mark.full)])
 def either(request, run, keep):
     def kept(script, **options):
         return keep(script, name=f"job-{os.urandom(4).hex()}", **options).command

@@ -21,6 +21,7 @@ from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.kept import all_kept, find, stored
 from truffle_magic.process.kept.log import LogReader
 from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.prompts import Prompt
 from truffle_magic.process.stream import Stream
 
 FIXTURE = Path(__file__).parent / "fixtures" / "kept-v1"
@@ -117,6 +118,14 @@ def test_a_stop_waits_for_a_checkpoint_and_any_reader_sees_that(keep):
     assert Path("checkpoint").exists()
 
 
+def test_any_reader_can_answer_it(keep):
+    job = keep('read -sp "Word: " x; echo ${#x}', stdin=True).command
+    other = type(job)(job.path, job.record)
+    wait_until(lambda: other.prompt() == Prompt("Word: ", secret=True, waiting=True))
+    other.send_line("hunter2")
+    assert job.finish().output() == "Word: 7\n"
+
+
 def test_a_second_press_kills(keep):
     job = keep("python train.py never").command.until()
     job.signal.abort()
@@ -154,6 +163,14 @@ def test_without_its_keeper_it_is_lost_and_nothing_runs_on(keep, marker, victim)
     assert (keep("true").outcome, job.output()) == ("lost", "ready\n")
     job.mark_seen()
     assert keep("true").outcome == "started"
+
+
+@pytest.mark.full
+def test_a_job_whose_holder_is_killed_gets_its_grace(keep):
+    job = keep("trap 'sleep 1.3; touch saved' INT; echo ready; sleep 300").command.until()
+    holder_of(job).kill()
+    wait_until(lambda: job.gone.reached)
+    assert Path("saved").exists()
 
 
 def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
@@ -214,6 +231,7 @@ def test_after_a_reboot_a_job_is_lost(keep):
     assert (keep("true").outcome, find("train").exit) == ("lost", LOST)
 
 
+@pytest.mark.full
 def test_a_job_on_another_host_is_alive_while_it_gives_signs_of_life(keep):
     (path := plant()).joinpath("state.json").write_text('{"pid": 1}')
     (path / "lock").touch()

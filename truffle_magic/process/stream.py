@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.terminal import resolve, strip_colour
@@ -61,7 +62,8 @@ class Stream:
                 # Not at once: a flood would be slowed by writing what is about to be replaced.
                 self._timer = threading.Timer(self._next_rewrite - time.monotonic(), self._catch_up)
                 self._timer.daemon = True
-                self._timer.start()
+                with suppress(RuntimeError):  # Python is exiting, which must not end the command.
+                    self._timer.start()
 
     def flush(self) -> None:
         """Nothing more is coming: leave as much of the end in the file as may be there."""

@@ -6,6 +6,7 @@ import delays a stop. That rules out `typing`, `os` and `signal`.
 """
 
 GAP = b"\n[output truncated]\n"
+BLANK_WILL = b'["", {"log": null}]'
 
 
 def run() -> None:

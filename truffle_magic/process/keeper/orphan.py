@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
-from . import GAP, read
+from . import BLANK_WILL, GAP, read
 from .records import VERSION, prune
 from .relay import Splitter
 
@@ -16,7 +16,7 @@ _LAST_READS = 64
 
 class Orphan:
     def __init__(self, will: bytes, sources: list[int], *, apart: bool, grace: float) -> None:
-        self._folder, self._record = json.loads(will or b'["", {"log": null}]')
+        self._folder, self._record = json.loads(will or BLANK_WILL)
         self._path = os.path.join(self._folder, f"{time.time_ns()}-{os.getpid()}.json")
         self._splitters = {sources[0]: Splitter()} if apart else {}
         self._ends_line = True
@@ -67,7 +67,7 @@ class Orphan:
 
     def _save(self, **news: object) -> None:
         self._record |= news
-        with suppress(OSError):  # Without a will, there is no folder to make.
+        with suppress(OSError):  # A blank will names no folder to make.
             os.makedirs(self._folder, 0o700, exist_ok=True)
             draft = os.open(self._path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
             with open(draft, "w") as file:

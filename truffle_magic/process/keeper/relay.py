@@ -21,6 +21,7 @@ OUT, ERR = 1, 2
 _BATCH_BYTES = 1 << 18
 _BATCH_SECONDS = 0.01
 _LULL = 0.001
+_SPINS = 15
 
 
 class Relay:
@@ -50,7 +51,7 @@ class Relay:
     def _run(self) -> None:
         due, asked = 0.0, False
         while self._streams:
-            events = self._poll.poll(self._lull if self._batch else None)
+            events = self._next_events()
             if not self._batch:
                 due = time.monotonic() + _BATCH_SECONDS
             for reader, event in events:
@@ -66,6 +67,15 @@ class Relay:
         self._send()
         posix.close(self._sink)
         self._confirm()
+
+    def _next_events(self) -> list[tuple[int, int]]:
+        if not self._batch:
+            return self._poll.poll()
+        # In a flood the next write is microseconds away, and waking from a sleep takes longer.
+        for _ in range(_SPINS):
+            if events := self._poll.poll(0):
+                return events
+        return self._poll.poll(self._lull)
 
     def _take(self, reader: int, *, closed: bool) -> None:
         if (stream := self._streams[reader]) != self._current:

@@ -24,6 +24,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.process import prompts, tether
 from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.keeper import BLANK_WILL
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.launch import Launch, cannot_start
@@ -123,6 +124,7 @@ class Holder:
             stdin=record.stdin,
             apart=record.apart,
         )
+        self._tree.bequeath(BLANK_WILL)  # If this process is killed, the job may still save.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._give_up)
         self._publish(pid=self._tree.pid)
