@@ -55,6 +55,15 @@ def test_rm_asks_and_each_prompt_is_asked_once(either):
     assert [Path(name).exists() for name in "ab"] == [False, True]
 
 
+def test_a_waiting_prompt_is_never_an_earlier_one(run):
+    command = run('for n in $(seq 20); do read -p "$n? "; done', stdin=True)
+    for number in range(1, 21):
+        while not (prompt := command.prompt()).waiting:
+            assert not command.exit
+        assert prompt.text == f"{number}? "
+        command.send_line("y")
+
+
 def test_a_busy_command_is_not_waiting_and_a_silent_reader_is(run):
     os.mkfifo("go")
     command = run("printf 'ready: '; cat go; read x", stdin=True).until()

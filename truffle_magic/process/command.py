@@ -132,7 +132,7 @@ class Command(Running):
 
     def prompt(self) -> Prompt:
         keyboard = self._tree.keyboard
-        return keyboard.prompt(self._last_line()) if keyboard else Prompt()
+        return keyboard.prompt(self._last_line) if keyboard else Prompt()
 
     def send_line(self, text: str) -> None:
         line = prompts.as_typed(text, has_terminal=bool(keyboard := self._tree.keyboard))

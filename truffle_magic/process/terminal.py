@@ -5,12 +5,15 @@ import select
 import sys
 import termios
 import threading
+import time
+from collections.abc import Callable
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.process.prompts import Prompt, ended_error, is_a_question, names_a_secret
 
 _OUTPUT_MODES, _LOCAL_MODES = 1, 3
+_REACTION = 0.03  # For the read that took a line to return.
 
 
 def open_terminal() -> tuple[int, int]:
@@ -25,26 +28,33 @@ def open_terminal() -> tuple[int, int]:
 class Keyboard:
     """Types into a terminal, and tells whether something is waiting for that."""
 
-    def __init__(self, ours: int, theirs: int) -> None:
+    def __init__(self, ours: int, theirs: int, output: int) -> None:
+        self.output_under_way = False
+        """Some may have been read, and not yet passed on."""
+        self._outputs = {ours, output}
+        self._typed = 0.0
         self._lock = threading.Lock()
         self._peek = os.open(os.ttyname(theirs), os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
         self._keys: int | None = os.dup(ours)
         os.set_blocking(ours, False)
         self._answered = self._asked_in_secret = False
 
-    def note_output(self) -> None:
-        self._answered = False
+    def note_output(self, any_came: bool) -> None:
+        self._answered &= not any_came
+        self.output_under_way = False
 
-    def prompt(self, text: str) -> Prompt:
-        """`text` is the unfinished last line of the output."""
+    def prompt(self, last_line: Callable[[], str]) -> Prompt:
         with self._lock:
             if self._keys is None:
                 return Prompt()
-            modes = termios.tcgetattr(self._keys)[_LOCAL_MODES]
+            # In this order, so that the text is all that it printed before it began to read.
+            is_read = not _is_readable(self._peek) and self._has_reader()
+            settled = not any(map(_is_readable, self._outputs)) and not self.output_under_way
+            text, modes = last_line(), termios.tcgetattr(self._keys)[_LOCAL_MODES]
             secret = not modes & termios.ECHO or names_a_secret(text)
             # A program that polls for its input is in no read. It shows only by its manner.
             asks = not self._answered and (is_a_question(text) or not modes & termios.ICANON)
-            waiting = not _is_readable(self._peek) and (self._has_reader() or asks)
+            waiting = settled and (is_read or asks) and time.monotonic() > self._typed + _REACTION
             if waiting:
                 self._asked_in_secret = secret
             return Prompt(text, secret, waiting)
@@ -60,7 +70,7 @@ class Keyboard:
             if hide and settings[_LOCAL_MODES] & termios.ECHO:
                 settings[_LOCAL_MODES] = settings[_LOCAL_MODES] & ~termios.ECHO | termios.ECHONL
                 termios.tcsetattr(self._keys, termios.TCSANOW, settings)
-            self._answered, self._asked_in_secret = True, False
+            self._answered, self._asked_in_secret, self._typed = True, False, time.monotonic()
             try:
                 os.write(self._keys, line + b"\n")
             except BlockingIOError:

@@ -75,7 +75,7 @@ class WatchedTree:
                     os.set_blocking(self._output, False)
                     ours.callback(os.close, self._terminal)
                     theirs.callback(os.close, device)
-                self.keyboard = Keyboard(self._terminal, device)
+                self.keyboard = Keyboard(self._terminal, device, self._output)
                 ours.callback(self.keyboard.close)
                 argv = [os.ttyname(device), *argv]
             self._sources = {self._output, self._terminal} - {-1}
@@ -174,6 +174,8 @@ class WatchedTree:
 
     def _pass_on(self, source: int, write: Write) -> int | None:
         """Returns how many bytes were read, or None if `source` has ended."""
+        if self.keyboard:
+            self.keyboard.output_under_way = True
         if len(self._sources) == 1:
             piped, typed = _read(source), b""
             ended = piped == b""
@@ -188,8 +190,8 @@ class WatchedTree:
             data, out, err = self._splitter.split(data)
         if data or typed:
             write(lines + newline + data + prompt, out, err)
-            if self.keyboard:
-                self.keyboard.note_output()
+        if self.keyboard:
+            self.keyboard.note_output(bool(data or typed))
         return None if ended else len(piped or b"") + len(typed)
 
     def _read_rest(self, write: Write, patience: float) -> None:

@@ -182,7 +182,7 @@ class Holder:
         with self._lock:
             self._update(**news)
             keyboard = self._tree.keyboard
-            prompt = keyboard.prompt(self._last_line()) if keyboard else prompts.Prompt()
+            prompt = keyboard.prompt(self._last_line) if keyboard else prompts.Prompt()
             asked = asdict(prompt if prompt.waiting else prompts.Prompt(secret=prompt.secret))
             line = json.dumps({"state": asdict(self._state), "prompt": asked}).encode() + b"\n"
             if line != self._told:
