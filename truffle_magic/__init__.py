@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from truffle_magic.core.abort import Aborted, AbortSignal
     from truffle_magic.core.errors import TruffleError
     from truffle_magic.core.tool import tool
+    from truffle_magic.jupyter.magics.shell_call import shell
 
-__all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "tool"]
+__all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "shell", "tool"]
 
 
 def __getattr__(name: str) -> Any:
@@ -26,6 +27,8 @@ def __getattr__(name: str) -> Any:
             from truffle_magic.core import tool as home
         case "Agent":
             from truffle_magic.agent import api as home
+        case "shell":
+            from truffle_magic.jupyter.magics import shell_call as home
         case "load_ipython_extension" | "unload_ipython_extension":
             from truffle_magic.jupyter import extension as home
         case _:

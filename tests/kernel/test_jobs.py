@@ -5,7 +5,7 @@ from tests.support.waiting import wait_until
 
 def start_job(kernel, script, flags=""):
     cell = kernel.run(f"%%shell --bg {flags}\n{script}")
-    cell.wait_for("kernel restart")
+    cell.wait_for("Job ")
     return cell, re.search(r"Job (\d+)", cell.text)[1]
 
 
@@ -73,3 +73,59 @@ def test_attach_prefers_the_last_cell_to_an_older_job(kernel):
     start_job(kernel, "sleep 300")
     kernel.run("%%shell\necho latest$?")
     assert "latest0" in kernel.run("%truffle attach").text
+
+
+def test_old_result_cannot_pass_for_the_new_one(kernel, tmp_path):
+    kernel.run("%%shell --out r\necho oldest")
+    start_job(kernel, "until [ -e one ]; do sleep 0.01; done; echo old", "--out r --job old")
+    start_job(kernel, "until [ -e two ]; do sleep 0.01; done; echo new", "--out r --job new")
+    kernel.run("open('one', 'w').close(); old.wait()")
+    assert not kernel.value("'r' in globals()")
+    kernel.run("open('two', 'w').close(); new.wait()")
+    assert kernel.value("r.output, r is new.result") == ("new\n", True)
+
+
+def test_failed_job_looks_failed_and_outlasts_foreground_cells(kernel):
+    cell = kernel.run("%%shell --bg --job j\necho why; exit 3").wait_for("has ended")
+    assert "truffle-failure" in cell.html.split("</style>")[-1]
+    kernel.run("%truffle wait")
+    for _ in range(12):
+        kernel.run("%%shell\ntrue")
+    assert "why" in kernel.run(f"%truffle attach {kernel.value('j.name')}").text
+
+
+def test_attach_shows_the_real_age(kernel):
+    cell, number = start_job(kernel, "sleep 300")
+    cell.wait_for("· 1 s")
+    attached = kernel.run(f"%truffle attach {number}").wait_for("is running")
+    assert "· 0 s" not in str(attached.messages)
+
+
+def test_list_has_time_and_log_and_all_can_be_stopped(kernel):
+    kernel.run("%%shell --log own.log\ntrue")
+    numbers = [start_job(kernel, "sleep 300")[1] for _ in range(2)]
+    listing = kernel.run("%truffle jobs").text
+    for number in numbers:
+        assert re.search(rf"{number}  running +\d+ s +sleep 300 +\S+/{number}\.log\n", listing)
+    assert "%truffle stop all" in listing
+    assert kernel.run("%truffle stop all").text.count("has ended: stopped") == 2
+    assert kernel.children() == []
+
+
+def test_second_job_does_not_write_to_the_first_ones_log(kernel, tmp_path):
+    cell, number = start_job(kernel, "echo first; sleep 300", "--log f")
+    cell.wait_for("first")
+    assert f"Job {number} is still running" in kernel.run("%%shell --bg --log ./f\ntrue").error
+    assert (tmp_path / "f").read_text() == "first\n"
+
+
+def test_status_line_shows_memory(kernel):
+    cell, _ = start_job(kernel, "sleep 300")
+    wait_until(lambda: re.search(r"\d [KM]B", cell.text), "the memory")
+
+
+def test_new_kernel_says_how_the_former_ones_job_ended(start_kernel):
+    kernel = start_kernel()
+    start_job(kernel, "echo ready; sleep 300")[0].wait_for("ready")
+    kernel.restart()
+    wait_until(lambda: "sleep 300" in kernel.run("%truffle jobs").text, "the former job")

@@ -62,8 +62,66 @@ def test_heavy_output_is_capped_in_the_cell_and_whole_in_the_log(kernel):
     cell = kernel.run("%%shell\nseq 2000000")
     assert cell.text.endswith("\n2000000")
     assert cell.bytes_received < 500_000
-    log = Path(re.search(r"\[output truncated\] The log is (\S+)", cell.text)[1])
+    log = Path(kernel.run("%truffle jobs").text.split()[-1])
     assert log.read_text().count("\n") == 2_000_001
+
+
+def test_cut_output_names_only_a_log_that_outlasts_the_kernel(kernel, tmp_path):
+    private = kernel.run("%%shell\nseq 3000").text.splitlines()[0]
+    assert "--log FILE" in private
+    assert ".log" not in private
+    own = kernel.run("%%shell --log all.log\nseq 3000").text.splitlines()[0]
+    assert own == f"[output truncated] The log is {tmp_path / 'all.log'}"
+
+
+def test_result_has_each_stream_apart_and_says_whether_it_was_cut(kernel):
+    kernel.run("%%shell --out r\necho '[1,'; echo careful >&2; echo '2]'")
+    assert kernel.value("r.output") == "[1,\ncareful\n2]\n"
+    assert kernel.value("r.stdout, r.stderr, r.truncated") == ("[1,\n2]\n", "careful\n", False)
+    kernel.run("%config Truffle.max_log_bytes = 100\n%config Truffle.max_log_tail_bytes = 100")
+    kernel.run("%%shell --out r\nseq 1000")
+    assert kernel.value("r.truncated")
+
+
+@pytest.mark.parametrize(
+    ("code", "shown", "name"),
+    [
+        ("%%shell\necho $DATA/x", "/x", "DATA"),
+        ("%%shell\necho ${DATA}/x", "/x", "DATA"),
+        ("%%shell\necho {lr}", "{lr}", "lr"),
+        ("%%shell --env A={lr}\necho $A", "{lr}", "lr"),
+        ("%%shell --var lr\necho $lr", "0.1", None),
+        ("%%shell\nfor lr in 1; do echo $lr; done", "1", None),
+        ("%%shell\nread -r a lr <<< '1 2'; echo $lr", "2", None),
+        ("%%shell\n# $lr\necho {other} {In} \\$lr", "{other} {In} $lr", None),
+    ],
+)
+def test_python_variable_stays_as_typed_with_a_hint(kernel, code, shown, name):
+    kernel.run("DATA, lr = '/data', 0.1")
+    *hints, output = kernel.run(code).text.splitlines()
+    assert output == shown
+    assert [f"--var {name}" in hint for hint in hints] == [True] * bool(name)
+
+
+def test_flag_that_fails_for_a_python_variable_says_so(kernel):
+    kernel.run("DATA, limit = '/data', 5")
+    assert "--var DATA" in kernel.run("%%shell --cwd $DATA/x\ntrue").error
+    assert "--var limit" in kernel.run("%%shell --timeout {limit}\ntrue").error
+
+
+def test_prompt_that_gets_no_input_names_the_flag(kernel):
+    assert "--stdin" in kernel.run("%%shell --no-raise\ntouch f; rm -i f").text
+
+
+def test_handle_types_a_line_and_a_password_is_kept_nowhere(kernel, tmp_path):
+    script = 'read -p "Name? " a; read -sp "Password: " b; echo; echo "$a ${#b}"'
+    cell = kernel.run(f"%%shell --bg --stdin --job j --log all.log\n{script}").wait_for("Name?")
+    kernel.run("j.send('Ada')")
+    cell.wait_for("Password:")
+    kernel.run("j.send('hunter' + '2'); r = j.wait()")
+    assert "Ada 7" in kernel.value("r.output")
+    assert "hunter2" not in str(kernel.messages) + (tmp_path / "all.log").read_text()
+    assert "not running" in kernel.run("j.send('late')").error
 
 
 def test_it_also_runs_under_another_magic(kernel):
@@ -99,6 +157,11 @@ def test_removed_folder_is_named_and_cd_recovers(kernel, tmp_path):
         ("%%shell --var In\ntrue", "a list cannot be passed"),
         ("%%shell --cwd nowhere\ntrue", "nowhere"),
         ("%%shell --log nowhere/log\ntrue", "nowhere/log"),
+        ("%%shell --slots 0\ntrue", "whole number above 0"),
+        ("%%shell --out r --job r\ntrue", "both name r"),
+        ("%%shell --keep 7\ntrue", "'7'"),
+        ("%%shell --keep all\ntrue", "'all'"),
+        ("%truffle wait nobody", "%truffle jobs"),
         ("%truffle stop 999999", "%truffle jobs"),
     ],
 )

@@ -9,12 +9,13 @@ _CLEAN = """
 get_ipython().extension_manager.unload_extension("truffle_magic")
 
 def clean(shell):
-    import asyncio, gc, os
+    import asyncio, gc, os, sys
 
     for task in asyncio.all_tasks():
         frame = getattr(task.get_coro(), "cr_frame", None)
         if frame and frame.f_globals is shell.user_ns:
             task.cancel()
+    getattr(sys.modules.get("truffle_magic.jobs.registry"), "_jobs", []).clear()
     os.environ.clear()
     os.environ.update({environment!r})
     shell.config.pop("Truffle", None)

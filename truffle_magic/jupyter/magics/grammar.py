@@ -41,6 +41,10 @@ def shell_flags() -> Flags:
     add("--log", metavar="FILE", help="write all output to this file")
     add("--tty", action="store_true", help="give it a terminal")
     add("--bg", action="store_true", help="return at once, and run it as a job")
+    add("--job", metavar="VAR", type=variable, help="keep a handle to it in this variable, at once")
+    add("--slots", metavar="N", type=number(int), help="queue it until fewer than N such jobs run")
+    add("--keep", metavar="NAME", help="let it outlive the kernel; attach if NAME is running")
+    add("--stdin", action="store_true", help="let you type lines to it")
     return flags
 
 
@@ -77,7 +81,12 @@ def subcommands() -> dict[str, Flags]:
     add("doctor", "check the kernel, the widgets, the model and a real stop")
     add("install-kernel", "register the truffle kernel with this interpreter")
     add("jobs", "list the shell jobs")
-    add("stop", "stop a job; run it again to kill it").add_argument("job", metavar="JOB")
+    add("stop", "stop a job; run it again to kill it").add_argument(
+        "job", metavar="JOB", help="or all"
+    )
+    add("wait", "wait for a job, or for all, and fail if one did").add_argument(
+        "job", metavar="JOB", nargs="?"
+    )
     add("attach", "show a job, or the last cell, again").add_argument(
         "job", metavar="JOB", nargs="?"
     )

@@ -120,4 +120,4 @@ class LiveOutput:
                 self._button.relabel("Kill now")
         elif any(result.asking for result in running):
             return asking_line()
-        return status_line(doing or activity(transcript), self.elapsed, self._run.details())
+        return status_line(doing or activity(transcript), self._run.elapsed(), self._run.details())

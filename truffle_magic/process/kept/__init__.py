@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from truffle_magic.process.kept.command import KeptCommand
-    from truffle_magic.process.kept.directory import Found, all_kept, find, start_or_attach
+    from truffle_magic.process.kept.directory import (
+        Found,
+        all_kept,
+        check_name,
+        find,
+        start_or_attach,
+    )
 
-__all__ = ["Found", "KeptCommand", "all_kept", "find", "start_or_attach"]
+__all__ = ["Found", "KeptCommand", "all_kept", "check_name", "find", "start_or_attach"]
 
 
 def __getattr__(name: str) -> Any:

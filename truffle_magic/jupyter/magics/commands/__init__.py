@@ -13,7 +13,7 @@ from . import conversation, doctor, install_kernel, jobs, login, recording, save
 _HANDLERS: list[Callable[..., str | None]] = [
     *(conversation.history, conversation.reset, conversation.usage, conversation.compact),
     *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
-    *(jobs.jobs, jobs.stop, jobs.attach, recording.record, recording.replay),
+    *(jobs.jobs, jobs.stop, jobs.attach, jobs.wait, recording.record, recording.replay),
     *(saved.resume, saved.restore, saved.saved, work.undo, work.export),
 ]
 """Each is named for its subcommand, and returns the text to print."""

@@ -1,5 +1,6 @@
 """The user's last error, in brief."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import one_line, plural
-from truffle_magic.jupyter.jobs import JOBS
+from truffle_magic.jobs import all_jobs
 from truffle_magic.jupyter.notebook.context.cells import RanCell
 from truffle_magic.jupyter.notebook.context.sendable import sendable
 
@@ -66,12 +67,7 @@ def _command_output(cell: RanCell) -> str:
     """The end of what a failed ``%%shell`` cell printed."""
     magic, _, script = cell.source.lstrip().partition("\n")
     if magic.startswith("%%shell"):
-        for job in reversed(list(JOBS.values())):
-            ending = job.command.exit
-            if (
-                ending
-                and (ending.status or ending.timed_out)
-                and job.script.split() == script.split()
-            ):
-                return strip_colour(job.secrets.mask(job.command.tail(*_OUTPUT_TAIL).text)).rstrip()
+        for job in reversed(all_jobs(math.inf)):
+            if job.failed and job.request.script.split() == script.split():
+                return job.tail(*_OUTPUT_TAIL).rstrip()
     return ""

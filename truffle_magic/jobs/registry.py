@@ -1,0 +1,85 @@
+"""The jobs that this process knows: its own, running and recent, and its folder's kept ones."""
+
+import math
+import threading
+import time
+from contextlib import AbstractContextManager
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+from truffle_magic.jobs.job import Job
+from truffle_magic.jobs.request import Request
+from truffle_magic.process import kept
+from truffle_magic.process.places import working_folder
+from truffle_magic.stop.scope import Scope
+
+_ENDED_FOREGROUND_JOBS = 10
+_ENDED_BACKGROUND_JOBS = 100
+
+_lock = threading.RLock()
+_jobs: list[Job] = []
+_looked_at = -math.inf
+
+
+def all_jobs(max_age: float = 2.0) -> list[Job]:
+    """Oldest first. What other processes have kept may be `max_age` seconds out of date."""
+    global _looked_at
+    with _lock:
+        if time.monotonic() - _looked_at >= max_age and max_age < math.inf:
+            _looked_at = time.monotonic()
+            for command in kept.all_kept():
+                adopt(command)
+        return _jobs[:]
+
+
+def job_named(name: str) -> Job:
+    """Of two kept jobs with one name, the current folder's."""
+    named = [job for job in all_jobs(math.inf if name.isdigit() else 0) if job.name == name]
+    if not named:
+        raise TruffleError(f"There is no job {name!r}. Run %truffle jobs to list them.")
+    return max(reversed(named), key=lambda job: job.folder == working_folder())
+
+
+def unchanging() -> AbstractContextManager[object]:
+    """For a look at the jobs and the start that depends on it."""
+    return _lock
+
+
+def adopt(command: "kept.KeptCommand") -> Job:
+    """The one job for a kept command, whoever started it."""
+    record = command.record
+    with _lock:
+        for job in _jobs:
+            same = (job.name, job.folder) == (record.name, record.folder)
+            # A queued one will find the command when its turn comes.
+            if job.command is command or (same and not job.command and not job.exit):
+                return job
+        request = Request(
+            script=record.script,
+            limits=Limits(grace=record.grace),
+            log=record.log,
+            stdin=record.stdin,
+            bg=True,
+            keep=record.name,
+        )
+        job = Job(record.name, request, Scope(record.grace), record.folder)
+        job.unreported = not command.seen
+        job.begin(command)
+        enlist(job)
+        return job
+
+
+def enlist(job: Job) -> None:
+    """Old jobs make way, but not one whose failure nobody has been told of."""
+    with _lock:
+        over = [
+            each
+            for each in _jobs
+            if each.gone.reached and not (each.request.keep or (each.failed and each.unreported))
+        ]
+        old = {
+            *[each for each in over if each.request.bg][:-_ENDED_BACKGROUND_JOBS],
+            *[each for each in over if not each.request.bg][:-_ENDED_FOREGROUND_JOBS],
+            *[each for each in _jobs if (each.name, each.folder) == (job.name, job.folder)],
+        }
+        _jobs[:] = [*(each for each in _jobs if each not in old), job]

@@ -1,0 +1,129 @@
+"""What a cell shows of one job."""
+
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.core.events import Status
+from truffle_magic.core.limits import KB
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
+from truffle_magic.display.transcript import Note, Output
+from truffle_magic.jobs import Job
+from truffle_magic.jupyter.view.cell_run import CellRun, Question
+
+_LIVE_TAIL = 500, 16 * KB
+
+
+class ShellRun(CellRun):
+    """A job, as one cell follows it. In the background, a note names the job."""
+
+    def __init__(self, shell: InteractiveShell, job: Job, *, background: bool, note: str = ""):
+        super().__init__(shell, job.scope)
+        self._job, self._output, self._background = job, Output(), background
+        self._shown: object = None
+        self._answers = 0
+        self.output_chars = 2 * job.request.limits.max_result_bytes
+        self.transcript.blocks += [*[Note(note)] * bool(note), self._output]
+        self._announce()
+
+    def elapsed(self) -> float:
+        return self._job.elapsed
+
+    def details(self) -> str:
+        log = f"log: {path}" if (path := self._job.log_path) else ""
+        return " · ".join(filter(None, [self._job.usage, log]))
+
+    def hint(self) -> str:
+        stop = f"%truffle stop {self._job.name} ends this job"
+        if self._job.request.keep:
+            return f"{stop}. It outlives a kernel restart." if self._background else _OUTLIVES
+        return f"{stop}, and so does a kernel restart." if self._background else ""
+
+    def summary(self) -> str:
+        job = self._job
+        return f"Job {job.name} has ended after {duration(job.elapsed)}: {job.state}. {job.title}"
+
+    def epitaph(self) -> str:
+        job = self._job
+        if job.request.keep and job.command:
+            return f"Job {job.name} has outlived its kernel. Run the cell again to attach to it."
+        return super().epitaph() if job.command else "This was still queued when its kernel ended."
+
+    def metadata(self) -> dict[str, Any]:
+        name = self._job.name
+        return {"job": name if self._job.request.keep else int(name)}
+
+    def question(self) -> Question | None:
+        job = self._job
+        if not (job.request.stdin and job.command) or job.exit or job.scope.signal.aborted:
+            return None
+        prompt = job.command.prompt()
+        # What was typed in the open is no answer to a request for a password, nor the reverse.
+        number = 2 * self._answers + prompt.secret
+        return Question(number, job.mask(prompt.text), prompt.secret, prompt.waiting)
+
+    def answer(self, text: str) -> None:
+        self._answers += 1
+        if not self._job.exit:
+            self._job.send_line(text)
+
+    def refresh(self) -> None:
+        super().refresh()
+        job, command = self._job, self._job.command
+        now = job.exit, command and (command.size, command.notes, str(command.waiting))
+        if now != self._shown:
+            self._shown = now
+            self._output.progress = _snapshot(job)
+            self._announce()
+
+    def conclude(self) -> None:
+        self._shown = None
+        super().conclude()
+        job, self._output.outcome = self._job, "success"
+        if job.exit is None:
+            self.transcript.blocks.append(Note(self.epitaph()))
+            return
+        job.mark_seen()
+        if job.command and job.command.wanted_input:
+            self.transcript.blocks.append(Note(_WANTED_INPUT))
+        if self._background:
+            ending = f"Job {job.name} has ended: {job.state}. {job.problem}".strip()
+            self.transcript.blocks.append(Note(ending, failed=job.failed))
+
+    def _announce(self) -> None:
+        job = self._job
+        if self._background or job.request.keep:
+            text = f"Job {job.name} is {'running' if job.command else 'queued'}"
+        else:
+            text = "Running" if job.command else "Queued"
+        self.transcript.apply(Status(text))
+
+
+_OUTLIVES = "Stop and the interrupt end this job. It outlives a kernel restart."
+_WANTED_INPUT = "The command asked for input, and got none. To answer it, pass --stdin."
+
+
+def _snapshot(job: Job) -> Result:
+    command, ending, limits = job.command, job.exit, job.request.limits
+    if command is None:
+        return Result(INTERRUPTED if ending and ending.stopped else "")
+    size = (limits.max_result_lines, limits.max_result_bytes) if ending else _LIVE_TAIL
+    tail = command.tail(*size)
+    lines = [job.mask(tail.text).removesuffix("\n"), *(f"[{note}]" for note in command.notes)]
+    if ending and ending.stopped:
+        lines.append(INTERRUPTED)
+    elif ending and ending.lost:
+        lines.append(ending.footer)
+    elif ending and (ending.timed_out or ending.status):
+        lines.append("[timed out]" if ending.timed_out else f"[exit status {ending.status}]")
+    if ending and tail.truncated:
+        lines.insert(0, f"{TRUNCATED} {_where_the_rest_is(job)}")
+    return Result("\n".join(filter(None, lines)), status=str(command.waiting or ""))
+
+
+def _where_the_rest_is(job: Job) -> str:
+    """The notebook is read long after a private log has gone."""
+    if (job.request.log or job.request.keep) and job.log_path:
+        return f"The log is {job.log_path}"
+    return "To keep all of it, pass --log FILE. For now, %truffle jobs names a log."

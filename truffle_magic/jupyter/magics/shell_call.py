@@ -1,0 +1,139 @@
+"""`truffle_magic.shell`: ``%%shell`` as a function. In a plain script it imports no IPython."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from truffle_magic.core.errors import TruffleError, advising_a_script
+from truffle_magic.core.limits import Limits
+from truffle_magic.jobs.attending import attending
+from truffle_magic.jobs.handle import ShellJob
+from truffle_magic.jobs.request import Request, as_text, variables
+from truffle_magic.jobs.result import ShellResult
+from truffle_magic.jobs.variables import bind, check_names
+
+if TYPE_CHECKING:
+    from truffle_magic.jupyter.session import Session
+
+
+def shell(
+    script: str,
+    *,
+    timeout: float | None = None,
+    grace: float | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, object] | None = None,
+    var: str | Iterable[str] = (),
+    out: str | None = None,
+    job: str | None = None,
+    no_raise: bool = False,
+    log: str | os.PathLike[str] | None = None,
+    tty: bool = False,
+    stdin: bool = False,
+    bg: bool = False,
+    slots: int | None = None,
+    keep: str | None = None,
+) -> Any:
+    """Run `script` in bash, as ``%%shell`` does with the flags of the same names.
+
+    Returns its result, or with ``bg=True`` a handle at once. Pass values through `env`, as in
+    ``shell('train.py --lr "$LR"', env={"LR": 0.1})``, so that bash never takes them for syntax.
+    """
+    caller, session = sys._getframe(1), _session()
+    with advising_a_script():
+        if not isinstance(script, str) or not script.strip():
+            raise TruffleError("shell() was given no command. Pass it one string of bash.")
+        if not isinstance(env or {}, Mapping):
+            raise TruffleError("env is not a dictionary. Pass it as {'NAME': value}.")
+        check_names(out, job)
+        passed = {
+            str(name): as_text(value, f"env[{name!r}]") for name, value in (env or {}).items()
+        }
+        names = [var] if isinstance(var, str) else var
+        limits = session.settings.limits() if session else Limits()
+        if grace is not None:
+            limits = replace(limits, grace=_number("grace", grace, zero=True))
+        request = Request(
+            script=script,
+            limits=limits,
+            timeout=None if timeout is None else _number("timeout", timeout),
+            cwd=None if cwd is None else as_text(cwd, "cwd"),
+            env=passed | variables(names, ChainMap(caller.f_locals, caller.f_globals)),
+            log=None if log is None else as_text(log, "log"),
+            tty=tty,
+            stdin=stdin,
+            bg=bg,
+            no_raise=no_raise,
+            slots=None if slots is None else int(_number("slots", slots, whole=True)),
+            keep=keep,
+            wants_result=True,
+        )
+        if session:
+            return _run_in_cell(session, request, caller.f_globals, out, job)
+        return _run_in_script(request, caller.f_globals, out, job)
+
+
+def _run_in_script(
+    request: Request, namespace: dict[str, Any], out: str | None, handle: str | None
+) -> ShellJob | ShellResult:
+    job = None
+    try:
+        with attending(request, lambda: False) as attendance:
+            bind(job := attendance.job, namespace, out, handle)
+            if not request.bg:
+                attendance.over.join()
+                job.mark_seen()
+    except TruffleError as error:
+        if job and job.command and job.last_line:  # No cell shows what it printed.
+            raise TruffleError(f"{error} Its last line was: {job.last_line}") from None
+        raise
+    return ShellJob(job, in_a_cell=False) if request.bg else job.result()
+
+
+def _run_in_cell(
+    session: Session,
+    request: Request,
+    namespace: dict[str, Any],
+    out: str | None,
+    handle: str | None,
+) -> ShellJob | ShellResult:
+    from truffle_magic.jupyter.magics import sweep
+    from truffle_magic.jupyter.magics.job_runs import ShellRun
+    from truffle_magic.jupyter.magics.job_views import JobView, attach
+
+    ipython, view = session.shell, JobView(session.shell)
+    sweep.raise_if_stopped()
+    request = replace(request, cell_id=view.publisher.cell_id)
+    with attending(request, lambda: bool(ipython.exit_now)) as attendance:
+        bind(job := attendance.job, namespace, out, handle)
+        session.note_cell(lambda: attach(ipython, job))
+        if request.bg:
+            sweep.show_in_sweep(ipython, job)
+        else:
+            run = ShellRun(ipython, job, background=False, note=attendance.note)
+            view.stay(run, job, attendance.over)
+    return ShellJob(job) if request.bg else job.result()
+
+
+def _session() -> Session | None:
+    """In IPython it loads the extension, without which neither Stop nor %truffle would work."""
+    if (module := sys.modules.get("IPython")) is None or (ipython := module.get_ipython()) is None:
+        return None
+    if "TruffleMagics" not in ipython.magics_manager.registry:
+        ipython.extension_manager.load_extension("truffle_magic")
+    session: Session = ipython.magics_manager.registry["TruffleMagics"].session
+    return session
+
+
+def _number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:
+    kind = numbers.Integral if whole else numbers.Real
+    if not isinstance(value, kind) or not (0 < float(value) < 1e9 or (zero and float(value) == 0)):
+        what = f"a {'whole ' * whole}number {'from' if zero else 'above'} 0"
+        raise TruffleError(f"{name} is {value!r}. Give {what}, or leave it out.")
+    return float(value)

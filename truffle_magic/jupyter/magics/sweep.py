@@ -1,0 +1,151 @@
+"""The one view of all the background jobs that a cell starts through `shell`."""
+
+import math
+import threading
+from collections import Counter
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.core.events import Status
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import clip, duration, plural
+from truffle_magic.core.work import Waiting
+from truffle_magic.display.transcript import Note, Output
+from truffle_magic.jobs import Job
+from truffle_magic.jupyter.magics.job_views import JobView
+from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.stop.scope import Scope
+
+_LIVE_ROWS = 100
+_CELL_BOUNDS = "post_execute", "pre_execute"  # A thread may open one between two cells.
+_lock = threading.RLock()
+_open: "Sweep | None" = None
+
+
+class Sweep(CellRun):
+    """It takes jobs until its cell ends, and is itself the work that its Stop ends."""
+
+    output_chars = 200_000
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell, Scope(math.inf))  # Each job has a grace period of its own.
+        self.jobs: list[Job] = []
+        self.ended = Milestone()
+        self._table = Output()
+        self._closed = False
+        self.transcript.blocks.append(self._table)
+        self.scope.add(self)
+
+    def add(self, job: Job) -> None:
+        if job not in self.jobs:
+            self.jobs.append(job)
+            job.ended.then(self._end_if_over)
+        if self.scope.signal.aborted:
+            job.scope.signal.abort()
+
+    def close(self) -> None:
+        self._closed = True
+        self._end_if_over()
+
+    @property
+    def waiting(self) -> Waiting | None:
+        return next((waiting for job in self.jobs[:] for waiting in job.scope.waiting), None)
+
+    def end(self, grace: float) -> None:
+        # The last first, or a queued job would take the slot of one that has just been stopped.
+        for job in self.jobs[::-1]:
+            if not job.exit:
+                job.scope.signal.abort() if grace else job.scope.kill()
+
+    async def settle(self) -> None:
+        await self.ended.wait()
+
+    def hint(self) -> str:
+        return "Stop ends all of these jobs, and %truffle stop JOB ends one."
+
+    def summary(self) -> str:
+        return f"{plural(len(self.jobs), 'job')} ended: {self._counts()}."
+
+    def epitaph(self) -> str:
+        if any(job.request.keep for job in self.jobs):
+            return "The kept jobs have outlived their kernel. Run the cell again to attach to them."
+        return "These jobs ended with their kernel."
+
+    def metadata(self) -> dict[str, Any]:
+        return {"jobs": [job.name for job in self.jobs]}
+
+    def refresh(self) -> None:
+        jobs = self.jobs[:]
+        self.transcript.apply(Status(f"{plural(len(jobs), 'job')}: {self._counts()}"))
+        if len(jobs) > _LIVE_ROWS and not self.ended.reached:
+            telling = sorted(
+                jobs, key=lambda job: (bool(job.exit) and not job.failed, not job.command)
+            )
+            jobs = sorted(telling[:_LIVE_ROWS], key=jobs.index)
+        hidden = [f"… and {len(self.jobs) - len(jobs)} more"] * (len(jobs) < len(self.jobs))
+        self._table.progress = Result("\n".join([*_rows(jobs), *hidden]))
+
+    def conclude(self) -> None:
+        super().conclude()
+        self._table.outcome = "success"
+        # Not as each ends: after a restart, running the cell again must not repeat the first ones.
+        for job in self.jobs:
+            job.mark_seen()
+        self.transcript.blocks.append(Note(self.summary(), any(job.failed for job in self.jobs)))
+
+    def _counts(self) -> str:
+        counts = Counter(map(_kind, self.jobs[:]))
+        return ", ".join(f"{counts[kind]} {kind}" for kind in _KINDS if counts[kind])
+
+    def _end_if_over(self) -> None:
+        if self._closed and all(job.exit for job in self.jobs):
+            self.ended.reach()
+
+
+_KINDS = "running", "queued", "done", "failed", "stopped"
+
+
+def _kind(job: Job) -> str:
+    if job.exit is None:
+        return "running" if job.command else "queued"
+    return "failed" if job.failed else "stopped" if job.exit.stopped else "done"
+
+
+def _rows(jobs: list[Job]) -> list[str]:
+    cells = [(job.name, job.state, duration(job.elapsed) if job.command else "") for job in jobs]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rows = []
+    for job, row in zip(jobs, cells, strict=True):
+        text = "  ".join([*map(str.ljust, row, widths), clip(job.last_line or job.title, 80)])
+        rows.append(f"\x1b[31m{text}\x1b[0m" if job.failed else text)
+    return rows
+
+
+def raise_if_stopped() -> None:
+    """After its Stop, a loop that is still going starts no more."""
+    if sweep := _open:
+        sweep.scope.signal.raise_if_aborted()
+
+
+def show_in_sweep(shell: InteractiveShell, job: Job) -> None:
+    global _open
+    with _lock:
+        if _open:
+            _open.add(job)
+            return
+        sweep = _open = Sweep(shell)
+
+        def close() -> None:
+            global _open
+            for event in _CELL_BOUNDS:
+                shell.events.unregister(event, close)
+            with _lock:
+                _open = None
+            sweep.close()
+
+        for event in _CELL_BOUNDS:
+            shell.events.register(event, close)
+        sweep.add(job)
+        JobView(shell).show(sweep, sweep.ended)
