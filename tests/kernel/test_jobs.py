@@ -129,3 +129,8 @@ def test_new_kernel_says_how_the_former_ones_job_ended(start_kernel):
     start_job(kernel, "echo ready; sleep 300")[0].wait_for("ready")
     kernel.restart()
     wait_until(lambda: "sleep 300" in kernel.run("%truffle jobs").text, "the former job")
+
+
+def test_tab_completes_the_names_of_jobs(kernel):
+    _, number = start_job(kernel, "sleep 300")
+    assert sorted(kernel.complete("%truffle stop ")) == [number, "all"]

@@ -113,7 +113,7 @@ def test_kept_sweep_goes_on_where_it_was(start_kernel, keep, marker, tmp_path):
     kernel.run(code).wait_for("up0")
     kernel.restart()
     for _ in range(2):
-        kernel.run(code).wait_for("1 running, 2 queued")
+        kernel.run(code).wait_for("1 running, 2 queued").wait_for("not started again")
     (tmp_path / "go").touch()
     assert kernel.run("%truffle wait").status == "ok"
     assert starts(tmp_path) == 3

@@ -7,6 +7,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support.model import call
+
 GATED = "until [ -e go ]; do sleep 0.01; done"
 
 
@@ -126,7 +128,7 @@ def test_wait_fails_once_for_a_job_that_had_already_failed(kernel):
 
 
 @pytest.mark.parametrize(
-    ("call", "message"),
+    ("code", "message"),
     [
         ("shell(['ls'])", "one string"),
         ("shell('true', slots=1.5)", "whole number"),
@@ -136,8 +138,8 @@ def test_wait_fails_once_for_a_job_that_had_already_failed(kernel):
         ("shell('true', bg=True).send('y')", "--stdin"),
     ],
 )
-def test_bad_call_fails_in_one_line(kernel, call, message):
-    (line,) = kernel.run(call).traceback
+def test_bad_call_fails_in_one_line(kernel, code, message):
+    (line,) = kernel.run(code).traceback
     assert message in line
 
 
@@ -171,3 +173,12 @@ def test_runner_saves_the_final_output_of_jobs_and_fails_with_them(tmp_path):
     assert "1 failed" in sweep
     assert "is running" not in cell + sweep
     assert "1 of 2 jobs failed" in wait
+
+
+def test_agents_stop_ends_a_wait_in_its_python(kernel, model):
+    kernel.run("j = shell('sleep 300', bg=True)")
+    model.reply(call("python", code="print('waiting' + '!', flush=True); j.wait()"))
+    cell = kernel.start("%%agent\nGo").wait_for("waiting!")
+    cell.click("Stop")
+    assert cell.wait().error == "Aborted: Operation aborted"
+    assert kernel.value("j.state") == "running"

@@ -31,6 +31,7 @@ class Job:
         """All that hangs on `ended` has run, so its variables are set and its views are final."""
         self.gone = Milestone()
         """What it left running has ended too."""
+        self.lines_sent = 0
         self._result: ShellResult | None = None
         self._last_line = 0, ""
         self.take(request)
@@ -111,6 +112,7 @@ class Job:
         if self.command is None or self.exit:
             raise TruffleError(f"Job {self.name} is not running ({self.state}), so it cannot read.")
         self.command.send_line(text)
+        self.lines_sent += 1
 
     def mark_seen(self) -> None:
         """The user has been shown how it ended, so a kept job's next run starts afresh."""

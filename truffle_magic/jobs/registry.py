@@ -50,10 +50,11 @@ def adopt(command: "kept.KeptCommand") -> Job:
     record = command.record
     with _lock:
         for job in _jobs:
-            same = (job.name, job.folder) == (record.name, record.folder)
-            # A queued one will find the command when its turn comes.
-            if job.command is command or (same and not job.command and not job.exit):
-                return job
+            if (job.name, job.folder) == (record.name, record.folder):
+                own = job.command
+                # A queued one finds the command in its turn, and one that never started is newer.
+                if own is command or (own is None and (not job.exit or is_past(command))):
+                    return job
         request = Request(
             script=record.script,
             limits=Limits(grace=record.grace),
@@ -67,6 +68,11 @@ def adopt(command: "kept.KeptCommand") -> Job:
         job.begin(command)
         enlist(job)
         return job
+
+
+def is_past(command: "kept.KeptCommand") -> bool:
+    """Whether the next run of its name starts afresh."""
+    return command.gone.reached and command.seen
 
 
 def enlist(job: Job) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jobs.job import Job
-from truffle_magic.jobs.registry import adopt, all_jobs, enlist, unchanging
+from truffle_magic.jobs.registry import adopt, all_jobs, enlist, is_past, unchanging
 from truffle_magic.jobs.request import Request, option
 from truffle_magic.jobs.slots import Slots
 from truffle_magic.process import kept
@@ -72,7 +72,7 @@ def _earlier(name: str, request: Request, launch: Launch, folder: str) -> tuple[
                 raise _changed(name, "is queued", f"Run %truffle stop {name}")
             job.take(request)
             return job, f"Job {name} was already queued, so no second one was."
-    if not (command := kept.find(name)) or (command.seen and command.gone.reached):
+    if not (command := kept.find(name)) or is_past(command):
         return None
     found = _start_or_attach(name, request, launch, folder)
     job = adopt(found.command)

@@ -29,6 +29,10 @@ def complete(context: CompletionContext) -> SimpleMatcherResult:
 def _words(magic: str, before: list[str], typed: str) -> list[str]:
     if magic == "%truffle" and not before:
         return list(subcommands())
+    if magic == "%truffle" and before in (["attach"], ["stop"], ["wait"]):
+        from truffle_magic.jobs import all_jobs
+
+        return [job.name for job in all_jobs()] + ["all"] * (before != ["attach"])
     flags = {"%%agent": agent_flags(), "%%shell": shell_flags()}.get(magic)
     flags = flags or subcommands().get(before[0])
     if flags is None or (before and flags.takes_value.get(before[-1])):

@@ -4,6 +4,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Status
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import Result
@@ -22,7 +23,7 @@ class ShellRun(CellRun):
         super().__init__(shell, job.scope)
         self._job, self._output, self._background = job, Output(), background
         self._shown: object = None
-        self._answers = 0
+        self._asked: tuple[object, int] = None, 0
         self.output_chars = 2 * job.request.limits.max_result_bytes
         self.transcript.blocks += [*[Note(note)] * bool(note), self._output]
         self._announce()
@@ -58,15 +59,19 @@ class ShellRun(CellRun):
         job = self._job
         if not (job.request.stdin and job.command) or job.exit or job.scope.signal.aborted:
             return None
-        prompt = job.command.prompt()
-        # What was typed in the open is no answer to a request for a password, nor the reverse.
-        number = 2 * self._answers + prompt.secret
+        prompt, (before, number) = job.command.prompt(), self._asked
+        # While nothing is asked, new output must not take away a line that is being typed.
+        if (now := (job.lines_sent, prompt.secret, prompt.text * prompt.waiting)) != before:
+            self._asked = now, (number := number + 1)
         return Question(number, job.mask(prompt.text), prompt.secret, prompt.waiting)
 
     def answer(self, text: str) -> None:
-        self._answers += 1
-        if not self._job.exit:
+        try:
             self._job.send_line(text)
+        except TruffleError as error:
+            self._asked = None, self._asked[1]  # So that it is asked again.
+            if not self._job.exit:
+                self.transcript.blocks.append(Note(str(error), failed=True))
 
     def refresh(self) -> None:
         super().refresh()

@@ -71,7 +71,7 @@ def shell(
             bg=bg,
             no_raise=no_raise,
             slots=None if slots is None else int(_number("slots", slots, whole=True)),
-            keep=keep,
+            keep=None if keep is None else as_text(keep, "keep"),
             wants_result=True,
         )
         if session:
@@ -114,7 +114,7 @@ def _run_in_cell(
         bind(job := attendance.job, namespace, out, handle)
         session.note_cell(lambda: attach(ipython, job))
         if request.bg:
-            sweep.show_in_sweep(ipython, job)
+            sweep.show_in_sweep(ipython, job, is_earlier=bool(attendance.note))
         else:
             run = ShellRun(ipython, job, background=False, note=attendance.note)
             view.stay(run, job, attendance.over)

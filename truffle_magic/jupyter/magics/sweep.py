@@ -19,6 +19,7 @@ from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.stop.scope import Scope
 
 _LIVE_ROWS = 100
+_EARLIER = Note("Kept jobs from an earlier run are shown here, and were not started again.")
 _CELL_BOUNDS = "post_execute", "pre_execute"  # A thread may open one between two cells.
 _lock = threading.RLock()
 _open: "Sweep | None" = None
@@ -38,7 +39,9 @@ class Sweep(CellRun):
         self.transcript.blocks.append(self._table)
         self.scope.add(self)
 
-    def add(self, job: Job) -> None:
+    def add(self, job: Job, is_earlier: bool) -> None:
+        if is_earlier and _EARLIER not in self.transcript.blocks:
+            self.transcript.blocks.append(_EARLIER)
         if job not in self.jobs:
             self.jobs.append(job)
             job.ended.then(self._end_if_over)
@@ -129,11 +132,11 @@ def raise_if_stopped() -> None:
         sweep.scope.signal.raise_if_aborted()
 
 
-def show_in_sweep(shell: InteractiveShell, job: Job) -> None:
+def show_in_sweep(shell: InteractiveShell, job: Job, *, is_earlier: bool) -> None:
     global _open
     with _lock:
         if _open:
-            _open.add(job)
+            _open.add(job, is_earlier)
             return
         sweep = _open = Sweep(shell)
 
@@ -147,5 +150,5 @@ def show_in_sweep(shell: InteractiveShell, job: Job) -> None:
 
         for event in _CELL_BOUNDS:
             shell.events.register(event, close)
-        sweep.add(job)
+        sweep.add(job, is_earlier)
         JobView(shell).show(sweep, sweep.ended)
