@@ -22,16 +22,16 @@ def _scratch(tmp_path, monkeypatch):
         job.end(0)
 
 
-@pytest.mark.parametrize("version", [7, pytest.param(6, marks=pytest.mark.full)])
-def test_a_shutdown_spares_a_kept_job_and_lets_a_plain_one_save(start_kernel, version):
+@pytest.mark.full
+@pytest.mark.parametrize(("version", "flag"), [(7, "--bg"), (7, ""), (6, "--bg"), (6, "")])
+def test_a_restart_spares_a_kept_job_and_lets_a_plain_one_save(start_kernel, version, flag):
     kernel = start_kernel(version)
-    saves = "trap 'sleep 1.5; echo saved' INT; touch ready; sleep 300"
-    kernel.run_silently(
-        f"{KEEP}\nfrom truffle_magic.process.command import Command\n"
-        f"Command({saves!r}, log_name='1')"
-    )
+    kernel.run(f"%%shell --bg --keep train\n{GATED}")
+    saves = "until [ -e restarted ]; do sleep 0.05; done; sleep 1.5; echo saved"
+    kernel.start(f"%%shell {flag}\ntrap '{saves}' INT; touch ready; sleep 300")
     wait_until(Path("ready").exists)
-    kernel.shutdown(now=False)
+    kernel.restart()
+    Path("restarted").touch()
     (plain,) = wait_until(lambda: [job for job in former_jobs() if job.exit])
     assert Path(plain.log_path).read_text().startswith("saved\n")
     Path("go").touch()
