@@ -1,7 +1,9 @@
-"""Records docs/images/stop.gif: a scripted model, with real tools and a real stop."""
+"""Records docs/images/stop.gif: a scripted model, with real tools, stops, reload and restart."""
 
 import contextlib
 import io
+import json
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -16,14 +18,20 @@ TARGET = Path(__file__).parents[2] / "docs/images/stop.gif"
 TRAIN = """import time
 rate = 0.5
 try:
-    for epoch in range(1, 91):
-        print(f"epoch {epoch:2}/90  loss {1 / (1 + rate * epoch * 20):.3f}")
+    for epoch in range(1, 200):
+        print(f"epoch {epoch:2}/199  loss {1 / (1 + rate * epoch * 20):.3f}")
         time.sleep(0.5)
 except KeyboardInterrupt:
     print("saving checkpoint.pt ...")
     time.sleep(2)
     print("saved")
 """
+CAPTION = """text => {
+    const box = window.caption ??= document.body.appendChild(document.createElement("div"));
+    box.style = "position:fixed;right:60px;bottom:50px;padding:8px 14px;z-index:9999;"
+        + "background:#333;color:white;font:16px sans-serif;border-radius:4px";
+    box.textContent = text;
+}"""
 PROMPTS = ["Lower the learning rate in train.py, and train again.", "How far did it get?"]
 
 
@@ -57,7 +65,36 @@ def film(notebook, model):
     stop.click()
     until(shows(0, "Operation aborted"), linger=1)
     notebook.run(1)
-    until(shows(1, "ended"), linger=3)
+    until(shows(1, "ended"), linger=2)
+
+    def caption(text):
+        notebook.page.evaluate(CAPTION, text)
+
+    def later_epoch():
+        epoch = max(map(int, re.findall(r"epoch +(\d+)/", notebook.output(0).inner_text())))
+        return shows(0, f"epoch {epoch + 3:2}/")
+
+    source = json.dumps("%%shell --keep train --bg\npython train.py")
+    notebook.evaluate("panel.model.sharedModel.deleteCellRange(0, 2)")
+    notebook.evaluate(f"void panel.model.sharedModel.addCell({{cell_type:'code',source:{source}}})")
+    notebook.save()
+    caption("A kept job")
+    notebook.run(0)
+    until(shows(0, "epoch  4"))
+    caption("Reloading the page")
+    until(lambda: True, linger=1)
+    notebook.reload()
+    caption("After the reload")
+    until(shows(0, "epoch"))
+    until(later_epoch(), linger=1)
+    caption("Restarting the kernel")
+    notebook.restart()
+    until(lambda: True, linger=1.5)
+    caption("Running the cell again attaches to the same job")
+    notebook.run(0)
+    until(shows(0, "epoch"), linger=3)
+    stop.click()
+    until(shows(0, "has ended"), linger=2)
     return frames
 
 

@@ -1,7 +1,5 @@
 """Notebook 7, a page that cannot draw widgets, and a kernel behind a gateway."""
 
-import contextlib
-import json
 import re
 import socket
 import subprocess
@@ -14,29 +12,17 @@ from playwright.sync_api import expect
 
 from tests.support.kernel import kill_all
 from tests.support.kernelspec import kernel_environment
-from tests.support.lab import Lab
-from tests.support.lab_server import LabServer
 from tests.support.model import call
 from tests.support.waiting import wait_until
 
 CELLS = ["%load_ext truffle_magic", "%%agent\nGo"]
 
 pytestmark = pytest.mark.full
-expect.set_options(timeout=60_000)
 
 
-@pytest.fixture
-def start_lab(browser, model, tmp_path, tmp_path_factory):
+@pytest.fixture(autouse=True)
+def _busy_call(model):
     model.reply(call("python", code="print('part', 2)\nwhile True: pass"))
-    with contextlib.ExitStack() as stack:
-
-        def start_lab(env=None, **options):
-            home = tmp_path_factory.mktemp("server")
-            server = LabServer(tmp_path, home, model.env | (env or {}), **options)
-            stack.callback(server.close)
-            return Lab(server, stack.enter_context(browser.new_context()), tmp_path)
-
-        yield start_lab
 
 
 def stop_by_button(output):
@@ -61,12 +47,10 @@ def test_notebook_7(start_lab, tmp_path):
     stop_by_button(page.locator(".jp-Cell-outputArea").first)
 
 
-def test_without_the_widget_front_end_the_cell_reads_well_and_stops(start_lab, tmp_path):
-    settings = tmp_path / "config/labconfig/page_config.json"
-    settings.parent.mkdir(parents=True)
-    disabled = {"disabledExtensions": {"@jupyter-widgets/jupyterlab-manager": True}}
-    settings.write_text(json.dumps(disabled))
-    notebook = start_lab({"JUPYTER_CONFIG_DIR": tmp_path / "config"}).open(CELLS)
+def test_without_the_widget_front_end_the_cell_reads_well_and_stops(start_lab):
+    notebook = start_lab(without=["@jupyter-widgets/jupyterlab-manager", "truffle_magic"]).open(
+        CELLS
+    )
     notebook.run_all()
     output = notebook.output(1)
     expect(output).to_contain_text("part 2")
@@ -111,3 +95,22 @@ def test_kernel_behind_a_gateway(gateway, start_lab, model):
     notebook.interrupt()
     expect(notebook.output(2)).to_contain_text("Operation aborted")
     assert len(process.children(recursive=True)) == 1
+
+
+@pytest.mark.parametrize("version", [7, 6])
+def test_without_the_companion_stop_works_and_so_does_the_advice_after_a_reload(start_lab, version):
+    shell = "%%shell\necho part $((1 + 2)); sleep 300"
+    cells = [*CELLS, shell, "%truffle attach"]
+    notebook = start_lab(without=["truffle_magic"]).open(cells, kernel=version)
+    notebook.run(0)
+    notebook.run(1)
+    stop_by_button(notebook.output(1))
+    notebook.wait_idle()
+    notebook.run(2)
+    expect(notebook.output(2)).to_contain_text("part 3")
+    notebook.reload()
+    notebook.interrupt()
+    notebook.wait_idle()
+    notebook.run(3)
+    expect(notebook.output(3)).to_contain_text("part 3")
+    expect(notebook.output(3)).to_contain_text("stopped, exit status")

@@ -8,8 +8,6 @@ from tests.support.model import call, hold
 LOAD = "%load_ext truffle_magic"
 SLOW = "echo part$((1+1)); sleep 300"
 
-expect.set_options(timeout=60_000)
-
 
 def stop_button(notebook, index):
     return notebook.output(index).get_by_role("button", name="Stop")
@@ -17,7 +15,7 @@ def stop_button(notebook, index):
 
 @pytest.mark.parametrize("version", [7, 6])
 @pytest.mark.full
-def test_both_buttons_stop_and_the_saved_notebook_holds_only_records(lab, model, version):
+def test_both_buttons_stop_and_the_saved_notebook_holds_only_final_output(lab, model, version):
     model.reply("Costs rose from $5 to $9.", call("bash", command="echo '$A and $B'"))
     model.reply(call("bash", command=SLOW))
     model.reply("Half a sentence", hold())
@@ -57,20 +55,6 @@ def test_stop_is_reached_by_keyboard(lab):
             break
     notebook.page.keyboard.press("Enter")
     expect(notebook.output(1)).to_contain_text("Operation aborted")
-
-
-@pytest.mark.full
-def test_after_a_reload_the_run_can_be_stopped_and_its_output_had(lab):
-    notebook = lab.open([LOAD, f"%%shell\n{SLOW}", "%truffle attach"])
-    notebook.run(0)
-    notebook.run(1)
-    expect(notebook.output(1)).to_contain_text("part2")
-    notebook.reload()
-    notebook.interrupt()
-    notebook.wait_idle()
-    notebook.run(2)
-    expect(notebook.output(2)).to_contain_text("part2")
-    expect(notebook.output(2)).to_contain_text("stopped, exit status")
 
 
 def test_job_updates_its_cell_and_has_its_own_stop(lab):

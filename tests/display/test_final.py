@@ -8,7 +8,7 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.tool import tool
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.final import final_output
-from truffle_magic.display.frames import Frames
+from truffle_magic.display.frames import Frames, status_line
 from truffle_magic.display.transcript import Transcript
 from truffle_magic.tools import built_in_tools
 
@@ -111,3 +111,8 @@ def test_live_frames_stay_small_and_send_a_settled_call_once():
 )
 def test_colours_become_the_themes_classes(text, html):
     assert coloured(text) == html
+
+
+def test_status_line_moves_each_second_however_old_the_run_is():
+    lines = [status_line("Running", seconds, "", "").text for seconds in (3725, 3726)]
+    assert lines == ["Running · 1 h 02 min 05 s", "Running · 1 h 02 min 06 s"]

@@ -10,6 +10,9 @@ from jupyter_client.manager import start_new_kernel
 package = importlib.resources.files("truffle_magic")
 assert Path(package).is_relative_to(sys.prefix)
 assert (package / "py.typed").is_file()
+companion = Path(sys.prefix, "share/jupyter/labextensions/truffle_magic")
+manifest = json.loads((companion / "package.json").read_text())
+assert (companion / manifest["jupyterlab"]["_build"]["load"]).is_file()
 
 SCRIPTED_MODEL = """
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel

@@ -108,9 +108,9 @@ class Kernel:
     def complete(self, code):
         return self.request("shell", "complete_request", code=code, cursor_pos=len(code))["matches"]
 
-    def request(self, channel, kind, **content):
+    def request(self, channel, kind, metadata=None, **content):
         """Send any request, and return the content of its reply."""
-        message = self.channels.message(kind, content)
+        message = self.channels.message(kind, content, metadata=metadata)
         self.channels.send(channel, message)
         return self.wait(lambda: self._replies.pop(message["msg_id"], None), lambda: kind)
 

@@ -121,14 +121,15 @@ class Lab:
 
 
 class Notebook:
-    def __init__(self, server, page, path):
+    def __init__(self, server, page, path, idle=True):
         self.page = page
         self.path = path
         self._server = server
         if not page.url.startswith(server.url):
             self._load_application()
         self._open(with_kernel=True)
-        self.wait_idle()
+        if idle:
+            self.wait_idle()
 
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
@@ -158,6 +159,22 @@ class Notebook:
         """Load the page again, without saving. The kernel goes on, and may still be busy."""
         self._load_application()
         self._open(with_kernel=True)
+
+    def close_and_reopen(self, meanwhile=lambda: None):
+        """In the same page, without saving."""
+        self.page.evaluate(f"() => {_PANEL}.dispose()")
+        meanwhile()
+        self._open(with_kernel=True)
+
+    def second_tab(self):
+        return Notebook(self._server, self.page.context.new_page(), self.path, idle=False)
+
+    def restart(self):
+        self.page.evaluate(f"() => {_PANEL}.sessionContext.restartKernel()")
+
+    def evaluate(self, expression):
+        """`panel` is the notebook's."""
+        return self.page.evaluate(f"() => {{ const panel = {_PANEL}; return {expression} }}")
 
     def reopen_without_kernel(self):
         """End the kernel, and open the file as it was last saved in a fresh page."""

@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import os
 import secrets
 import subprocess
 import sys
+from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 import psutil
 
+from tests.support.cable import Cable
 from tests.support.kernel import kill_all
 from tests.support.kernelspec import kernel_environment, write_kernelspec
 from tests.support.waiting import DEADLINE, wait_until
@@ -41,7 +44,8 @@ class LabServer:
             "LabApp.user_settings_dir": home / "settings",
             "LabApp.workspaces_dir": home / "workspaces",
         }
-        own = {"JUPYTER_PATH": home, "JUPYTER_RUNTIME_DIR": home, "JUPYTER_TOKEN": self.token}
+        paths = os.pathsep.join(map(str, filter(None, [home, env.get("JUPYTER_PATH")])))
+        own = {"JUPYTER_PATH": paths, "JUPYTER_RUNTIME_DIR": home, "JUPYTER_TOKEN": self.token}
         with (home / "log").open("wb") as log:
             self._process = subprocess.Popen(
                 [
@@ -52,6 +56,7 @@ class LabServer:
                     *arguments,
                 ],
                 env=kernel_environment(env | own),
+                cwd=home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -70,9 +75,17 @@ class LabServer:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
 
+    @contextlib.contextmanager
+    def behind_a_cable(self):
+        """Pages that are opened in the block reach the server through it. `api` does not."""
+        port = urlsplit(self.url).port
+        with contextlib.closing(Cable(port)) as cable:
+            self.url = self.url.replace(f":{port}", f":{cable.port}")
+            yield cable
+
     def api(self, path, method="GET"):
         headers = {"Authorization": f"token {self.token}"}
-        request = Request(f"{self.url}api/{path}", headers=headers, method=method)
+        request = Request(f"{self._own_url}api/{path}", headers=headers, method=method)
         with urlopen(request, timeout=DEADLINE) as response:
             return json.loads(response.read() or "null")
 
@@ -90,6 +103,6 @@ class LabServer:
         assert self._process.poll() is None, (self._home / "log").read_text()
         with contextlib.suppress(OSError, ValueError):
             info = self._home / f"jpserver-{self._process.pid}.json"
-            self.url = json.loads(info.read_text())["url"]
+            self.url = self._own_url = json.loads(info.read_text())["url"]
             return self.api("status") and self.url
         return None

@@ -101,16 +101,24 @@ def intercepted_comms(kernel: Any, take: Callable[[Mapping[str, Any]], bool]) ->
         listen()
 
 
-def send_input_request(kernel: Any, prompt: str) -> Callable[[], str | None] | None:
-    """Ask as `input` does, and return a function that polls. None if only `input` can ask."""
+def input_requests(kernel: Any) -> Callable[[str, bool], Callable[[], str | None]] | None:
+    """A function that asks the current cell's user, as `input` does, and returns one that polls.
+
+    None if only `input` itself can ask, which blocks.
+    """
     if (idents := _PARENT_IDENT.of(kernel)) is None:
         return None
     socket, session = kernel.stdin_socket, kernel.session
-    while socket.poll(0):  # A late answer to an earlier question is no answer to this one.
-        socket.recv_multipart()
-    content = {"prompt": prompt, "password": False}
-    session.send(socket, "input_request", content, kernel.get_parent(), ident=idents["shell"])
-    return lambda: str(session.recv(socket)[1]["content"]["value"]) if socket.poll(0) else None
+    parent, ident = kernel.get_parent("shell"), idents["shell"]
+
+    def ask(prompt: str, password: bool) -> Callable[[], str | None]:
+        while socket.poll(0):  # A late answer to an earlier question is no answer to this one.
+            socket.recv_multipart()
+        content = {"prompt": prompt, "password": password}
+        session.send(socket, "input_request", content, parent, ident=ident)
+        return lambda: str(session.recv(socket)[1]["content"]["value"]) if socket.poll(0) else None
+
+    return ask
 
 
 def input_methods(kernel: Any) -> list[tuple[object, str]]:

@@ -1,14 +1,16 @@
 """One block as HTML and as plain text, within a size."""
 
+import functools
 import json
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.result import MimeBundle, Result
 from truffle_magic.core.terminal import strip_colour
-from truffle_magic.core.text import INTERRUPTED, one_line, plural, shorten
+from truffle_magic.core.text import INTERRUPTED, one_line, plural, shorten, tail
 from truffle_magic.display import bundles, markup
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Prose
@@ -18,6 +20,7 @@ _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INT
 _HEADING_CHARS = 100
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
+_SCROLL_BACK = Limits(max_result_lines=500, max_result_bytes=16 * KB)
 _UNLIMITED = 10**9
 
 
@@ -56,6 +59,8 @@ def render(block: Block, size: Size) -> Rendered:
             return Rendered(f'<p class="truffle-note">{markup.escape(text)}</p>', text)
         case CallBlock():
             return _call(block, size)
+        case Output() if size.live:  # With room to scroll back, as it is all that the cell shows.
+            return _scroll_back(block.result)
         case Output():
             return _output(block.result, size, running=block.outcome is None)
 
@@ -135,6 +140,17 @@ def _call_syntax(arguments: Mapping[str, Any]) -> str:
         for name, value in arguments.items()
         if value is not None
     )
+
+
+def _scroll_back(result: Result) -> Rendered:
+    if result.shown is not None:
+        return _output(result, Size(_SCROLL_BACK.max_result_bytes, 0, live=True), running=True)
+    return _last_lines(result.text)
+
+
+@functools.lru_cache(maxsize=64)  # Most jobs have printed nothing since the last tick.
+def _last_lines(text: str) -> Rendered:
+    return _item(tail(text, _SCROLL_BACK), _UNLIMITED, live=True, running=False)
 
 
 def _output(result: Result, size: Size, *, running: bool) -> Rendered:

@@ -12,6 +12,7 @@ from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import shorten
 from truffle_magic.display import markup
 
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _MAX_PREVIEW_BYTES = 400 * KB
 _MAX_DATA_CHARS = 8 * MB
 _MAX_TEXT_CHARS = 256 * KB

@@ -59,13 +59,16 @@ def activity(transcript: Transcript) -> str:
     return f"{status.text} in {max(0, math.ceil(status.deadline - time.monotonic()))} s"
 
 
-def status_line(doing: str, elapsed: float, details: str) -> Rendered:
-    rest = " · ".join(filter(None, [duration(elapsed), details]))
+def status_line(doing: str, elapsed: float, details: str, hint: str) -> Rendered:
+    # With seconds however long it has run: the page takes a line that stands still for silence.
+    clock = duration(elapsed) + f" {int(elapsed) % 60:02} s" * (elapsed >= 3600)
+    rest = " · ".join(filter(None, [clock, details]))
+    below = f'<div class="truffle-dim truffle-hint">{markup.escape(hint)}</div>' * bool(hint)
     html = (
         f'<div class="truffle-status" role="status"><b>{markup.escape(doing)}</b>'
-        f' <span class="truffle-dim">· {markup.escape(rest)}</span></div>'
+        f' <span class="truffle-dim">· {markup.escape(rest)}</span>{below}</div>'
     )
-    return Rendered(html, f"{doing} · {rest}")
+    return Rendered(html, f"{doing} · {rest}\n{hint}".rstrip())
 
 
 def asking_line() -> Rendered:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat import ipykernel
+from truffle_magic.jupyter.link import linked
 from truffle_magic.jupyter.magics.completion import complete
 from truffle_magic.jupyter.magics.entry import TruffleMagics
 from truffle_magic.jupyter.settings import Truffle
@@ -34,6 +35,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.callback(registry.remove, entry)
         if kernel := ipykernel.kernel_of(shell):
             ipykernel.probe(kernel)
+            undo.enter_context(linked(shell, kernel))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
         _loaded[shell] = undo.pop_all()

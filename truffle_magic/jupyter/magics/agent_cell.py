@@ -19,8 +19,8 @@ from truffle_magic.jupyter.magics.grammar import agent_flags
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.approval import ask_approval
-from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.view.approval import Approval
+from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.models.choice import chosen_model
 from truffle_magic.models.replier import Replier
@@ -58,8 +58,11 @@ class AgentRun(CellRun, TurnTaker):
         self._changes = Changes(names, keep_values=settings.undo_variables)
         self._replayed: tuple[str, str] | None = None
 
+        self._approval = Approval(view, self)
+        self._seconds: float | None = None
+
         async def approve(call: CallStarted) -> Answer:
-            return await ask_approval(view, self, call.name)
+            return await self._approval.ask(call.name)
 
         budget = {name: value for name, value in vars(flags).items() if name.startswith("max_")}
         run = Run(
@@ -89,6 +92,7 @@ class AgentRun(CellRun, TurnTaker):
             self.transcript.conclude(stopped=self.scope.signal.aborted)
             if summary := self._changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
+            self._seconds = self.elapsed()
             self._chat.count(prompt, self.run.usage)
 
     @asynccontextmanager
@@ -119,6 +123,18 @@ class AgentRun(CellRun, TurnTaker):
         about = self._cell_id, self._model_flag, self.run, self._changes
         async with self._chat.turn(prompt, *about, self.emit) as lead:
             yield lead
+
+    def question(self) -> Question | None:
+        return self._approval.question
+
+    def answer(self, text: str) -> None:
+        self._approval.answer(text)
+
+    def elapsed(self) -> float:
+        return self._seconds or super().elapsed()
+
+    def summary(self) -> str:
+        return "The agent was stopped." if self.scope.signal.aborted else "The agent has finished."
 
     def details(self) -> str:
         if self._replayed:

@@ -1,47 +1,54 @@
 """``--ask``: waits for a yes, in a way that a stop can end."""
 
-import anyio
+import itertools
 
-from truffle_magic.compat.ipykernel import send_input_request
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Notice
+from truffle_magic.core.milestone import Milestone
 from truffle_magic.display.frames import question
-from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.stop.user_code import user_code
 
-_POLL_SECONDS = 0.02
-_STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 
+class Approval:
+    def __init__(self, view: CellView, run: CellRun) -> None:
+        self.question: Question | None = None
+        self._view, self._run = view, run
+        self._numbers = itertools.count()
+        self._answer, self._answered = "", Milestone()
 
-async def ask_approval(view: CellView, run: CellRun, tool_name: str) -> bool | str:
-    """Whether the user agrees, or else what they said."""
-    if not view.publisher.has_a_user:
-        raise TruffleError(
-            "Not run: it needs the user's yes, and there is no one to ask here. "
-            "Run the notebook by hand, or without --ask."
-        )
-    answer = (await _ask(view, run, f"Allow this {tool_name} call? [y/N] ")).strip()
-    return {"y": True, "yes": True, "n": False, "no": False}.get(answer.lower(), answer)
+    async def ask(self, tool_name: str) -> bool | str:
+        """Whether the user agrees, or else what they said."""
+        if not self._view.publisher.has_a_user:
+            raise TruffleError(
+                "Not run: it needs the user's yes, and there is no one to ask here. "
+                "Run the notebook by hand, or without --ask."
+            )
+        prompt = f"Allow this {tool_name} call? [y/N] "
+        said = (await self._in_view(prompt) if self._view.can_ask else self._typed(prompt)).strip()
+        return {"y": True, "yes": True, "n": False, "no": False}.get(said.lower(), said)
 
+    def answer(self, text: str) -> None:
+        self.question, self._answer = None, text
+        self._answered.reach()
 
-async def _ask(view: CellView, run: CellRun, prompt: str) -> str:
-    if not view.catch_up():
-        run.refresh()
-        print(question(run.transcript))
-    kernel = view.publisher.kernel
-    if not (poll := kernel and send_input_request(kernel, prompt)):
+    async def _in_view(self, prompt: str) -> str:
+        self._answered = Milestone()
+        self.question = Question(next(self._numbers), prompt)
+        try:
+            self._view.catch_up()
+            await self._answered.wait()
+        finally:
+            self.question = None
+        return self._answer
+
+    def _typed(self, prompt: str) -> str:
+        if not self._view.catch_up():
+            self._run.refresh()
+            print(question(self._run.transcript))
         try:
             with user_code():
                 return input(prompt)
         except (KeyboardInterrupt, EOFError):
             raise Aborted from None
-    try:
-        while (answer := poll()) is None:
-            await anyio.sleep(_POLL_SECONDS)
-    except anyio.get_cancelled_exc_class():
-        if not run.scope.pressed:  # A limit ended the run.
-            run.transcript.apply(Notice(_STILL_PENDING))
-        raise
-    return str(answer)

@@ -1,55 +1,62 @@
-"""The Stop button, in whichever form works on this kernel."""
+"""The Stop button, in each form that a front end may be able to draw."""
 
 from collections.abc import Callable
+from typing import Any
 
+from truffle_magic.compat.ipykernel import hears_clicks
+from truffle_magic.core.result import MimeBundle
+from truffle_magic.display.bundles import WIDGET_VIEW
 from truffle_magic.display.frames import interrupt_button
+from truffle_magic.jupyter.view.board import CONTROLS
 from truffle_magic.jupyter.view.clicks import CLICK_HANDLERS
 from truffle_magic.jupyter.view.publisher import Publisher
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
+class Button:
+    """The companion draws its own. Else it is a widget, or HTML that interrupts the kernel."""
 
-class WidgetButton:
-    """Needs ipykernel 7, where `take_click` hears the click while the main thread is busy."""
-
-    def __init__(self, publisher: Publisher, press: Callable[[], object]) -> None:
-        import ipywidgets  # Slow, so not before the first cell.
-
-        self._widget = ipywidgets.Button(
-            description="Stop",
-            icon="stop",
-            tooltip="Stop this cell and all that it started",
-            layout=ipywidgets.Layout(width="92px"),
-        ).add_class("truffle-stop")
-        self._id = self._widget.model_id
-        CLICK_HANDLERS[self._id] = press
-        self._widget.on_click(lambda _: press())  # For a job that outlives %unload_ext.
-        view = {"version_major": 2, "version_minor": 0, "model_id": self._id}
-        self.slot = publisher.open_slot({WIDGET_VIEW: view})
-
-    def relabel(self, label: str) -> None:
-        self._widget.description = label
-
-    def close(self) -> None:
-        del CLICK_HANDLERS[self._id]
-        for widget in (self._widget, self._widget.layout, self._widget.style):
-            widget.close()
-
-
-class InterruptButton:
-    """For ipykernel 6: plain HTML that has JupyterLab interrupt the kernel."""
-
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
-        self._label = ""
-        self.slot = publisher.open_slot()
-        self.relabel("Stop")
+    def __init__(self, publisher: Publisher, press: Callable[[], object], *, busy: bool) -> None:
+        self._publisher, self._label = publisher, "Stop"
+        needs_ours = not publisher.has_companion
+        self._widget = _widget(press) if needs_ours and hears_clicks(publisher.kernel) else None
+        self._interrupts = needs_ours and busy and not self._widget
+        self._slot = publisher.open_slot("controls", self._bundle())
 
     def relabel(self, label: str) -> None:
         if label != self._label:
             self._label = label
-            html = interrupt_button(label, "truffle-stop")
-            self._publisher.update(self.slot, {"text/html": html, "text/plain": ""})
+            if self._widget:
+                self._widget.description = label
+            self._publisher.update(self._slot, self._bundle())
 
     def close(self) -> None:
-        pass
+        if widget := self._widget:
+            del CLICK_HANDLERS[widget.model_id]
+            for part in (widget, widget.layout, widget.style):
+                part.close()
+
+    def _bundle(self) -> MimeBundle:
+        bundle: dict[str, object] = {"text/plain": ""}
+        if pinned := self._publisher.pinned:
+            kills = self._label != "Stop"
+            bundle[CONTROLS] = {"run": pinned.id, "button": {"label": self._label, "kills": kills}}
+        if self._widget:
+            view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
+            bundle[WIDGET_VIEW] = view
+        elif self._interrupts:
+            bundle["text/html"] = interrupt_button(self._label, "truffle-stop")
+        return bundle
+
+
+def _widget(press: Callable[[], object]) -> Any:
+    import ipywidgets  # Slow, so not before the first cell that needs it.
+
+    widget = ipywidgets.Button(
+        description="Stop",
+        icon="stop",
+        tooltip="Stop this cell and all that it started",
+        layout=ipywidgets.Layout(width="92px"),
+    ).add_class("truffle-stop")
+    CLICK_HANDLERS[widget.model_id] = press
+    widget.on_click(lambda _: press())  # For a job that outlives %unload_ext.
+    return widget

@@ -8,8 +8,7 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import MimeBundle, Result
 from truffle_magic.core.terminal import compact, resolve, strip_colour
 from truffle_magic.core.text import TRUNCATED, tail
-from truffle_magic.display.bundles import is_figure
-from truffle_magic.jupyter.view.button import WIDGET_VIEW
+from truffle_magic.display.bundles import WIDGET_VIEW, is_figure
 
 SAFE_TO_INTERRUPT = True  # A print loop spends most of its time here.
 

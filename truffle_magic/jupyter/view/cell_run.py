@@ -45,6 +45,11 @@ class CellRun:
     def answer(self, text: str) -> None:
         """To the present question. Called from any thread."""
 
+    def answer_to(self, number: int, text: str) -> None:
+        """An answer that comes late, as from a second page, is dropped."""
+        if (question := self.question()) and question.number == number:
+            self.answer(text)
+
     def hint(self) -> str:
         """A line that shows below the status line, and only while it runs."""
         return ""

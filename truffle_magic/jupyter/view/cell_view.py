@@ -7,13 +7,14 @@ from contextlib import contextmanager
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat.ipykernel import hears_clicks
+from truffle_magic.core.events import Notice
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.display.final import final_output
-from truffle_magic.jupyter.view.button import InterruptButton, WidgetButton
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.live import LiveOutput
 from truffle_magic.jupyter.view.publisher import Publisher
+
+_STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 
 
 class CellView:
@@ -26,14 +27,17 @@ class CellView:
     def showing(self, run: CellRun) -> Iterator[None]:
         """Whatever ends the block, the live view gives way to the final output."""
         if self._can_be_live:
-            self._live = LiveOutput(self.publisher, run, self._button(run, background=False))
+            self._live = LiveOutput(self.publisher, run, busy=True)
         try:
             with run.capture.installed():
                 yield
         finally:
-            seconds = {"seconds": self._live.close()} if self._live else {}
+            if self._live:
+                self._live.close()
+                if self._live.questions.request_is_open and not run.scope.pressed:
+                    run.transcript.apply(Notice(_STILL_PENDING))
             run.conclude()
-            self.show_final(run, **seconds)
+            self.show_final(run)
 
     def show_until(self, run: CellRun, ended: Milestone) -> None:
         """For a run that outlasts its cell."""
@@ -41,26 +45,29 @@ class CellView:
             run.refresh()
             self.show_final(run)
             return
-        live = LiveOutput(self.publisher, run, self._button(run, background=True))
+        live = LiveOutput(self.publisher, run, busy=False)
 
         def finish() -> None:
-            seconds = live.close()
+            live.close()
             run.conclude()
             (output,) = final_output(run.transcript, run.output_chars)
-            live.overwrite(output, {"truffle": {**run.metadata(), "seconds": seconds}})
+            live.overwrite(output, _metadata(run))
 
         ended.then(finish)
 
-    def show_final(self, run: CellRun, **more_metadata: object) -> None:
+    def show_final(self, run: CellRun) -> None:
         outputs = final_output(run.transcript, run.output_chars)
         if self._live:
             self.publisher.clear(wait=bool(outputs))
-        metadata = {"truffle": run.metadata() | more_metadata}
         for n, output in enumerate(outputs):
             if self._captured:
                 print(output["text/plain"])
             else:
-                self.publisher.display(output, {} if n else metadata)
+                self.publisher.display(output, {} if n else _metadata(run))
+
+    @property
+    def can_ask(self) -> bool:
+        return self._live is not None and self._live.questions.can_ask
 
     def catch_up(self) -> bool:
         """Show the run as it is now. False where there is no live view, as in a terminal."""
@@ -72,10 +79,6 @@ class CellView:
     def _can_be_live(self) -> bool:
         return bool(self.publisher.kernel) and not self._captured
 
-    def _button(self, run: CellRun, *, background: bool) -> WidgetButton | InterruptButton | None:
-        # With no user, the runner would save the widget's state into the notebook.
-        if not self.publisher.has_a_user:
-            return None
-        if hears_clicks(self.publisher.kernel):
-            return WidgetButton(self.publisher, run.scope.press)
-        return None if background else InterruptButton(self.publisher)
+
+def _metadata(run: CellRun) -> dict[str, object]:
+    return {"truffle": {"seconds": round(run.elapsed(), 3), **run.metadata()}}

@@ -1,101 +1,98 @@
 """Keeps a cell's output current from a thread, since the event loop may be blocked."""
 
+import random
 import threading
 import time
 
 from truffle_magic.core.limits import KB
-from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.blocks import Rendered
 from truffle_magic.display.final import as_bundle, style
 from truffle_magic.display.frames import STEPS_LEFT_OUT, Frames, activity, asking_line, status_line
-from truffle_magic.jupyter.view.button import InterruptButton, WidgetButton
+from truffle_magic.jupyter.view import ticker
+from truffle_magic.jupyter.view.button import Button
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.jupyter.view.questions import Questions
 
-_TICK = 0.125
-_SLOW_TICK = 1.0
+_SLOW_PAUSE = 1.0
 _SLOW_AFTER = 600
+_LONGEST_PAUSE = 2.5  # After 4 s of silence, the page says that the kernel may be blocked.
+_JOBS_A_SECOND = 12
 _BYTES_A_SECOND = 200 * KB
 _MAX_SLOTS = 40  # JupyterLab hides whatever follows a cell's 50th output.
+_dice = random.Random()  # Of our own, so as not to move the user's seeded one.
 
 
 class LiveOutput:
-    """A button, a status line and the transcript. Each tick sends at most one update."""
+    """A button, a status line and the transcript. `busy` is false for a job in the background."""
 
-    def __init__(
-        self, publisher: Publisher, run: CellRun, button: WidgetButton | InterruptButton | None
-    ) -> None:
-        self._publisher, self._run, self._button = publisher, run, button
+    def __init__(self, publisher: Publisher, run: CellRun, *, busy: bool) -> None:
+        self._publisher, self._run, self._busy = publisher, run, busy
+        publisher.pin(run, busy=busy)
+        # With no user, the runner would save the widget's state into the notebook.
+        has_a_user = publisher.has_a_user
+        self._button = Button(publisher, run.scope.press, busy=busy) if has_a_user else None
+        self.questions = Questions(publisher, run, busy=busy)
         self._frames = Frames(run.transcript)
-        self._started = time.monotonic()
-        self._closed = Milestone()
         self._sending = threading.Lock()
-        self._status_slot = publisher.open_slot()
-        self._style_slot = publisher.open_slot()
-        self._body_slots = [publisher.open_slot()]
-        self._body = Rendered()
-        self._status = self._status_line()
-        self._status_was_last = True
-        publisher.update(self._style_slot, {"text/html": style("final", "live"), "text/plain": ""})
-        publisher.update(self._status_slot, as_bundle(self._status))
-        self._thread = threading.Thread(target=self._keep_current, name="truffle-live", daemon=True)
-        self._thread.start()
+        self._closed = False
+        self._due = self._body_due = time.monotonic() + ticker.TICK / 2
+        self._status_slot = publisher.open_slot("status")
+        style_slot = publisher.open_slot("body")
+        self._body_slots = [publisher.open_slot("body")]
+        self._body = self._status = Rendered()
+        publisher.update(style_slot, {"text/html": style("final", "live"), "text/plain": ""})
+        self._send_status()
+        ticker.add(self._tick)
 
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._started
-
-    def close(self) -> float:
-        """Returns how many seconds it was shown for."""
-        self._closed.reach()
-        self._thread.join()
+    def close(self) -> None:
+        ticker.remove(self._tick)
+        with self._sending:
+            self._closed = True
         if self._button:
             self._button.close()
-        return round(self.elapsed, 3)
 
     def catch_up(self) -> None:
-        """Show the transcript as it is now, without waiting for a tick."""
+        """Show the run as it is now, without waiting for a tick."""
         with self._sending:
             self._run.refresh()
             while self._send_body() and self._body == Rendered():
                 pass
-            self._send_status(self._status_line())
+            self.questions.update()
+            self._send_status()
 
     def overwrite(self, final: MimeBundle, metadata: MimeBundle) -> None:
         """For a cell that has already ended, and so can no longer be cleared."""
-        slots = [self._status_slot, self._style_slot, *self._body_slots[:-1]]
-        self._publisher.update(self._body_slots[-1], final, metadata)
-        for slot in [self._button.slot, *slots] if self._button else slots:
-            self._publisher.update(slot, {"text/plain": ""})
+        self._publisher.overwrite(self._body_slots[-1], final, metadata)
 
-    def _keep_current(self) -> None:
-        pause = _TICK
-        while not self._closed.join(pause):
-            with self._sending:
-                self._run.refresh()
-                sent = self._send_one_update()
-            pause = max(_SLOW_TICK if self.elapsed > _SLOW_AFTER else _TICK, sent / _BYTES_A_SECOND)
+    def _tick(self, views: int) -> None:
+        now, run = time.monotonic(), self._run
+        is_urgent = run.scope.signal.aborted or self.questions.request_is_open
+        with self._sending:
+            if self._closed or self._publisher.is_superseded or not (is_urgent or now >= self._due):
+                return
+            run.refresh()
+            share = 1 if self._busy else views
+            if now >= self._body_due or run.question():
+                self._body_due = now + share * self._send_body() / _BYTES_A_SECOND
+            self.questions.update()
+            self._send_status()
+        pause = max(_SLOW_PAUSE * (run.elapsed() > _SLOW_AFTER), (share - 1) / _JOBS_A_SECOND)
+        # Jobs that began together would otherwise all be drawn in one frame of the page.
+        self._due = now + min(pause, _LONGEST_PAUSE) * _dice.uniform(0.8, 1)
 
-    def _send_one_update(self) -> int:
-        status = self._status_line()
-        status_changed = status != self._status
-        if (not status_changed or self._status_was_last) and (sent := self._send_body()):
-            return sent
-        if status_changed:
-            self._send_status(status)
-        return 0
-
-    def _send_status(self, status: Rendered) -> None:
-        self._publisher.update(self._status_slot, as_bundle(status))
-        self._status, self._status_was_last = status, True
+    def _send_status(self) -> None:
+        if (status := self._status_line()) != self._status:
+            self._status = status
+            self._publisher.update(self._status_slot, as_bundle(status))
 
     def _send_body(self) -> int:
         frame = self._frames.next()
         if not frame.final and frame.body == self._body:
             return 0
         self._publisher.update(self._body_slots[-1], as_bundle(frame.body))
-        self._body, self._status_was_last = frame.body, False
+        self._body = frame.body
         if frame.final:
             self._move_on()
         return len(frame.body.html)
@@ -103,21 +100,22 @@ class LiveOutput:
     def _move_on(self) -> None:
         self._body = Rendered()
         if len(self._body_slots) == _MAX_SLOTS:
-            self._body_slots.append(slot := self._publisher.open_slot())
+            self._body_slots.append(slot := self._publisher.open_slot("body"))
             self._publisher.update(slot, as_bundle(STEPS_LEFT_OUT))
         elif len(self._body_slots) > _MAX_SLOTS:
             return
-        self._body_slots.append(self._publisher.open_slot())
+        self._body_slots.append(self._publisher.open_slot("body"))
 
     def _status_line(self) -> Rendered:
-        transcript, scope = self._run.transcript, self._run.scope
-        running = [block.result for block in transcript.running()]
-        doing = "; ".join(filter(None, (result.status for result in running)))
-        if scope.signal.aborted:
-            waits = scope.waiting
+        run, transcript = self._run, self._run.transcript
+        doing = "; ".join(filter(None, (block.result.status for block in transcript.running())))
+        if run.scope.signal.aborted:
+            waits = run.scope.waiting
             doing = ". ".join(["Stopping", *map(str, waits)])
             if self._button and any(wait.deadline for wait in waits):
                 self._button.relabel("Kill now")
-        elif any(result.asking for result in running):
+        elif self.questions.request_is_open:
             return asking_line()
-        return status_line(doing or activity(transcript), self._run.elapsed(), self._run.details())
+        elif (question := run.question()) and question.waiting:
+            doing = "Waiting for your answer"
+        return status_line(doing or activity(transcript), run.elapsed(), run.details(), run.hint())

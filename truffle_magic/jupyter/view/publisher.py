@@ -1,54 +1,80 @@
 """Sends output to one cell, from any thread and after other cells have started."""
 
 import uuid
-from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.compat.ipykernel import kernel_of
 from truffle_magic.core.result import MimeBundle
+from truffle_magic.jupyter.view import board
+from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.view.request import Request
 
 
-class Publisher:
-    """Made while the cell is the current one. In a terminal, it can only add plain output."""
+class Publisher(Request):
+    """In a terminal, it can only add plain output."""
 
     def __init__(self, shell: InteractiveShell) -> None:
-        self._shell = shell
-        self.kernel = kernel_of(shell)
-        self.request: dict[str, Any] = self.kernel.get_parent("shell") if self.kernel else {}
+        super().__init__(shell)
+        self.pinned: board.Pinned | None = None
+        self._roles: dict[str, board.Role] = {}
 
     @property
-    def cell_id(self) -> str | None:
-        cell_id = (self.request.get("metadata") or {}).get("cellId")
-        return cell_id if isinstance(cell_id, str) and cell_id else None
+    def has_companion(self) -> bool:
+        return bool(self.pinned) and self.request["header"]["session"] in board.notebooks
 
     @property
-    def has_a_user(self) -> bool:
-        """False under nbconvert, papermill and nbval."""
-        if self.kernel:
-            return bool(self.request.get("content", {}).get("allow_stdin"))
-        return bool(getattr(self._shell, "pt_app", None))
+    def is_superseded(self) -> bool:
+        """Its cell has been run again, so no page shows what is sent."""
+        return self.pinned is not None and self.pinned.id not in board.pinned
 
-    def open_slot(self, data: MimeBundle | None = None) -> str:
+    def pin(self, run: CellRun, *, busy: bool) -> None:
+        """From now on, what is sent is also kept for the pages that will miss it."""
+        if self.cell_id and self.has_a_user:
+            count = self._shell.displayhook.prompt_count
+            self.pinned = board.Pinned(self.request, count, run, busy=busy)
+
+    def open_slot(self, role: board.Role, data: MimeBundle | None = None) -> str:
         """Empty until it is updated, because nbval compares all but updates."""
-        slot = uuid.uuid4().hex
-        self._send("display_data", data=data or {}, metadata={}, transient={"display_id": slot})
+        self._roles[slot := uuid.uuid4().hex] = role
+        self._show("display_data", slot, role, data or {}, {}, display_id=slot)
         return slot
 
-    def update(self, slot: str, data: MimeBundle, metadata: Mapping[str, Any] = {}) -> None:
-        transient = {"display_id": slot}
-        self._send("update_display_data", data=data, metadata=metadata, transient=transient)
+    def update(self, slot: str, data: MimeBundle) -> None:
+        self._show("update_display_data", slot, self._roles[slot], data, {}, display_id=slot)
+
+    def overwrite(self, slot: str, data: MimeBundle, metadata: MimeBundle) -> None:
+        """Puts the final output in `slot`, and empties the others."""
+        finals = {each: ({"text/plain": ""}, {}) for each in self._roles}
+        contents = [
+            self._content(each, "final", *final, display_id=each)
+            for each, final in (finals | {slot: (data, metadata)}).items()
+        ]
+        if self.pinned:
+            self.pinned.end()  # First, since a page asks as soon as it sees one of these.
+        for content in reversed(contents):
+            self._send("update_display_data", content)
 
     def clear(self, *, wait: bool) -> None:
-        self._send("clear_output", wait=wait)
+        if self.pinned:
+            self.pinned.clear()
+        self._send("clear_output", {"wait": wait})
 
-    def display(self, data: MimeBundle, metadata: Mapping[str, Any] = {}) -> None:
+    def display(self, data: MimeBundle, metadata: MimeBundle) -> None:
         if self.kernel:
-            self._send("display_data", data=data, metadata=metadata, transient={})
+            self._show("display_data", uuid.uuid4().hex, "final", data, metadata)
         else:
             self._shell.display_pub.publish(dict(data), dict(metadata))
 
-    def _send(self, kind: str, **content: Any) -> None:
-        if kernel := self.kernel:
-            kernel.session.send(kernel.iopub_socket, kind, content, self.request, b"display_data")
+    def _show(self, kind: str, slot: str, role: board.Role, *output: Any, **transient: str) -> None:
+        self._send(kind, self._content(slot, role, *output, **transient))
+
+    def _content(
+        self, slot: str, role: board.Role, data: MimeBundle, metadata: MimeBundle, **transient: str
+    ) -> dict[str, Any]:
+        metadata = self.pinned.keep(slot, role, data, metadata) if self.pinned else metadata
+        return {"data": data, "metadata": metadata, "transient": transient}
+
+    def _send(self, kind: str, content: dict[str, Any]) -> None:
+        kernel = self.kernel
+        kernel.session.send(kernel.iopub_socket, kind, content, self.request, b"display_data")

@@ -2,7 +2,7 @@
 
 It runs as ``python -I -S`` with this folder as a top-level package, so it imports its own modules
 relatively and nothing else of ours. Every import in `main` delays every command, and every other
-import delays a stop. That rules out `typing`, `os` and `signal`.
+import delays an early stop. That rules out `typing`, `os` and `signal`.
 """
 
 GAP = b"\n[output truncated]\n"

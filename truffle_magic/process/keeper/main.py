@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 END, DRAIN, WILL = b"end", b"drain", b"will"
 ORPHAN_GRACE = 1.0  # Enough for EXIT traps. Only a job, which leaves a will, gets all its grace.
+_QUICK = 0.01  # A command that has ended by then will need no stop.
 _OWNER_POLL = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -139,6 +140,9 @@ def main() -> None:
     if not keeper.cause:
         (_spawn if int(terminal) < 0 else _spawn_at_terminal)(keeper, argv)
     _silence(0, 1)
+    keeper.pause(min(_QUICK, time_limit - time.monotonic()))
+    if keeper.status is None:
+        _prepare_to_stop(keeper, system)
     while keeper.status is None and not keeper.cause:
         keeper.pause(time_limit - time.monotonic())
         if keeper.status is None and time.monotonic() >= time_limit:
@@ -214,6 +218,13 @@ def _in_use(keeper: Keeper) -> bool:
     except OSError:
         return False
     return True
+
+
+def _prepare_to_stop(keeper: Keeper, system: str) -> None:
+    """Import all that a stop needs while we wait anyway."""
+    from . import ending, own_tree  # noqa: F401
+
+    own_tree.OwnTree(system, keeper.reap, spare_detached=False)
 
 
 def _end_tree(keeper: Keeper, system: str, *, spare_detached: bool) -> None:

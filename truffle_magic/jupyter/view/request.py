@@ -1,0 +1,32 @@
+"""The request that is running the current cell."""
+
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.compat.ipykernel import kernel_of
+
+
+class Request:
+    """Made while the cell is the current one. A terminal has no kernel, and so no request."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self.kernel = kernel_of(shell)
+        self.request: dict[str, Any] = self.kernel.get_parent("shell") if self.kernel else {}
+
+    @property
+    def id(self) -> str | None:
+        return str(self.request["header"]["msg_id"]) if self.request else None
+
+    @property
+    def cell_id(self) -> str | None:
+        cell_id = (self.request.get("metadata") or {}).get("cellId")
+        return cell_id if isinstance(cell_id, str) and cell_id else None
+
+    @property
+    def has_a_user(self) -> bool:
+        """False under nbconvert, papermill and nbval."""
+        if self.kernel:
+            return bool(self.request.get("content", {}).get("allow_stdin"))
+        return bool(getattr(self._shell, "pt_app", None))
