@@ -7,6 +7,7 @@ import time
 from tests.benchmarks import (
     agent,
     chart,
+    companion,
     files,
     kept,
     loading,
@@ -22,7 +23,7 @@ from tests.benchmarks.installs import CACHE, ROOT
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (trees, stops, shell, kept, files, model, agent, replay, loading)
+    for module in (trees, stops, shell, kept, files, model, agent, companion, replay, loading)
 }
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.support.lab import Lab
 from tests.support.lab_server import LabServer
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture

@@ -134,3 +134,15 @@ def test_new_kernel_says_how_the_former_ones_job_ended(start_kernel):
 def test_tab_completes_the_names_of_jobs(kernel):
     _, number = start_job(kernel, "sleep 300")
     assert sorted(kernel.complete("%truffle stop ")) == [number, "all"]
+
+
+def test_advice_on_stopping_shows_only_while_the_job_runs(kernel):
+    cell, number = start_job(kernel, "sleep 300")
+    cell.wait_for(f"%truffle stop {number} ends this job")
+    kernel.run(f"%truffle stop {number}")
+    wait_until(lambda: "%truffle stop" not in cell.text, "the advice to go")
+
+
+def test_live_output_goes_back_500_lines(kernel):
+    cell, _ = start_job(kernel, "seq 600; sleep 300")
+    assert "\n101\n" in cell.wait_for("\n600").text

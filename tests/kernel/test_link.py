@@ -82,3 +82,14 @@ def test_answer_to_an_earlier_question_approves_nothing(linked, model, tmp_path)
 def test_other_protocol_gets_one_line_and_an_ordinary_request_its_usual_reply(linked):
     assert "speaks 0" in ask(linked, "list", protocol=0)["error"]
     assert "language_info" in linked.request("control", "kernel_info_request")
+
+
+def test_kept_result_that_no_page_was_open_for_is_still_unseen(linked, tmp_path):
+    cell = "%%shell --keep once\necho ran >> runs"
+    ask(linked, "list")  # A page was here, and has gone.
+    for _ in range(2):
+        assert linked.run(cell, cell_id="a").status == "ok"
+    assert (tmp_path / "runs").read_text() == "ran\n"
+    ask(linked, "list")
+    linked.run(cell, cell_id="a")
+    assert (tmp_path / "runs").read_text() == "ran\nran\n"

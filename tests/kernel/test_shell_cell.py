@@ -168,3 +168,14 @@ def test_removed_folder_is_named_and_cd_recovers(kernel, tmp_path):
 def test_bad_input_fails_in_one_line(kernel, code, message):
     (line,) = kernel.run(code).traceback
     assert message in line
+
+
+def test_foreground_command_asks_and_a_password_is_hidden(any_kernel):
+    script = 'read -p "Name? " a; read -sp "Password: " b; echo; echo "$a ${#b}"'
+    cell = any_kernel.start(f"%%shell --stdin\n{script}")
+    for prompt, answer, hidden in [("Name?", "Ada", False), ("Password:", "hunter2", True)]:
+        assert cell.wait_for_input().strip() == prompt
+        assert cell.input_request["content"]["password"] is hidden
+        cell.answer(answer)
+    assert cell.wait().text.endswith("Ada 7")
+    assert "hunter2" not in str(any_kernel.messages)

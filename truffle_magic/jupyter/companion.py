@@ -23,6 +23,9 @@ def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
         case {"type": "list", "notebook": str(notebook)}:
             board.notebooks[session] = notebook
             ours = [each for each in list(board.pinned.values()) if each.belongs_in(notebook)]
+            for each in ours:
+                if each.run is None:
+                    each.seen.reach()
             return {"runs": [each.describe(whole=False) for each in ours]}
         case {"type": "fetch"} if pinned:
             return {"run": pinned.describe(whole=True)}

@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.view import board
-from truffle_magic.jupyter.view.request import Request
+from truffle_magic.jupyter.view.origin import Origin
 
 _CARRIER = "kernel_info_request"
 _KEY = "truffle"
@@ -43,11 +43,11 @@ def linked(shell: InteractiveShell, kernel: Any) -> Iterator[None]:
 class _Link:
     def __init__(self, shell: InteractiveShell, kernel: Any) -> None:
         self._shell, self._kernel = shell, kernel
-        self._running: list[Request] = []
+        self._running: list[Origin] = []
         self._lock = threading.Lock()
 
     def begin(self, info: object) -> None:
-        self._running.append(request := Request(self._shell))
+        self._running.append(request := Origin(self._shell))
         for each in list(board.pinned.values()):
             if each.cell_id == request.cell_id and each.request_id != request.id:
                 board.pinned.pop(each.id, None)

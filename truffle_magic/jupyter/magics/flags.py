@@ -96,7 +96,7 @@ def number(kind: Callable[[str], float], *, zero: bool = False) -> Callable[[str
         if not (0 < value < 1e9 or (zero and value == 0)):
             what = "a whole number" if kind is int else "a number"
             raise argparse.ArgumentTypeError(
-                f"{text!r} is not {what} {'from' if zero else 'above'} 0"
+                f"{text!r} is not {what} {'of 0 or more' if zero else 'above 0'}"
             )
         return value
 

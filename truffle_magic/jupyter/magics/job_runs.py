@@ -23,6 +23,7 @@ class ShellRun(CellRun):
         super().__init__(shell, job.scope)
         self._job, self._output, self._background = job, Output(), background
         self._shown: object = None
+        self._saw_its_end = False
         self._asked: tuple[object, int] = None, 0
         self.output_chars = 2 * job.request.limits.max_result_bytes
         self.transcript.blocks += [*[Note(note)] * bool(note), self._output]
@@ -89,12 +90,16 @@ class ShellRun(CellRun):
         if job.exit is None:
             self.transcript.blocks.append(Note(self.epitaph()))
             return
-        job.mark_seen()
+        self._saw_its_end = True
         if job.command and job.command.wanted_input:
             self.transcript.blocks.append(Note(_WANTED_INPUT))
         if self._background:
             ending = f"Job {job.name} has ended: {job.state}. {job.problem}".strip()
             self.transcript.blocks.append(Note(ending, failed=job.failed))
+
+    def note_seen(self) -> None:
+        if self._saw_its_end:
+            self._job.mark_seen()
 
     def _announce(self) -> None:
         job = self._job

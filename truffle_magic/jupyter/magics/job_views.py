@@ -1,13 +1,11 @@
 """Shows a job in a cell that may end before it does."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.core.result import MimeBundle
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.view.cell_run import CellRun
@@ -17,23 +15,27 @@ from truffle_magic.jupyter.view.publisher import Publisher
 _BRIEF_SECONDS = 0.25
 _REMEMBERED_SLOTS = 2_000
 
-_unheard: dict[str, tuple[MimeBundle, Mapping[str, Any]]] = {}
+_unheard: dict[str, dict[str, Any]] = {}
 
 
 class _RunnersPublisher(Publisher):
     """nbconvert and papermill drop an update unless it answers the cell that they are running."""
 
-    def update(self, slot: str, data: MimeBundle, metadata: Mapping[str, Any] = {}) -> None:
-        if slot in _unheard or len(_unheard) < _REMEMBERED_SLOTS:
-            _unheard[slot] = data, metadata
-        super().update(slot, data, metadata)
+    def repeat(self) -> None:
+        for slot in list(_unheard):
+            super()._send("update_display_data", _unheard.pop(slot))
+
+    def _send(self, kind: str, content: dict[str, Any]) -> None:
+        if kind == "update_display_data":
+            slot = content["transient"]["display_id"]
+            if slot in _unheard or len(_unheard) < _REMEMBERED_SLOTS:
+                _unheard[slot] = content
+        super()._send(kind, content)
 
 
 def repeat_updates(shell: InteractiveShell) -> None:
     """Bring earlier cells up to date for a runner, in the name of the current cell."""
-    publisher = Publisher(shell)
-    for slot in list(_unheard):
-        publisher.update(slot, *_unheard.pop(slot))
+    _RunnersPublisher(shell).repeat()
 
 
 class JobView(CellView):
@@ -48,7 +50,7 @@ class JobView(CellView):
         sys.stdout.flush()  # So that earlier prints stay above it.
         if ended.reached:
             run.conclude()
-            self.show_final(run)
+            self.show_ended(run)
         else:
             self.show_until(run, ended)
 

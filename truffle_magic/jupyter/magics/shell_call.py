@@ -134,6 +134,6 @@ def _session() -> Session | None:
 def _number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:
     kind = numbers.Integral if whole else numbers.Real
     if not isinstance(value, kind) or not (0 < float(value) < 1e9 or (zero and float(value) == 0)):
-        what = f"a {'whole ' * whole}number {'from' if zero else 'above'} 0"
+        what = f"a {'whole ' * whole}number {'of 0 or more' if zero else 'above 0'}"
         raise TruffleError(f"{name} is {value!r}. Give {what}, or leave it out.")
     return float(value)

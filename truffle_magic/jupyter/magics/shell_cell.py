@@ -14,7 +14,7 @@ from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.cell_view import CellView
-from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.jupyter.view.origin import Origin
 
 
 @contextmanager
@@ -61,5 +61,5 @@ def _request(session: Session, flags: Namespace, script: str) -> Request:
         slots=flags.slots,
         keep=flags.keep,
         wants_result=bool(flags.out or flags.job),
-        cell_id=Publisher(session.shell).cell_id,
+        cell_id=Origin(session.shell).cell_id,
     )

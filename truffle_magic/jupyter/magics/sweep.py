@@ -93,10 +93,12 @@ class Sweep(CellRun):
     def conclude(self) -> None:
         super().conclude()
         self._table.outcome = "success"
+        self.transcript.blocks.append(Note(self.summary(), any(job.failed for job in self.jobs)))
+
+    def note_seen(self) -> None:
         # Not as each ends: after a restart, running the cell again must not repeat the first ones.
         for job in self.jobs:
             job.mark_seen()
-        self.transcript.blocks.append(Note(self.summary(), any(job.failed for job in self.jobs)))
 
     def _counts(self) -> str:
         counts = Counter(map(_kind, self.jobs[:]))

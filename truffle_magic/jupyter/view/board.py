@@ -34,6 +34,8 @@ class Pinned:
     """One run in one cell. It stays until a page has saved its end, or the cell is run again."""
 
     def __init__(self, request: Mapping[str, Any], count: int, run: CellRun, *, busy: bool) -> None:
+        from truffle_magic.core.milestone import Milestone
+
         self.id = uuid.uuid4().hex
         self.run: CellRun | None = run
         """None once it has ended."""
@@ -41,6 +43,8 @@ class Pinned:
         self.request_id: str = request["header"]["msg_id"]
         self.holds_kernel = busy
         """Its cell runs for as long as it does."""
+        self.seen = Milestone()
+        """A page has been told of its end."""
         self.restorable = True
         """Whether a page that lacks its cell should add it: not once the notebook is saved."""
         self._session, self._source = request["header"]["session"], request["content"]["code"]

@@ -19,7 +19,7 @@ from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.patching import patched
 from truffle_magic.display.bundles import storable
 from truffle_magic.jupyter.view.captured import Captured
-from truffle_magic.jupyter.view.request import Request
+from truffle_magic.jupyter.view.origin import Origin
 from truffle_magic.stop.owner import Owner, current_owner
 
 SAFE_TO_INTERRUPT = True  # A print loop spends most of its time here.
@@ -33,7 +33,7 @@ class Capture:
         self.stray: Captured | None = None
         """What was bound for this cell, but came from outside any `into` block."""
         self._shell = shell
-        self._request_id = Request(shell).id
+        self._request_id = Origin(shell).id
         self._pid = os.getpid()
         self._installed = False
         self._target: tuple[Captured, Owner] | None = None

@@ -50,6 +50,9 @@ class CellRun:
         if (question := self.question()) and question.number == number:
             self.answer(text)
 
+    def note_seen(self) -> None:
+        """Its final output has reached a cell."""
+
     def hint(self) -> str:
         """A line that shows below the status line, and only while it runs."""
         return ""

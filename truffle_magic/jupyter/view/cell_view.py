@@ -37,6 +37,7 @@ class CellView:
                 if self._live.questions.request_is_open and not run.scope.pressed:
                     run.transcript.apply(Notice(_STILL_PENDING))
             run.conclude()
+            self.publisher.once_seen(run.note_seen)
             self.show_final(run)
 
     def show_until(self, run: CellRun, ended: Milestone) -> None:
@@ -51,9 +52,19 @@ class CellView:
             live.close()
             run.conclude()
             (output,) = final_output(run.transcript, run.output_chars)
+            self.publisher.once_seen(run.note_seen)
             live.overwrite(output, _metadata(run))
 
         ended.then(finish)
+
+    def show_ended(self, run: CellRun) -> None:
+        """For a run that was over before it could be shown live."""
+        if self._can_be_live:
+            self.publisher.pin(run, busy=False)
+        self.publisher.once_seen(run.note_seen)
+        self.show_final(run)
+        if pinned := self.publisher.pinned:
+            pinned.end()
 
     def show_final(self, run: CellRun) -> None:
         outputs = final_output(run.transcript, run.output_chars)

@@ -1,6 +1,7 @@
 """Sends output to one cell, from any thread and after other cells have started."""
 
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -8,10 +9,10 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.jupyter.view import board
 from truffle_magic.jupyter.view.cell_run import CellRun
-from truffle_magic.jupyter.view.request import Request
+from truffle_magic.jupyter.view.origin import Origin
 
 
-class Publisher(Request):
+class Publisher(Origin):
     """In a terminal, it can only add plain output."""
 
     def __init__(self, shell: InteractiveShell) -> None:
@@ -34,25 +35,32 @@ class Publisher(Request):
             count = self._shell.displayhook.prompt_count
             self.pinned = board.Pinned(self.request, count, run, busy=busy)
 
+    def once_seen(self, callback: Callable[[], object]) -> None:
+        """Only the companion can tell whether a page is open. Without it, we take one to be."""
+        if self.pinned and self.has_companion:
+            self.pinned.seen.then(callback)
+        elif not self.is_superseded:
+            callback()
+
     def open_slot(self, role: board.Role, data: MimeBundle | None = None) -> str:
         """Empty until it is updated, because nbval compares all but updates."""
         self._roles[slot := uuid.uuid4().hex] = role
-        self._show("display_data", slot, role, data or {}, {}, display_id=slot)
+        self._send("display_data", self._content(slot, role, data or {}, {}))
         return slot
 
     def update(self, slot: str, data: MimeBundle) -> None:
-        self._show("update_display_data", slot, self._roles[slot], data, {}, display_id=slot)
+        self._send("update_display_data", self._content(slot, self._roles[slot], data, {}))
 
     def overwrite(self, slot: str, data: MimeBundle, metadata: MimeBundle) -> None:
         """Puts the final output in `slot`, and empties the others."""
-        finals = {each: ({"text/plain": ""}, {}) for each in self._roles}
-        contents = [
-            self._content(each, "final", *final, display_id=each)
-            for each, final in (finals | {slot: (data, metadata)}).items()
+        blank = {"text/plain": ""}
+        contents = [self._content(slot, "final", data, metadata)]
+        contents += [
+            self._content(each, "final", blank, {}) for each in self._roles if each != slot
         ]
         if self.pinned:
             self.pinned.end()  # First, since a page asks as soon as it sees one of these.
-        for content in reversed(contents):
+        for content in contents:
             self._send("update_display_data", content)
 
     def clear(self, *, wait: bool) -> None:
@@ -62,17 +70,15 @@ class Publisher(Request):
 
     def display(self, data: MimeBundle, metadata: MimeBundle) -> None:
         if self.kernel:
-            self._show("display_data", uuid.uuid4().hex, "final", data, metadata)
+            self._send("display_data", self._content(uuid.uuid4().hex, "final", data, metadata))
         else:
             self._shell.display_pub.publish(dict(data), dict(metadata))
 
-    def _show(self, kind: str, slot: str, role: board.Role, *output: Any, **transient: str) -> None:
-        self._send(kind, self._content(slot, role, *output, **transient))
-
     def _content(
-        self, slot: str, role: board.Role, data: MimeBundle, metadata: MimeBundle, **transient: str
+        self, slot: str, role: board.Role, data: MimeBundle, metadata: MimeBundle
     ) -> dict[str, Any]:
         metadata = self.pinned.keep(slot, role, data, metadata) if self.pinned else metadata
+        transient = {"display_id": slot} if slot in self._roles else {}
         return {"data": data, "metadata": metadata, "transient": transient}
 
     def _send(self, kind: str, content: dict[str, Any]) -> None:

@@ -19,9 +19,9 @@ from truffle_magic.core.events import Event, Notice
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.request import Request
-from truffle_magic.models import replier as replies
+from truffle_magic.jupyter.view.origin import Origin
 from truffle_magic.models.choice import chosen_model, open_model
+from truffle_magic.models.replier import Request
 from truffle_magic.process.command import Command
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import built_in_tools
@@ -78,7 +78,7 @@ def _kernel(session: Session) -> str:
 
 def _widgets(session: Session) -> str:
     kernel = kernel_of(session.shell)
-    if not (hears_clicks(kernel) and Request(session.shell).has_a_user):
+    if not (hears_clicks(kernel) and Origin(session.shell).has_a_user):
         return "not used in this session."
     try:
         import ipywidgets
@@ -159,7 +159,7 @@ async def _model(session: Session) -> str:
         # With a tool, which never runs, since some servers refuse only requests that have one.
         tools = [definition_of(built_in_tools()["ls"])]
         asked = time.perf_counter()
-        await replier.reply(replies.Request("Be brief.", [user_message("Say ok.")], tools), show)
+        await replier.reply(Request("Be brief.", [user_message("Say ok.")], tools), show)
     name = getattr(model, "model_name", model)
     allowed = session.settings.allowed_endpoints
     scope = "any" if allowed is None else ", ".join(allowed)

@@ -9,7 +9,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.request import Request
+from truffle_magic.jupyter.view.origin import Origin
 
 _USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."
 
@@ -25,7 +25,7 @@ def login(session: Session, provider: str | None) -> str:
     if kind == "local":
         raise TruffleError(f"A local: model needs no key. {_USAGE}")
     variable = run_stoppably(lambda _: off_loop(lambda: _variable_of(kind)))
-    if not Request(session.shell).has_a_user:
+    if not Origin(session.shell).has_a_user:
         raise TruffleError(f"There is no one to ask for a key in this run. Set {variable} instead.")
     os.environ[variable] = _ask(variable)
     return f"{variable} is set for this kernel and its commands, until it restarts."

@@ -7,7 +7,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.compat.ipykernel import kernel_of
 
 
-class Request:
+class Origin:
     """Made while the cell is the current one. A terminal has no kernel, and so no request."""
 
     def __init__(self, shell: InteractiveShell) -> None:
