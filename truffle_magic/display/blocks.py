@@ -17,6 +17,8 @@ from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Pro
 
 _MARKS = {None: "●", "success": "✓", "failed": "✗", "interrupted": "■"}
 _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INTERRUPTED}
+# Not in final.css: every saved output holds that sheet, and nbval would fail on a change to it.
+_FAILED = "color:var(--jp-error-color1, red)"
 _HEADING_CHARS = 100
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
@@ -53,7 +55,7 @@ def render(block: Block, size: Size) -> Rendered:
         case Prose():
             return _prose(block, size)
         case Note(text, failed=True):
-            html = f'<p class="truffle-note truffle-failure">✗ {markup.escape(text)}</p>'
+            html = f'<p class="truffle-note" style="{_FAILED}"><b>✗ {markup.escape(text)}</b></p>'
             return Rendered(html, f"✗ {text}")
         case Note(text):
             return Rendered(f'<p class="truffle-note">{markup.escape(text)}</p>', text)
