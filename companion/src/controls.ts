@@ -52,14 +52,16 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     input.ariaLabel = prompt || input.placeholder;
     this.prompt.textContent = prompt;
     input.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.isComposing) return;
+      if (event.key !== "Enter" || event.isComposing || event.shiftKey || event.ctrlKey) return;
       event.stopPropagation();
       void this.find(run)?.link?.ask({ type: "answer", run, question: number, text: input.value });
       input.value = "";
     };
     if (!this.box.parentNode) this.node.replaceChildren(this.box);
-    // Never from under someone who is typing elsewhere.
+    // Never from under someone who is typing elsewhere, or who has moved on from a job's cell.
     const isTyping = document.activeElement?.matches("input, textarea, [contenteditable=true]");
-    if (waiting && !isTyping) requestAnimationFrame(() => input.focus({ preventScroll: true }));
+    if (waiting && !isTyping && this.find(run)?.holdsKernel(run)) {
+      requestAnimationFrame(() => input.focus({ preventScroll: true }));
+    }
   }
 }

@@ -44,10 +44,13 @@ export class Follower {
     return this.runs.has(run);
   }
 
+  holdsKernel(id: string): boolean {
+    const run = this.runs.get(id);
+    return !!run?.facts?.holdsKernel && !run.ending;
+  }
+
   stop(id: string, { kills }: Button): void {
-    const request = { type: "stop", run: id, kills } as const;
-    const holdsKernel = () => !!this.runs.get(id)?.facts?.holdsKernel && !this.runs.get(id)?.ending;
-    void this.link?.askOrInterrupt(request, holdsKernel);
+    void this.link?.askOrInterrupt({ type: "stop", run: id, kills }, () => this.holdsKernel(id));
   }
 
   private start(): void {
