@@ -86,7 +86,11 @@ function sameSlot(shown: Tag | undefined, output: IOutput | undefined): boolean 
 }
 
 /** Leaves the output of a run that is gone, without the buttons and the claim that it runs. */
-export function bury(cell: ICodeCellModel, isGone: (run: string) => boolean): void {
+export function bury(
+  cell: ICodeCellModel,
+  isGone: (run: string) => boolean,
+  epitaph?: string,
+): void {
   const isDead = (tag?: Tag): tag is Tag => !!tag && tag.role !== "final" && isGone(tag.run);
   if (!tagsIn(cell).some(isDead)) return;
   const last: IOutput[] = [];
@@ -94,7 +98,11 @@ export function bury(cell: ICodeCellModel, isGone: (run: string) => boolean): vo
     const tag = tagOf(output);
     if (!isDead(tag)) return [output];
     if (tag.epitaph) {
-      last.push({ output_type: "display_data", data: { "text/plain": tag.epitaph }, metadata: {} });
+      last.push({
+        output_type: "display_data",
+        data: { "text/plain": epitaph ?? tag.epitaph },
+        metadata: {},
+      });
     }
     const metadata = { [TAG]: { ...tag, role: "final" } };
     return tag.role === "body" ? [{ ...output, metadata }] : [];

@@ -12,6 +12,7 @@ import { type Button, PROTOCOL, type RunFacts, tagOf } from "./protocol";
 import { Run } from "./run";
 
 const RECONNECT_MS = 1500;
+const COPY = "This output was copied from a cell that was running.";
 
 /** JupyterLab would apply it in place, which garbles the outputs on the document's other pages. */
 function isNotOurUpdate({ header, content }: KernelMessage.IIOPubMessage): boolean {
@@ -25,6 +26,8 @@ export class Follower {
   /** Runs whose final output this page has shown, or whose cell has been run again. */
   private readonly finished = new Set<string>();
   private readonly seenLive = new Set<string>();
+  /** By cell, this page's latest request to run it. */
+  private readonly sent: Record<string, string> = {};
   private restoring = true;
   private listing?: Promise<void>;
   private listAgain = false;
@@ -113,9 +116,10 @@ export class Follower {
 
   private noteSent(_: unknown, { msg, direction }: Kernel.IAnyMessageArgs): void {
     if (direction !== "send" || msg.header.msg_type !== "execute_request") return;
-    for (const [id, run] of this.runs) {
-      if (run.facts && run.facts.cell === msg.metadata.cellId) this.finish(id);
-    }
+    const cell = msg.metadata.cellId;
+    if (typeof cell !== "string") return;
+    this.sent[cell] = msg.header.msg_id;
+    for (const [id, run] of this.runs) if (run.facts?.cell === cell) this.finish(id);
   }
 
   private noteSave(_: unknown, state: string): void {
@@ -181,7 +185,11 @@ export class Follower {
 
   private async catchUp(): Promise<void> {
     const known = [...this.runs.keys()];
-    const reply = await this.link?.ask({ type: "list", notebook: this.notebookId });
+    const reply = await this.link?.ask({
+      type: "list",
+      notebook: this.notebookId,
+      sent: this.sent,
+    });
     if (!reply || reply.error || this.panel.isDisposed) return;
     const listed = reply.runs ?? [];
     for (const id of known) if (!listed.some((facts) => facts.id === id)) this.finish(id);
@@ -229,8 +237,8 @@ export class Follower {
   private buryTheDead(): void {
     for (const cell of this.cells) {
       // A pasted copy of a live cell has the same outputs, and is not the run's cell.
-      const isElsewhere = (run: Run) => !!run.facts && run.facts.cell !== cell.id;
-      bury(cell, (id) => !this.runs.has(id) || isElsewhere(this.runs.get(id)!));
+      bury(cell, (id) => (this.runs.get(id)?.facts?.cell ?? cell.id) !== cell.id, COPY);
+      bury(cell, (id) => !this.runs.has(id));
     }
   }
 

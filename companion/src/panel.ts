@@ -7,7 +7,8 @@ import type { Follower } from "./follower";
 import type { Job } from "./protocol";
 
 const REFRESH_MS = 1000;
-const NO_JOBS = "No jobs. Start one with %%shell --bg, or with --keep NAME to outlive the kernel.";
+const NO_JOBS =
+  "No jobs. Start one with %%shell --bg. Kept jobs show here once the kernel has loaded truffle_magic.";
 
 export type GoToCell = (follower: Follower, cell: string | null) => void;
 

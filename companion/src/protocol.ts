@@ -63,7 +63,7 @@ export interface Job {
 }
 
 export type Request =
-  | { type: "list"; notebook: string }
+  | { type: "list"; notebook: string; sent: Record<string, string> }
   | { type: "fetch"; run: string }
   | { type: "saved"; notebook: string; finished: string[] }
   | { type: "stop"; run: string; kills: boolean }

@@ -141,6 +141,24 @@ def test_cell_that_is_run_again_shows_only_the_new_run(lab, tmp_path):
     assert [each.output_type for each in outputs_saved(notebook, 1)] == ["execute_result"]
 
 
+def test_kept_cell_that_is_run_again_while_busy_runs_once(lab, tmp_path):
+    notebook = running(lab, f"%%shell --keep train\necho >>starts; {GATED}")
+    notebook.run(1)
+    (tmp_path / "go").touch()
+    expect(notebook.output(1)).to_contain_text("part3")
+    notebook.wait_idle()
+    assert (tmp_path / "starts").read_text() == "\n"
+
+
+def test_copy_of_a_live_cell_says_that_it_is_one(lab):
+    notebook = running(lab, f"%%shell --bg\n{SLOW}")
+    notebook.evaluate("void (panel.content.activeCellIndex = 1)")
+    notebook.command("notebook:duplicate-below")
+    expect(notebook.output(2)).to_contain_text("copied from a cell that was running")
+    expect(button(notebook.output(2))).to_have_count(0)
+    expect(button(notebook.output(1))).to_have_count(1)
+
+
 def test_cleared_or_deleted_cell_loses_no_job(lab, tmp_path):
     notebook = running(lab, f"%%shell --bg --log log\n{GATED}", "")
     notebook.command("notebook:clear-all-cell-outputs")
@@ -181,9 +199,12 @@ def test_page_catches_up_after_the_network_was_lost(start_lab, tmp_path):
 
 
 def test_stop_reaches_code_that_holds_the_gil(lab, model):
-    code = "import re, time; print(f'part{1+1}'); time.sleep(0.5); open('held', 'w').close()\n"
-    model.reply(call("python", code=code + "re.match('(a+)+$', 'a' * 60 + 'b')"))
+    code = """import os, re, time; print(f'part{1+1}')
+while not os.path.exists('go'): time.sleep(0.01)
+open('held', 'w').close(); re.match('(a+)+$', 'a' * 60 + 'b')"""
+    model.reply(call("python", code=code))
     notebook = running(lab, "%%agent\nGo")
+    (notebook.path.parent / "go").touch()
     wait_until((notebook.path.parent / "held").exists)
     button(notebook.output(1)).click()
     expect(notebook.output(1)).to_contain_text("Operation aborted")

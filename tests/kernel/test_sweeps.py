@@ -182,3 +182,10 @@ def test_agents_stop_ends_a_wait_in_its_python(kernel, model):
     cell.click("Stop")
     assert cell.wait().error == "Aborted: Operation aborted"
     assert kernel.value("j.state") == "running"
+
+
+def test_rows_are_told_apart_by_their_numbers_and_by_no_other_value(kernel):
+    env = "{'LR': lr, 'WHO': 'private', 'PIN': 12345678}"
+    cell = kernel.run(f"js = [shell('echo fit', env={env}, bg=True) for lr in (0.1, 1e-05)]")
+    cell.wait_for("LR=0.1  fit")
+    cell.wait_for("LR=1e-05  fit")

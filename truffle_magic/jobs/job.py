@@ -1,5 +1,6 @@
 """One command under a name, from its place in the queue to its result."""
 
+import re
 import signal
 
 from truffle_magic.core.errors import TruffleError
@@ -14,6 +15,8 @@ from truffle_magic.process import kept
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.running import Running
 from truffle_magic.stop.scope import Scope
+
+_NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 
 
 class Job:
@@ -40,7 +43,10 @@ class Job:
         """A kept job takes the request of each cell that attaches to it."""
         self.request, self.cell_id = request, request.cell_id
         self.secrets = Secrets.from_environment(request.env)
-        self.title = one_line(self.secrets.mask(request.script), 60)
+        numbers = (f"{name}={value}" for name, value in request.env.items() if _NUMBER(value))
+        self.label = one_line(self.secrets.mask(" ".join(numbers)), 40)
+        """The numbers passed to it, which tell the jobs of a sweep apart. Text could be secret."""
+        self.title = one_line(f"{self.label} {self.secrets.mask(request.script)}", 60)
         self.unreported = request.bg and not request.no_raise
         """Whether a wait for all jobs has yet to answer for it."""
         if self.exit and request.wants_result:

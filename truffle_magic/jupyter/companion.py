@@ -23,8 +23,10 @@ def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
         case {"type": "list", "notebook": str(notebook)}:
             board.notebooks[session] = notebook
             ours = [each for each in list(board.pinned.values()) if each.belongs_in(notebook)]
+            sent = asked.get("sent", {})
             for each in ours:
-                if each.run is None:
+                # A cell that waits to run again shows nothing of its earlier run.
+                if each.run is None and sent.get(each.cell_id, each.request_id) == each.request_id:
                     each.seen.reach()
             return {"runs": [each.describe(whole=False) for each in ours]}
         case {"type": "fetch"} if pinned:

@@ -47,7 +47,9 @@ def shell(
     """
     caller, session = sys._getframe(1), _session()
     with advising_a_script():
-        if not isinstance(script, str) or not script.strip():
+        if not isinstance(script, str):
+            raise TruffleError(f"shell() takes one string of bash, not a {type(script).__name__}.")
+        if not script.strip():
             raise TruffleError("shell() was given no command. Pass it one string of bash.")
         if not isinstance(env or {}, Mapping):
             raise TruffleError("env is not a dictionary. Pass it as {'NAME': value}.")

@@ -123,7 +123,8 @@ def _rows(jobs: list[Job]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = []
     for job, row in zip(jobs, cells, strict=True):
-        text = "  ".join([*map(str.ljust, row, widths), clip(job.last_line or job.title, 80)])
+        news = f"{job.label}  {job.last_line}".lstrip() if job.last_line else job.title
+        text = "  ".join([*map(str.ljust, row, widths), clip(news, 80)])
         rows.append(f"\x1b[31m{text}\x1b[0m" if job.failed else text)
     return rows
 

@@ -100,7 +100,7 @@ class KeptCommand(Running):
         notes = [*self._state.notes, *[_LOST] * self.lost]
         if self.elsewhere:
             notes.append(f"It runs on {self.host}. To stop it, run truffle stop {self.name} there.")
-        elif self.exit and not self.gone.reached and not self.stopping:
+        elif self.exit and self._state.lingering and not self.stopping:
             notes.append(f"Some of its processes still run. Stop {self.name} to end them.")
         return tuple(notes)
 
