@@ -43,8 +43,9 @@ def film(notebook, model):
     frames = []
 
     def until(condition, linger=0.0):
-        end = None
+        end, deadline = None, time.monotonic() + 20
         while end is None or time.monotonic() < end:
+            assert time.monotonic() < deadline, notebook.cell(0).inner_text()
             png = notebook.page.locator(".jp-NotebookPanel").screenshot()
             frames.append((time.monotonic(), Image.open(io.BytesIO(png)).convert("RGB")))
             end = end or (time.monotonic() + linger if condition() else None)
@@ -75,8 +76,8 @@ def film(notebook, model):
         return shows(0, f"epoch {epoch + 3:2}/")
 
     source = json.dumps("%%shell --keep train --bg\npython train.py")
-    notebook.evaluate("panel.model.sharedModel.deleteCellRange(0, 2)")
     notebook.evaluate(f"void panel.model.sharedModel.addCell({{cell_type:'code',source:{source}}})")
+    notebook.evaluate("panel.model.sharedModel.deleteCellRange(0, 2)")
     notebook.save()
     caption("A kept job")
     notebook.run(0)
