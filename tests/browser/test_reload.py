@@ -73,6 +73,17 @@ def test_question_is_asked_again_after_a_reload(lab, model, tmp_path):
     assert (tmp_path / "part2").exists()
 
 
+def test_first_cell_s_question_leaves_no_trace_once_answered_after_a_reload(lab):
+    notebook = running(lab, "%%shell --stdin\nread -p part$((1+1))? name; echo hello $name")
+    notebook.reload()
+    box = notebook.output(1).get_by_label("part2?")
+    box.fill("Ada")
+    box.press("Enter")
+    expect(notebook.output(1)).to_contain_text("hello Ada")
+    expect(button(notebook.output(1))).to_have_count(0)
+    expect(notebook.output(1)).not_to_contain_text("pending")
+
+
 def test_cells_that_were_never_saved_come_back_and_a_stop_counts_down(lab, tmp_path):
     notebook = lab.open([LOAD])
     source = json.dumps(f"%%shell\n{SAVES}")

@@ -38,7 +38,8 @@ def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
                     board.pinned.pop(each.id, None)
         case {"type": "stop", "kills": bool(kills)} if run:
             _press(run.scope, kills)
-        case {"type": "answer", "question": int(number), "text": str(text)} if run:
+        case {"type": "answer", "question": int(number), "text": str(text)} if pinned and run:
+            pinned.answered = number
             run.answer_to(number, text)
         case {"type": "jobs"}:
             return {"jobs": [_row(job) for job in reversed(all_jobs())]}

@@ -45,6 +45,8 @@ class Pinned:
         """Its cell runs for as long as it does."""
         self.seen = Milestone()
         """A page has been told of its end."""
+        self.answered: int | None = None
+        """The last question that was answered in the companion's box."""
         self.restorable = True
         """Whether a page that lacks its cell should add it: not once the notebook is saved."""
         self._session, self._source = request["header"]["session"], request["content"]["code"]

@@ -25,8 +25,9 @@ class Questions:
 
     @property
     def request_is_open(self) -> bool:
-        """Such a request cannot be withdrawn."""
-        return self._poll is not None
+        """Such a request cannot be withdrawn, but it goes with a page that is reloaded."""
+        pinned = self._publisher.pinned
+        return self._poll is not None and not (pinned and pinned.answered == self._requested)
 
     def update(self) -> None:
         if self._poll and (answer := self._poll()) is not None:
