@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +25,7 @@ from truffle_magic.stop.scope import Scope
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
+_SECONDS_FOR_FORCE = 0.5
 _POLL_SECONDS = 0.02
 
 seen: set[int] = set()
@@ -116,7 +118,8 @@ def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> A
     """Once interrupted, `subprocess` closes a child's pipes and kills it, in mid-checkpoint."""
     scope = _scopes.get(popen)
     if scope and scope.signal.aborted and isinstance(sys.exception(), KeyboardInterrupt | Aborted):
-        while not scope.overdue and popen.poll() is None:
+        # A little past the deadline, so that the stop kills it first, and can say that it did.
+        while time.monotonic() < scope.deadline + _SECONDS_FOR_FORCE and popen.poll() is None:
             with suppress(subprocess.TimeoutExpired):
                 try:
                     popen.communicate(timeout=_POLL_SECONDS)  # Or a full pipe would block it.
