@@ -283,10 +283,10 @@ def test_no_line_runs_after_an_operator_that_outlasted_the_stop(start, press, tm
 def test_stop_does_not_wait_for_the_live_view(kernel, start, tmp_path):
     stall = (
         "from truffle_magic.jupyter.view.live import LiveOutput\n"
-        "send, unstall = LiveOutput._send_one_update, threading.Event()\n"
-        "LiveOutput._send_one_update = lambda self: (begin(), unstall.wait(), send(self))[-1]"
+        "send, unstall = LiveOutput._tick, threading.Event()\n"
+        "LiveOutput._tick = lambda *args: (begin(), unstall.wait(), send(*args))[-1]"
     )
-    code = "try: time.sleep(300)\nfinally: LiveOutput._send_one_update = send; unstall.set()"
+    code = "try: time.sleep(300)\nfinally: LiveOutput._tick = send; unstall.set()"
     cell = start(f"open('pid', 'w').close()\n{code}", before=stall)
     wait_until(lambda: (tmp_path / "begun").exists() and (tmp_path / "pid").exists())
     cell.click("Stop")

@@ -103,6 +103,7 @@ def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, 
     kernel, chance = start_kernel(env={"TMPDIR": tmp_path}), random.Random(7)
     magic = f"%%shell --env {marker.name}={marker.value}"
     kernel.run("%%shell\ntrue")
+    kernel.wait_for_views_to_rest()
     before = kernel.value(FOOTPRINT)
     first = kernel.start(f"{magic}\nsetsid sleep 300 & wait")
     wait_until(lambda: marked_sleeps(marker) == 1, "the marker to find the command")

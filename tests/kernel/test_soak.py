@@ -58,6 +58,7 @@ def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
         # A conversation may hold memory, and so may the last turn's undo.
         kernel.run("%truffle reset")
         run(KINDS[:4])
+        kernel.wait_for_views_to_rest()
         return kernel.value(COUNTS)
 
     with tempfile.TemporaryDirectory() as temporary:

@@ -160,7 +160,8 @@ def test_without_its_keeper_it_is_lost_and_nothing_runs_on(keep, marker, victim)
     process.send_signal(signal.SIGTERM if victim == "shutdown" else signal.SIGKILL)
     assert job.finish().exit == LOST
     wait_until(lambda: job.gone.reached and not marker.survivors())
-    assert (keep("true").outcome, job.output()) == ("lost", "ready\n")
+    assert keep("true").outcome == "lost"
+    assert job.output().startswith("ready\n")  # Bash may add that its child was killed.
     job.mark_seen()
     assert keep("true").outcome == "started"
 

@@ -125,6 +125,11 @@ class Kernel:
         self._manager.interrupt_kernel()
         return pressed_at
 
+    def wait_for_views_to_rest(self):
+        """The thread that draws them outlasts the last one by a tick."""
+        threads = "__import__('threading').enumerate()"
+        self.value(f"[each.join() for each in {threads} if each.name == 'truffle-live']")
+
     def children(self):
         found = []
         with contextlib.suppress(psutil.NoSuchProcess):
