@@ -10,7 +10,7 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.request import Request
 from truffle_magic.process import kept
-from truffle_magic.process.places import working_folder
+from truffle_magic.process.folders import working_folder
 from truffle_magic.stop.scope import Scope
 
 _ENDED_FOREGROUND_JOBS = 10

@@ -13,8 +13,8 @@ from truffle_magic.jobs.request import Request, option
 from truffle_magic.jobs.slots import Slots
 from truffle_magic.process import kept
 from truffle_magic.process.command import Command
+from truffle_magic.process.folders import working_folder
 from truffle_magic.process.launch import Launch, prepare
-from truffle_magic.process.places import working_folder
 from truffle_magic.stop.scope import Scope
 
 _numbers = itertools.count(1)

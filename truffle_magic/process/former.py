@@ -11,10 +11,10 @@ from typing import Any
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.keeper.records import VERSION, prune
 from truffle_magic.process.launch import Launch
 from truffle_magic.process.logfile import LogFile
-from truffle_magic.process.places import data_folder, working_folder
 
 _TITLE_CHARS = 200
 _KILLING_SECONDS = 10

@@ -17,10 +17,10 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.process import tether
+from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.command import KeptCommand
 from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
-from truffle_magic.process.places import data_folder, working_folder
 from truffle_magic.process.trees import MARK
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
