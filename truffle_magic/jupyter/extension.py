@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat import ipykernel
+from truffle_magic.jupyter.all_cells import following_the_setting
 from truffle_magic.jupyter.link import linked
 from truffle_magic.jupyter.magics.completion import complete
 from truffle_magic.jupyter.magics.entry import TruffleMagics
@@ -38,6 +39,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.enter_context(linked(shell, kernel))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
+        undo.enter_context(following_the_setting(shell, settings))
         _loaded[shell] = undo.pop_all()
     for fault in settings.faults.values():
         print(fault, file=sys.stderr)

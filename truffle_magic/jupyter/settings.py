@@ -24,6 +24,10 @@ def _limit(name: str, help: str, least: float = 1) -> Any:
 
 
 class Truffle(Configurable):
+    all_cells = t.Bool(
+        False, help="Give every cell our stop: !cmd, %%bash, %pip, and what plain Python starts."
+    ).tag(config=True)
+
     model = t.Any(
         None, help="provider:name, or a pydantic-ai model. If unset, TRUFFLE_MODEL is used."
     ).tag(config=True)
