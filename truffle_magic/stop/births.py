@@ -1,9 +1,10 @@
 """Sees each thread, process and pool as it starts, and so knows who started it.
 
-It wraps the standard library's public entry points, and only during a turn that has run the user's
-code. An audit hook could never be taken out again, and is not told a child's pid.
+It wraps the standard library's public entry points, and only while someone is
+`watching_births`. An audit hook could never be taken out again, and is not told a child's pid.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -17,16 +18,19 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import psutil
+
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process.trees import Trees
-from truffle_magic.stop.owner import Owner, acting_for, current_owner, hand_to
+from truffle_magic.stop.owner import Owner, acting_for, current_ledger, current_owner, hand_to
 from truffle_magic.stop.scope import Scope
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
 _SECONDS_FOR_FORCE = 0.5
 _POLL_SECONDS = 0.02
+_PRUNE_EVERY = 256
 
 seen: set[int] = set()
 """The processes whose starter is known, whoever that is."""
@@ -34,6 +38,7 @@ starting: set[int] = set()
 """The threads whose latest child may not be among those yet."""
 _scopes: WeakKeyDictionary[object, Scope] = WeakKeyDictionary()
 _makers: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()
+_births = itertools.count(1)
 _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 
 
@@ -93,25 +98,27 @@ def _start_process(start: Any, process: BaseProcess) -> None:
 
 @contextmanager
 def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
-    owner = current_owner()
-    trees = owner.ledger.expect_process(is_worker=is_worker) if owner else None
+    ledger = current_ledger()
+    trees = ledger.expect_process(is_worker=is_worker) if ledger else None
     starting.add(thread := threading.get_native_id())
     try:
         yield trees
     finally:
         if pid := getattr(child, "pid", None):
             seen.add(pid)
-            if owner and trees:
-                _scopes[child] = owner.ledger.scope
+            if ledger and trees:
+                _scopes[child] = ledger.scope
                 trees.add(pid)
-                owner.ledger.note_birth()
+                ledger.note_birth()
         starting.discard(thread)
+        if next(_births) % _PRUNE_EVERY == 0:
+            seen.difference_update([pid for pid in seen.copy() if not psutil.pid_exists(pid)])
 
 
 def _open_pool(init: Any, pool: Pool, /, *args: Any, **options: Any) -> None:
     init(pool, *args, **options)
-    if owner := current_owner():
-        owner.ledger.add_pool(pool)
+    if ledger := current_ledger():
+        ledger.add_pool(pool)
 
 
 def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> Any:

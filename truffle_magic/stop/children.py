@@ -1,13 +1,12 @@
 """The processes and pools that the user's code starts within one scope, and their end."""
 
-import glob
+import _thread
 import os
-import queue
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from truffle_magic.process.trees import Trees
 from truffle_magic.stop import births
 from truffle_magic.stop.owner import Owner, acting_for
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.unseen import Unseen
 from truffle_magic.stop.user_code import is_handling_a_stop
 
 _SECONDS_FOR_POOLS = 0.25
@@ -38,12 +38,12 @@ class Children:
         self._programs, self._workers, self._clean_ups = Trees(), Trees(), Trees()
         self._pools: WeakSet[Any] = WeakSet()
         self._settling = False
-        self._searches: set[Callable[[], None]] = set()
+        self._searches: set[Unseen] = set()
+        self._owners: list[Owner] = []
         self._witness: subprocess.Popen[bytes] | None = None
         self._pid: int | None = None
         """Ours, from the first owner until the scope closes."""
-        self._rounds: queue.SimpleQueue[Milestone | None] = queue.SimpleQueue()  # Signal-safe.
-        self._lock = threading.Lock()
+        self._lock, self._one_round = threading.Lock(), threading.Lock()
 
     @contextmanager
     def owning(self) -> Iterator[Owner]:
@@ -51,20 +51,14 @@ class Children:
         with self._lock:
             if self._pid is None:
                 self.scope.hold(self._serving())
-        thread, earlier = threading.get_native_id(), _children_of("*")
-
-        def find_unseen() -> None:
-            born = _children_of(str(thread)) - earlier
-            for pid in () if thread in births.starting else born - births.seen:
-                self._programs.add(pid)  # A bare fork, or a C library's.
-
-        self._searches.add(find_unseen)
+        self._searches.add(unseen := Unseen())
+        self._owners.append(owner := Owner(self if self._pid else None))
         try:
-            with acting_for(owner := Owner(self)):
+            with acting_for(owner):
                 yield owner
         finally:
-            self._searches.remove(find_unseen)
-            find_unseen()
+            unseen.add_to(self._programs)
+            self._searches.remove(unseen)
 
     def expect_process(self, *, is_worker: bool) -> Trees:
         # Jupyter's interrupt signals our whole process group, and a second SIGINT would cut a
@@ -78,7 +72,7 @@ class Children:
 
     def note_birth(self) -> None:
         if self.scope.signal.aborted:
-            self._rounds.put(Milestone())
+            self._start_round()
 
     def add_pool(self, pool: object) -> None:
         self._pools.add(pool)
@@ -88,38 +82,53 @@ class Children:
         return self._programs.waiting or self._clean_ups.waiting
 
     def end(self, grace: float) -> None:
-        self._rounds.put(Milestone())
+        self._start_round()
 
     async def settle(self) -> None:
         self._settling = True
-        self._rounds.put(ended := Milestone())
-        await ended.wait()
+        await self._start_round().wait()
+
+    def join(self) -> None:
+        """As `settle`, for code that cannot await. Without a stop, it returns at once."""
+        if self.scope.signal.aborted:
+            self._settling = True
+            self._start_round().join()
 
     @contextmanager
     def _serving(self) -> Iterator[None]:
         self._pid = os.getpid()
-        thread = threading.Thread(target=self._serve, name="truffle-children", daemon=True)
-        thread.start()
         self.scope.add(self)
         try:
             with births.watching_births():
                 yield
         finally:
             self._pid = 0
-            self._rounds.put(None)
-            thread.join()
-            self._dismiss_witness()
+            for owner in self._owners:
+                owner.ledger = None
+            with self._one_round:
+                self._dismiss_witness()
 
-    def _serve(self) -> None:
-        while ended := self._rounds.get():
+    def _start_round(self) -> Milestone:
+        ended = Milestone()
+
+        def run() -> None:
             try:
-                self._end_all()
+                with self._one_round:
+                    if self._pid == os.getpid():
+                        self._end_all()
             finally:
                 ended.reach()
 
+        def start() -> None:
+            with acting_for(None):
+                threading.Thread(target=run, name="truffle-children", daemon=True).start()
+
+        _thread.start_new_thread(start, ())  # A Thread's start takes locks, unfit for a handler.
+        return ended
+
     def _end_all(self) -> None:
         for search in self._searches.copy():
-            search()
+            search.add_to(self._programs)
         group = os.getpgrp() if self._dismiss_witness() else None
         workers = threading.Thread(target=self._end_pools, daemon=True)
         workers.start()
@@ -145,15 +154,6 @@ class Children:
         with witness:
             witness.kill()
         return witness.returncode == -signal.SIGINT
-
-
-def _children_of(thread: str) -> set[int]:
-    """Linux lists each child under the thread that started it. Elsewhere, this is empty."""
-    children: set[int] = set()
-    for listing in glob.glob(f"/proc/self/task/{thread}/children"):
-        with suppress(OSError), open(listing) as file:
-            children.update(map(int, file.read().split()))
-    return children
 
 
 def _is_shared(pid: int) -> bool:

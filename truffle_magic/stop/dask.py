@@ -39,7 +39,7 @@ def cancelling_futures(owner: Owner) -> Iterator[None]:
             hooks.enter_context(on_import("distributed.client", watch))
             yield
     finally:
-        if owner.ledger.scope.signal.aborted:
+        if owner.ledger and owner.ledger.scope.signal.aborted:
             _cancel(reference() for reference in list(made.values()))
 
 

@@ -29,7 +29,8 @@ class Ledger(Protocol):
 class Owner:
     """One call of the user's or the model's code."""
 
-    ledger: Ledger
+    ledger: Ledger | None
+    """None once its scope has closed. What it left running is then nobody's."""
 
 
 _owner: ContextVar[Owner | None] = ContextVar("owner")
@@ -37,7 +38,15 @@ _of_thread: WeakKeyDictionary[threading.Thread, Owner] = WeakKeyDictionary()
 
 
 def current_owner() -> Owner | None:
-    return _owner.get(_of_thread.get(threading.current_thread()))
+    try:
+        owner = _owner.get()
+    except LookupError:
+        owner = _of_thread.get(threading.current_thread())
+    return owner if owner and owner.ledger else None
+
+
+def current_ledger() -> Ledger | None:
+    return owner.ledger if (owner := current_owner()) else None
 
 
 def hand_to(thread: threading.Thread) -> None:

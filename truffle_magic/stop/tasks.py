@@ -11,6 +11,7 @@ from truffle_magic.stop.owner import Owner, current_owner
 @contextmanager
 def cancelling_tasks(owner: Owner, names: dict[str, Any]) -> Iterator[None]:
     """A stop of the owner's scope cancels each task of the block that runs code from `names`."""
+    assert owner.ledger
     loop = asyncio.get_running_loop()
     make_task, scope = loop.get_task_factory(), owner.ledger.scope
 
