@@ -123,7 +123,7 @@ def _stop(job: KeptCommand, *, now: bool) -> int:
 
 
 def _report(job: KeptCommand) -> None:
-    for note in job.notes:
+    for note in filter(None, [*job.notes, job.join().problem]):
         _say(note)
     _say(f"{job.name} has ended after {duration(job.elapsed)}: {job.exit}.")
 
@@ -135,7 +135,7 @@ def _state(job: KeptCommand) -> str:
         return f"{job.exit}{'' if job.gone.reached else ', with processes left'}"
     if job.elsewhere:
         return f"running on {job.host}"
-    return "waiting for input" if job.prompt().waiting else "running"
+    return "waiting for input" if job.prompt().waiting else job.status or "running"
 
 
 def _say(line: str) -> None:

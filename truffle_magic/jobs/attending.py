@@ -87,8 +87,9 @@ def _raise_unless_it_went_well(job: Job, request: Request) -> None:
         seconds = request.timeout
         raise TruffleError(f"The command timed out after {seconds:g} s. Raise {option('timeout')}.")
     if ending.status:
+        reason = f" ({ending.reason})" if ending.reason else ""
         raise TruffleError(
-            f"The command ended with exit status {ending.status}. "
+            f"The command ended with exit status {ending.status}{reason}. "
             f"To go on anyway, pass {option('no_raise', True)}."
         )
 

@@ -26,7 +26,7 @@ class ShellJob:
 
     @property
     def state(self) -> str:
-        """``queued``, ``running``, ``stopping``, or how it ended."""
+        """``queued``, ``running``, ``stopping``, or how it ended. Another machine may say more."""
         return self._job.state
 
     @property

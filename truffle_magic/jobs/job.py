@@ -56,7 +56,8 @@ class Job:
     def state(self) -> str:
         stopping = self.scope.signal.aborted and not self.gone.reached
         if (ending := self.exit) is None or (stopping and not ending.stopped):
-            return "stopping" if stopping else "running" if self.command else "queued"
+            running = self.command and (self.mask(self.command.status) or "running")
+            return "stopping" if stopping else running or "queued"
         if self.command is None:
             return "could not start" if self.problem else "stopped, never started"
         return str(ending)
@@ -104,7 +105,7 @@ class Job:
         assert self.exit is not None
         if self._result is None:
             how, command = (self.exit.status, self.exit.stopped, self.exit.timed_out), self.command
-            if command is None:
+            if command is None or self.problem:
                 self._result = ShellResult(self.problem, *how, stderr=self.problem)
             else:
                 streams = command.stdout(), command.stderr()
@@ -137,6 +138,8 @@ class Job:
         self._end(Exit(126) if problem else Exit(128 + signal.SIGINT, stopped=True))
 
     def _end(self, ending: Exit | None) -> None:
+        if ending and ending.problem:
+            self.problem = self.secrets.mask(ending.problem)
         self.exit = ending
         try:
             if self.request.wants_result:

@@ -58,6 +58,7 @@ def adopt(command: "kept.KeptCommand") -> Job:
         request = Request(
             script=record.script,
             limits=Limits(grace=record.grace),
+            on=record.on,
             log=record.log,
             stdin=record.stdin,
             bg=True,

@@ -14,6 +14,7 @@ from truffle_magic.core.limits import Limits
 class Request:
     script: str
     limits: Limits = field(default_factory=Limits)
+    on: str | None = None
     timeout: float | None = None
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)

@@ -11,10 +11,10 @@ from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.registry import adopt, all_jobs, enlist, is_past, unchanging
 from truffle_magic.jobs.request import Request, option
 from truffle_magic.jobs.slots import Slots
-from truffle_magic.process import kept
+from truffle_magic.process import kept, places
 from truffle_magic.process.command import Command
 from truffle_magic.process.folders import working_folder
-from truffle_magic.process.launch import Launch, prepare
+from truffle_magic.process.launch import Launch
 from truffle_magic.stop.scope import Scope
 
 _numbers = itertools.count(1)
@@ -26,10 +26,12 @@ def submit(request: Request, scope: Scope) -> tuple[Job, str]:
 
     A queued job starts with the folder and the environment of this moment.
     """
-    launch = prepare(request.script, (), request.cwd, request.env, stdin=request.stdin)
+    launch = places.prepare(
+        request.on, request.script, request.cwd, request.env, tty=request.tty, stdin=request.stdin
+    )
     launch = replace(launch, cwd=os.path.abspath(launch.cwd))
     log = request.log and os.path.abspath(os.path.expanduser(request.log))
-    request, folder = replace(request, cwd=launch.cwd, log=log), working_folder()
+    request, folder = replace(request, log=log), working_folder()
     with unchanging():
         if request.keep is not None and (
             earlier := _earlier(request.keep, request, launch, folder)
@@ -68,7 +70,7 @@ def _earlier(name: str, request: Request, launch: Launch, folder: str) -> tuple[
     kept.check_name(name)
     for job in all_jobs(math.inf):
         if (job.name, job.folder) == (name, folder) and not job.command and not job.exit:
-            if (job.request.script, job.request.env) != (request.script, request.env):
+            if _essence(job.request) != _essence(request):
                 raise _changed(name, "is queued", f"Run %truffle stop {name}")
             job.take(request)
             return job, f"Job {name} was already queued, so no second one was."
@@ -86,6 +88,10 @@ def _earlier(name: str, request: Request, launch: Launch, folder: str) -> tuple[
     if not job.gone.reached:
         return job, f"Job {name} has left processes. To start anew, run %truffle stop {name} first."
     return job, f"This is the earlier run of job {name}. To start a new one, run the cell again."
+
+
+def _essence(request: Request) -> object:
+    return request.script, request.env, request.on
 
 
 def _start_or_attach(name: str, request: Request, launch: Launch, folder: str) -> "kept.Found":

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.milestone import Milestone
@@ -23,6 +23,7 @@ from truffle_magic.process.usage import Meter, TreeUsage
 if sys.platform == "win32":
     from truffle_magic.process.windows import JobTree as PlatformTree
 else:
+    from truffle_magic.process.places.tree import PlacedTree
     from truffle_magic.process.watched import WatchedTree as PlatformTree
 
 
@@ -37,6 +38,9 @@ class Command(Running):
     `stdin` gives it a terminal to read from. `apart` also keeps each stream by itself, which slows
     a flood of output. A `log_name` names the private file, and makes the command a job: if this
     process dies, it gets all its grace, and `former_jobs` tells how it ended.
+
+    `on_output` is called on the command's thread with each piece of output, as raw bytes: all of
+    it, and under `apart` what of it is standard output and standard error.
     """
 
     def __init__(
@@ -53,6 +57,7 @@ class Command(Running):
         stdin: bool = False,
         apart: bool = False,
         limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+        on_output: Callable[[bytes, bytes, bytes], object] | None = None,
     ) -> None:
         check_times(timeout, limits.grace)
         launch = (
@@ -63,12 +68,17 @@ class Command(Running):
         self.ended, self.gone = Milestone(), Milestone()
         self.started, self.grace = time.time(), limits.grace
         self._finished: float | None = None
-        self._script = launch.script
+        self._script, self._away, self._on_output = launch.script, launch.away, on_output
         self._screen = Screen(limits)
         self._all = Stream(LogFile(log, name=log_name), limits)
         try:
-            self._tree = PlatformTree(
-                launch, grace=limits.grace, timeout=timeout, tty=tty, stdin=stdin, apart=apart
+            grace = limits.grace
+            self._tree = (
+                PlacedTree(launch, grace=grace, timeout=timeout, tty=tty, apart=apart)
+                if launch.away
+                else PlatformTree(
+                    launch, grace=grace, timeout=timeout, tty=tty, stdin=stdin, apart=apart
+                )
             )
         except OSError as error:
             self._all.finish()
@@ -78,12 +88,16 @@ class Command(Running):
         if log_name:
             self._tree.bequeath(will(log_name, launch, self._all.log, limits, self.started))
         self._apart = [Stream(LogFile(None), limits) for _ in range(2 * apart)]
-        self._meter: Meter | None = Meter(self.pid, self.started)
+        self._meter: Meter | None = None if launch.away else Meter(self.pid, self.started)
         threading.Thread(target=self._run, name="truffle-command", daemon=True).start()
 
     @property
     def pid(self) -> int:
         return self._tree.pid
+
+    @property
+    def status(self) -> str:
+        return getattr(self._tree, "status", "")
 
     @property
     def elapsed(self) -> float:
@@ -107,7 +121,7 @@ class Command(Running):
 
     @property
     def wanted_input(self) -> bool:
-        if self.exit is None or self._tree.keyboard:
+        if self.exit is None or self._tree.keyboard or self._away:
             return False
         return prompts.went_unanswered(os.fsdecode(self._script), self._all.end(prompts.END_BYTES))
 
@@ -150,11 +164,13 @@ class Command(Running):
     def _last_line(self) -> str:
         return prompts.last_line(self._all.end(prompts.END_BYTES))
 
-    def _write(self, data: bytes, *apart: bytes) -> None:
+    def _write(self, data: bytes, out: bytes = b"", err: bytes = b"") -> None:
         self._all.write(data)
-        for stream, part in zip(self._apart, apart, strict=False):
+        for stream, part in zip(self._apart, (out, err), strict=False):
             stream.write(part)
         self._screen.write(data)
+        if self._on_output:
+            self._on_output(data, out, err)
 
     def _run(self) -> None:
         ending = Exit(status=1)

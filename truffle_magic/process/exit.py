@@ -12,15 +12,24 @@ class Exit:
     timed_out: bool = False
     lost: bool = False
     """Nobody saw how a kept job ended, as after a reboot. Then `status` is 255."""
+    reason: str = ""
+    """How it ended on another machine, in a few words, such as "out of memory"."""
+    problem: str = ""
+    """Why it could not start on another machine, as one line with the way out."""
 
     @property
     def footer(self) -> str:
         """The last line of its log."""
         cause = "[interrupted] " if self.stopped else "[timed out] " if self.timed_out else ""
+        if words := self.problem or self.reason:
+            cause += f"[{words}] "
         return "[lost]" if self.lost else f"{cause}[exit status {self.status}]"
 
     def __str__(self) -> str:
+        if self.problem:
+            return "could not start"
         cause = "stopped, " if self.stopped else "timed out, " if self.timed_out else ""
+        cause += f"{self.reason}, " if self.reason else ""
         return "lost" if self.lost else f"{cause}exit status {self.status}"
 
 

@@ -32,11 +32,22 @@ _UNATTENDED = {
 
 
 @dataclass(frozen=True)
+class Away:
+    """Another machine to run on, with the folder and the variables that the user gave for it."""
+
+    on: str
+    cwd: str | None
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Launch:
     argv: list[str]
     cwd: str
     env: Mapping[str, str]
     script: bytes = b""
+    away: Away | None = None
+    """If set, `cwd` and `env` are only those of the local process that follows the script."""
 
     def script_file(self) -> IO[bytes]:
         """The script as an open file, which on Linux needs no writable folder."""

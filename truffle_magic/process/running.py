@@ -30,6 +30,10 @@ class Running(Work, Protocol):
         """Of the process at the top of its tree."""
 
     @property
+    def status(self) -> str:
+        """How it stands on another machine, such as "queued: Resources". Here it is empty."""
+
+    @property
     def elapsed(self) -> float:
         """Seconds, frozen at its end."""
 

@@ -31,6 +31,7 @@ def agent_flags() -> Flags:
 def shell_flags() -> Flags:
     flags = Flags("%%shell", description="Run the cell in bash, as typed, with live output.")
     add = flags.flag
+    add("--on", metavar="PLACE", help="run it on ssh:HOST or on slurm")
     add("--timeout", metavar="S", type=number(float), help="end it after this many seconds")
     add("--grace", metavar="S", type=number(float, zero=True), help="seconds to handle a stop")
     add("--cwd", metavar="DIR", help="run in this folder")

@@ -77,7 +77,10 @@ class ShellRun(CellRun):
     def refresh(self) -> None:
         super().refresh()
         job, command = self._job, self._job.command
-        now = job.exit, command and (command.size, command.notes, str(command.waiting))
+        now = (
+            job.exit,
+            command and (command.size, command.status, command.notes, str(command.waiting)),
+        )
         if now != self._shown:
             self._shown = now
             self._output.progress = _snapshot(job)
@@ -103,10 +106,11 @@ class ShellRun(CellRun):
 
     def _announce(self) -> None:
         job = self._job
+        state = (job.mask(job.command.status) or "running") if job.command else "queued"
         if self._background or job.request.keep:
-            text = f"Job {job.name} is {'running' if job.command else 'queued'}"
+            text = f"Job {job.name} is {state}"
         else:
-            text = "Running" if job.command else "Queued"
+            text = state[0].upper() + state[1:]
         self.transcript.apply(Status(text))
 
 
@@ -125,8 +129,8 @@ def _snapshot(job: Job) -> Result:
         lines.append(INTERRUPTED)
     elif ending and ending.lost:
         lines.append(ending.footer)
-    elif ending and (ending.timed_out or ending.status):
-        lines.append("[timed out]" if ending.timed_out else f"[exit status {ending.status}]")
+    elif ending and (ending.timed_out or ending.status) and not ending.problem:
+        lines.append("[timed out]" if ending.timed_out else f"[{ending}]")
     if ending and tail.truncated:
         lines.insert(0, f"{TRUNCATED} {_where_the_rest_is(job)}")
     return Result("\n".join(filter(None, lines)), status=str(command.waiting or ""))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 def shell(
     script: str,
     *,
+    on: str | None = None,
     timeout: float | None = None,
     grace: float | None = None,
     cwd: str | os.PathLike[str] | None = None,
@@ -64,6 +65,7 @@ def shell(
         request = Request(
             script=script,
             limits=limits,
+            on=None if on is None else as_text(on, "on"),
             timeout=None if timeout is None else _number("timeout", timeout),
             cwd=None if cwd is None else as_text(cwd, "cwd"),
             env=passed | variables(names, ChainMap(caller.f_locals, caller.f_globals)),
@@ -92,7 +94,9 @@ def _run_in_script(
                 attendance.over.join()
                 job.mark_seen()
     except TruffleError as error:
-        if job and job.command and job.last_line:  # No cell shows what it printed.
+        if (
+            job and job.command and job.last_line and not job.problem
+        ):  # No cell shows what it printed.
             raise TruffleError(f"{error} Its last line was: {job.last_line}") from None
         raise
     return ShellJob(job, in_a_cell=False) if request.bg else job.result()

@@ -50,6 +50,7 @@ def _request(session: Session, flags: Namespace, script: str) -> Request:
     return Request(
         script=script,
         limits=session.settings.limits(grace=flags.grace),
+        on=flags.on,
         timeout=flags.timeout,
         cwd=flags.cwd,
         env=dict(flags.env or ()) | variables(flags.var or (), session.shell.user_ns),

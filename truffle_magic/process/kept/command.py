@@ -79,6 +79,10 @@ class KeptCommand(Running):
         return self._state.pid
 
     @property
+    def status(self) -> str:
+        return self._state.status
+
+    @property
     def elapsed(self) -> float:
         return max(0.0, (self._state.ended or time.time()) - self.started)
 
@@ -110,7 +114,7 @@ class KeptCommand(Running):
 
     @property
     def wanted_input(self) -> bool:
-        if self.exit is None or self.record.stdin:
+        if self.exit is None or self.record.stdin or self.record.on:
             return False
         _, end = self.log.read(max(0, self.size - prompts.END_BYTES), self.size)
         return prompts.went_unanswered(self.script, end)
@@ -157,7 +161,8 @@ class KeptCommand(Running):
         return self._stream(stored.STDERR) if self.record.apart else ""
 
     def usage(self) -> TreeUsage | None:
-        if self.exit or not (self._link and self.pid) or self.host != socket.gethostname():
+        is_here = self.host == socket.gethostname() and not self.record.on
+        if self.exit or not (self._link and self.pid and is_here):
             self._meter = None
             return None
         meter = self._meter = self._meter or Meter(self.pid, self.started)

@@ -89,6 +89,7 @@ def start_or_attach(
         log,
         tty,
         stdin,
+        *([launch.away.on, launch.away.cwd] if launch.away else []),
     ]
     identity = json.dumps(options, sort_keys=True).encode()
     for _ in range(_ATTEMPTS):
@@ -109,6 +110,7 @@ def start_or_attach(
             grace=limits.grace,
             head=limits.max_log_bytes,
             tail=limits.max_log_tail_bytes,
+            on=launch.away.on if launch.away else None,
         )
         path = stored.path_of(data_folder("kept"), folder, name, number + 1)
         if _start(path, record, launch, cwd, timeout, tty) and (new := _follow(path)):
@@ -182,6 +184,7 @@ def _start(
         "cwd": cwd,
         "env": {**launch.env, MARK: record.id},
         "script": os.fsdecode(launch.script),
+        "away": launch.away and asdict(launch.away),
         "timeout": timeout,
         "tty": tty,
         "system": tether.SYSTEM,

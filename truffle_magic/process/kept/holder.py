@@ -27,8 +27,9 @@ from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.keeper import BLANK_WILL
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.stored import Record, State
-from truffle_magic.process.launch import Launch, cannot_start
+from truffle_magic.process.launch import Away, Launch, cannot_start
 from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.places.tree import PlacedTree
 from truffle_magic.process.stream import Stream
 from truffle_magic.process.trees import Trees
 from truffle_magic.process.watched import WatchedTree
@@ -102,6 +103,15 @@ def _answer(word: bytes) -> None:
         os.dup2(null, stream)
 
 
+def _start(record: Record, order: dict[str, Any]) -> WatchedTree | PlacedTree:
+    launch = Launch(order["argv"], order["cwd"], order["env"], os.fsencode(order["script"]))
+    options = {"timeout": order["timeout"], "tty": order["tty"], "apart": record.apart}
+    if away := order["away"]:
+        launch = replace(launch, away=Away(**away))
+        return PlacedTree(launch, grace=record.grace, keep=stored.key_of(record), **options)
+    return WatchedTree(launch, grace=record.grace, stdin=record.stdin, **options)
+
+
 class Holder:
     """Its working folder is the job's own."""
 
@@ -115,15 +125,9 @@ class Holder:
         names = [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]
         self._streams = [Stream(LogFile(n, capped=True), limits, counted=True) for n in names]
         self._copy = Stream(LogFile(record.log), limits) if record.log else None
-        launch = Launch(order["argv"], order["cwd"], order["env"], os.fsencode(order["script"]))
-        self._tree = WatchedTree(
-            launch,
-            grace=record.grace,
-            timeout=order["timeout"],
-            tty=order["tty"],
-            stdin=record.stdin,
-            apart=record.apart,
-        )
+        self._tree = _start(record, order)
+        if isinstance(self._tree, PlacedTree):
+            self._tree.on_news = self._publish
         self._tree.bequeath(BLANK_WILL)  # If this process is killed, the job may still save.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._give_up)
@@ -140,7 +144,10 @@ class Holder:
     def _give_up(self, *_: object) -> None:
         """The machine is shutting down, most likely. Whatever the job then says, it is not done."""
         self._doomed = True
-        self._tree.end(self._record.grace)
+        if isinstance(self._tree, PlacedTree):
+            self._tree.leave()
+        else:
+            self._tree.end(self._record.grace)
 
     def _write(self, *parts: bytes) -> None:
         for stream, part in zip(self._streams, parts, strict=False):
@@ -167,6 +174,7 @@ class Holder:
         copied = self._copy.log.notes if self._copy else ()
         state = replace(
             self._state,
+            status=self._tree.status if isinstance(self._tree, PlacedTree) else "",
             stopping=self._stopping,
             waiting_for=list(waiting.names) if waiting else [],
             deadline=deadline,

@@ -58,6 +58,7 @@ class Record:
     grace: float
     head: int
     tail: int
+    on: str | None = None
     started: float = field(default_factory=time.time)
     host: str = field(default_factory=socket.gethostname)
     boot: str = field(default_factory=this_boot)
@@ -72,6 +73,7 @@ class State:
     """How it stands. Only its holder changes it."""
 
     pid: int = 0
+    status: str = ""
     stopping: bool = False
     waiting_for: list[str] = field(default_factory=list)
     deadline: float | None = None
@@ -88,6 +90,11 @@ class State:
 
 def path_of(root: str, folder: str, name: str, number: int) -> str:
     return os.path.join(root, f"{_key(folder)}-{_key(name)}.{number}")
+
+
+def key_of(record: Record) -> str:
+    """What all runs of its name and folder share, by which another machine knows the job."""
+    return _key(json.dumps([record.folder, record.name]))
 
 
 def latest(root: str, folder: str, name: str) -> tuple[int, str]:
