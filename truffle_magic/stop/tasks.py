@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from truffle_magic.stop.owner import Owner, current_owner
+from truffle_magic.stop.scope import Scope
 
 
 @contextmanager
@@ -40,3 +41,33 @@ async def _without_exit(coroutine: Coroutine[Any, Any, Any]) -> Any:
         return await coroutine
     except (SystemExit, KeyboardInterrupt) as error:  # These would end the kernel's event loop.
         raise RuntimeError(f"A task raised {error!r}") from None
+
+
+@contextmanager
+def cancelling_this_task(scope: Scope) -> Iterator[None]:
+    """Cancels it on each press, as ipykernel would, and once more when the grace is over."""
+    scope.add(awaiting := _Awaiting())
+    try:
+        yield
+    finally:
+        awaiting.task = None
+
+
+class _Awaiting:
+    waiting = None
+
+    def __init__(self) -> None:
+        self.task = asyncio.current_task()
+
+    def end(self, grace: float) -> None:
+        if task := self.task:
+            loop = task.get_loop()
+            loop.call_soon_threadsafe(self._cancel)
+            loop.call_soon_threadsafe(loop.call_later, grace, self._cancel)
+
+    async def settle(self) -> None:
+        pass
+
+    def _cancel(self) -> None:
+        if self.task:
+            self.task.cancel()

@@ -6,7 +6,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import FrameType
+from dataclasses import dataclass
+from types import CodeType, FrameType
 from typing import Any
 
 import anyio
@@ -20,32 +21,49 @@ MODEL_CODE = "<python-"
 _MACHINERY = {asyncio.__name__, anyio.__name__, contextlib.__name__, __name__.partition(".")[0]}
 _STOPS = (KeyboardInterrupt, Aborted, asyncio.CancelledError)
 
-_section: ContextVar[object] = ContextVar("user_code", default=None)
-_open_sections: dict[object, asyncio.Task[object] | None] = {}
+
+@dataclass(eq=False)
+class _Section:
+    task: asyncio.Task[object] | None
+    statement: CodeType | None
+
+
+_section: ContextVar[_Section | None] = ContextVar("user_code", default=None)
+_open_sections: set[_Section] = set()
 _after_each: list[Callable[[], object]] = []
 
 
 @contextlib.contextmanager
-def user_code() -> Iterator[None]:
-    """Mark the block, and the tasks that it starts for as long as it lasts."""
-    section = object()
-    _open_sections[section] = asyncio.current_task()
+def user_code(statement: CodeType | None = None) -> Iterator[None]:
+    """Mark the block, and the tasks that it starts for as long as it lasts.
+
+    Given a `statement` of a plain cell, only that is marked, and not what IPython does around it.
+    """
+    _open_sections.add(section := _Section(_current_task(), statement))
     token = _section.set(section)
     try:
         yield
     finally:
         _section.reset(token)
-        del _open_sections[section]
+        _open_sections.remove(section)
         if sys.gettrace() is _leave_new_frames_alone:
             sys.settrace(None)
-        for callback in (
-            _after_each if threading.current_thread() is threading.main_thread() else ()
-        ):
-            callback()
+        if not statement and _after_each and threading.current_thread() is threading.main_thread():
+            _after_each[-1]()
 
 
 @contextlib.contextmanager
-def after_each_section(callback: Callable[[], object]) -> Iterator[None]:
+def set_aside() -> Iterator[None]:
+    """For our own code, called by the user's, which ends a stop's work in its own way."""
+    token = _section.set(None)
+    try:
+        yield
+    finally:
+        _section.reset(token)
+
+
+@contextlib.contextmanager
+def after_each_call(callback: Callable[[], object]) -> Iterator[None]:
     _after_each.append(callback)
     try:
         yield
@@ -53,49 +71,78 @@ def after_each_section(callback: Callable[[], object]) -> Iterator[None]:
         _after_each.remove(callback)
 
 
-def is_running() -> bool:
-    return bool(_open_sections)
+def open_sections() -> set[_Section]:
+    return _open_sections.copy()
+
+
+def is_here() -> bool:
+    return _section.get() in _open_sections
 
 
 def can_interrupt(frame: FrameType) -> bool:
     """Whether a signal handler on top of `frame` may call `interrupt`."""
-    return _section.get() in _open_sections and (
-        not _is_machinery(frame) or bool(frame.f_globals.get("SAFE_TO_INTERRUPT"))
-    )
+    may_raise_here = not _is_machinery(frame) or bool(frame.f_globals.get("SAFE_TO_INTERRUPT"))
+    return is_here() and may_raise_here and _frames_of_user_code(frame) is not None
 
 
 def interrupt(frame: FrameType, *, final: bool) -> None:
     """Raise in the user's code, and again where it catches that and goes on.
 
-    At first, handlers run to their end, and only the model's own next line is kept from running.
-    If `final`, so is the next line of any code, a handler's included.
+    At first, handlers run to their end. The model's own next line is kept from running. The user's
+    code may catch an interrupt on purpose, to return what it has, so only its loop is kept from
+    going round again. If `final`, no next line of any code runs, a handler's included.
     """
     # A KeyboardInterrupt that leaves a task ends the event loop, and we catch it only in our own.
-    ours = asyncio.current_task() is _open_sections[_section.get()]
-    interruption = KeyboardInterrupt if ours else Aborted
+    interruption = KeyboardInterrupt if _is_in_our_task() else Aborted
     if sys.gettrace() in (None, _leave_new_frames_alone):  # Else a debugger is at work.
-        for caller in _frames_of_user_code(frame):
+        for caller in _frames_of_user_code(frame) or ():
             if final or caller.f_code.co_filename.startswith(MODEL_CODE):
                 caller.f_trace = _raising_at_next_line(interruption, final)
+            elif caller.f_globals.get("__name__") == "__main__":
+                caller.f_trace = _raising_at_next_line(interruption, final, caller.f_lasti)
         sys.settrace(_leave_new_frames_alone)
     if final or not is_handling_a_stop():
         raise interruption
 
 
-def _frames_of_user_code(frame: FrameType | None) -> Iterator[FrameType]:
-    """From the top of the stack down to the event loop that runs its task."""
-    while frame and frame.f_globals is not vars(asyncio.events):
+def _frames_of_user_code(frame: FrameType | None) -> list[FrameType] | None:
+    """From the top of the stack down to its statement, or to the event loop that runs its task.
+
+    None if that statement is not running.
+    """
+    section, frames = _section.get(), []
+    statement = section.statement if section and _is_in_our_task() else None
+    while frame and (statement or frame.f_globals is not vars(asyncio.events)):
         if not _is_machinery(frame):
-            yield frame
+            frames.append(frame)
+        if frame.f_code is statement:
+            return frames
         frame = frame.f_back
+    return None if statement else frames
 
 
-def _raising_at_next_line(interruption: type[BaseException], final: bool) -> Any:
+def _is_in_our_task() -> bool:
+    section = _section.get()
+    return section is not None and _current_task() is section.task
+
+
+def _current_task() -> asyncio.Task[object] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:  # A terminal runs a cell with no event loop.
+        return None
+
+
+def _raising_at_next_line(
+    interruption: type[BaseException], final: bool, up_to: int = sys.maxsize
+) -> Any:
+    """Lines past the instruction `up_to` run on."""
     entering_handler = False
 
     def trace(frame: FrameType, event: str, argument: object) -> Any:
         nonlocal entering_handler
-        if event == "line" and not entering_handler and (final or not is_handling_a_stop()):
+        is_due = event == "line" and not entering_handler and frame.f_lasti <= up_to
+        if is_due and (final or not is_handling_a_stop()):
             raise interruption
         # The line after an exception may be a `with`, whose exit must run.
         entering_handler = event == "exception"

@@ -27,3 +27,6 @@ def following_the_setting(shell: InteractiveShell, settings: Truffle) -> Iterato
 
 def _take_over(shell: InteractiveShell, settings: Truffle, undo: ExitStack) -> None:
     """Its imports are here, so that a notebook without the setting pays for none of them."""
+    from truffle_magic.jupyter.all_cells.python import scoping_cells
+
+    undo.enter_context(scoping_cells(shell, settings))

@@ -12,7 +12,7 @@ from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, truff
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
 
-_OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?")
+OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?")
 
 
 @magics_class
@@ -54,7 +54,7 @@ class TruffleMagics(Magics):
     def rewrite(self, lines: list[str]) -> list[str]:
         """IPython does not await a magic, so our cells become an ``await`` of `run_cell`."""
         source = "".join(lines)
-        found = _OUR_CELL.match(source)
+        found = OUR_CELL.match(source)
         self._rewrote = bool(found) and self.session.awaits_cells and not _cell_is_nested()
         if not found or not self._rewrote:
             return lines

@@ -1,0 +1,27 @@
+"""Keeps our handler and our wrappers out of a plain cell's tracebacks."""
+
+import sys
+from types import TracebackType
+from typing import Any
+
+from truffle_magic import stop
+from truffle_magic.core import patching
+
+_OURS = (stop.__name__, patching.__name__, __name__.rpartition(".")[0])
+
+
+def without_our_frames(show: Any, *args: Any, **options: Any) -> Any:
+    error, seen = sys.exception(), set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        _unlink_ours(error.__traceback__)
+        error = error.__cause__ or error.__context__
+    return show(*args, **options)
+
+
+def _unlink_ours(step: TracebackType | None) -> None:
+    while step and (following := step.tb_next):
+        if str(following.tb_frame.f_globals.get("__name__")).startswith(_OURS):
+            step.tb_next = following.tb_next
+        else:
+            step = following
