@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import time
@@ -362,7 +363,32 @@ def test_deaf_child_ends_as_soon_as_its_parent_has(run, marker):
     assert marker.survivors() == []
 
 
-def test_with_job_control_runs_in_parallel_each_get_to_save(run):
-    command = run(f"set -m\n{TRAIN} & {TRAIN} & wait")
+BOTH = f"{TRAIN} & {TRAIN} & wait"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [BOTH, f"set -m; {BOTH}", "bash train.sh", f"seq 2 | (while read; do {TRAIN} & done; wait)"],
+)
+def test_runs_in_parallel_each_get_to_save(run, script):
+    Path("train.sh").write_text(f"set -euo pipefail\n{BOTH}")
+    command = run(f"{script}\necho next")
     wait_until(lambda: command.text.count("ready") == 2)
     assert command.stop().text.count("saved") == 2
+    assert "set -m" in script or not re.sub("ready|saving|saved", "", command.text).strip()
+
+
+def test_a_background_python_keeps_its_path_and_its_own_sitecustomize(run):
+    Path("mine").mkdir()
+    Path("mine/sitecustomize.py").write_text("print('mine')")
+    show = "python -c 'import sys, sitecustomize as s; print(sys.path, s.__file__)'"
+    plain, behind = (
+        run(script, env={"PYTHONPATH": "mine"}).finish().text for script in (show, f"{show} & wait")
+    )
+    assert plain.startswith("mine\n")
+    assert behind == plain
+
+
+def test_a_script_with_no_background_job_keeps_its_pythonpath(run):
+    script = "true && true &>/dev/null |& cat; echo $PYTHONPATH 2>&1"
+    assert run(script, env={"PYTHONPATH": "mine"}).finish().text == "mine\n"

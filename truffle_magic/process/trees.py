@@ -81,6 +81,7 @@ class Trees:
                 survivors = end_by_force(stop, stop)
                 self.waiting = None
         notes = [killed_late(late)] if late and deadline() >= stop.promised else []
+        notes += stop.notes
         return [*notes, could_not_end(survivors)] if survivors else notes
 
 
@@ -90,6 +91,7 @@ class _Stop(Tree):
     ) -> None:
         super().__init__(Platform, trees.since)
         self.promised = deadline()
+        self.notes: list[str] = []
         self._trees = trees
         self._deadline = deadline
         self._spare = spare
@@ -119,6 +121,9 @@ class _Stop(Tree):
 
     def pause(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def note(self, line: str) -> None:
+        self.notes.append(line)
 
     def report_waiting(self, names: list[str]) -> None:
         self._trees.waiting = Waiting(tuple(names), self.deadline) if names else None

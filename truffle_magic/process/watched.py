@@ -167,6 +167,8 @@ class WatchedTree:
                             return int(status), cause
                         case ["waiting", deadline, *names]:
                             self.waiting = Waiting(tuple(names), float(deadline)) if names else None
+                        case ["note", note]:
+                            self.notes += (note,)
                         case ["overdue", *names]:
                             self.notes += (killed_late(names),)
                         case ["survivors", *names]:

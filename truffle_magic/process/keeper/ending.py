@@ -8,6 +8,7 @@ import _signal as signal  # type: ignore[import-not-found]
 import io
 import time
 
+from .clients import CLIENTS, Clients
 from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family
 
 TYPE_CHECKING = False
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 
         def report_waiting(self, names: list[str]) -> None: ...
 
+        def note(self, line: str) -> None: ...
 
+
+_HELD = SHELLS | WRAPPERS | {name for name, client in CLIENTS.items() if client.held}
 _FREEZE_PATIENCE = 0.1
 _KILL_PATIENCE = 3.0  # Only another user's process, or one stuck in a driver, outlasts this.
 _QUIET = 0.15  # A shorter wait is not worth a countdown.
@@ -62,6 +66,7 @@ class _Round:
         self.tree = tree
         self.watch = watch
         self.started = time.monotonic()
+        self.clients = Clients(watch)
         self.programs: dict[Process, str] = {}
         self.living: set[Process] = set()
         self.awaited: list[str] = []
@@ -69,6 +74,7 @@ class _Round:
         """Left running, with the processes that write to each or may need it to save."""
         self.held: dict[Process, set[Process]] = {}
         """Left suspended, with the processes below each."""
+        self.ending_unasked: set[Process] = set()
         self.flushing: dict[Process, float] = {}
         self.asked: dict[Process, float] = {}
         """Shells that were sent to the prelude's trap and have not entered it."""
@@ -88,6 +94,7 @@ class _Round:
                     self._take_on(self._freeze(roots))
                 self._step()
             late = self.awaited if self.living else []
+            self.clients.release()
             if self.held:
                 for process in set(self.tree.find()) - self.held.keys() - self.relays.keys():
                     process.kill()
@@ -121,18 +128,21 @@ class _Round:
             time.sleep(0.0002)
 
     def _take_on(self, frozen: list[Process], interrupted_group: int | None = None) -> None:
-        self.programs |= {process: process.program() for process in frozen}
+        programs = {process: process.program() for process in frozen}
+        self.programs.update(programs)
+        clients = self.clients.take_on(programs)
         self.living.update(frozen)
         self._find_relays(frozen)
         self._hold_back(frozen)
         for process in reversed(frozen):
-            if process in self.held:
+            if process in self.held or process in clients:
                 continue
             has_heard = process.group == interrupted_group and process.catches(signal.SIGINT)
             if has_heard or process in self.relays:
                 process.send(signal.SIGCONT)
             else:
                 process.interrupt()
+        self.clients.stop(clients)  # Last, since it waits for a scheduler's answer.
 
     def _step(self) -> None:
         self._advance()
@@ -156,7 +166,7 @@ class _Round:
                 writers.setdefault(pipe, set()).add(process)
         for pipe in readers.keys() & writers.keys():
             relays = {p for p in readers[pipe] if {self.programs[p], p.name} & RELAYS}
-            self.relays |= {relay: writers[pipe] - {relay} for relay in relays}
+            self.relays.update({relay: writers[pipe] - {relay} for relay in relays})
             # Stand in for the readers, or their end would break a handler that prints.
             has_room = len(self.inputs) < 256  # Reading /proc needs descriptors too.
             if has_room and (ours := next(iter(readers[pipe])).open_input()):
@@ -164,14 +174,19 @@ class _Round:
 
     def _hold_back(self, frozen: list[Process]) -> None:
         by_pid = {process.pid: process for process in frozen}
-        self.held |= {p: set() for p in frozen if self.programs[p] in SHELLS | WRAPPERS}
+        self.held.update({p: set() for p in frozen if self.programs[p] in _HELD})
         for process in set(frozen) - self.relays.keys():
             above = process
             while above.parent in by_pid:
                 above = by_pid[above.parent]
                 if above in self.held:
                     self.held[above].add(process)
+        self.ending_unasked |= {
+            p for p in frozen if self.programs[p] in CLIENTS and self.held.get(p)
+        }
         for process in set(frozen) - self.held.keys() - self.relays.keys():
+            if self.programs[process] in CLIENTS:
+                continue
             if process.ignores(signal.SIGINT) and (owners := self._owners(process, by_pid)):
                 self.relays[process], self.flushing[process] = owners, 0
 
@@ -215,6 +230,9 @@ class _Round:
                 self._resume(process, now)
 
     def _resume(self, process: Process, now: float) -> None:
+        if process in self.ending_unasked:
+            process.send(signal.SIGCONT)  # A signal as it winds up can deadlock salloc.
+            return
         if self.programs[process] not in SHELLS:
             process.interrupt()
             return

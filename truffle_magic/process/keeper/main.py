@@ -76,6 +76,9 @@ class Keeper:
     def report_waiting(self, names: list[str]) -> None:
         self.tell("waiting", self.deadline, *names)
 
+    def note(self, line: str) -> None:
+        self.tell("note", line)
+
     def tell(self, *words: object) -> None:
         line = "\t".join(" ".join(str(word).split()) for word in words) + "\n"
         try:

@@ -38,10 +38,21 @@ class PortableProcess(Process):
         return None
 
     def program(self) -> str:
+        program = os.path.basename(self.executable())
+        return program if program in SHELLS else self.name
+
+    def executable(self) -> str:
         with suppress(psutil.Error):
-            if (program := os.path.basename(self._handle.exe())) in SHELLS:
-                return program
-        return self.name
+            return self._handle.exe()
+        return ""
+
+    def arguments(self) -> list[str]:
+        with suppress(psutil.Error, OSError):
+            return self._handle.cmdline()
+        return []
+
+    def age(self) -> float:
+        return time.time() - self.born
 
     def environment(self) -> dict[str, str]:
         with suppress(psutil.Error, OSError):

@@ -3,6 +3,7 @@
 import _signal as signal  # type: ignore[import-not-found]
 import io
 import posix
+import time
 
 from . import call_libc
 from .tree import Process
@@ -52,12 +53,30 @@ class LinuxProcess(Process):
         return bool(self._caught >> (number - 1) & 1)
 
     def program(self) -> str:
+        program = self.executable().rpartition("/")[2]
+        return self.name if program in ("", "busybox", "coreutils") else program
+
+    def executable(self) -> str:
         try:
-            path = posix.readlink(f"/proc/{self.pid}/exe")
+            return posix.readlink(f"/proc/{self.pid}/exe").replace(" (deleted)", "")
         except OSError:
-            return self.name
-        program = path.removesuffix(" (deleted)").rpartition("/")[2]
-        return self.name if program in ("busybox", "coreutils") else program
+            return ""
+
+    def arguments(self) -> list[str]:
+        return _read(self.pid, "cmdline", 1 << 16).decode(errors="replace").split("\0")[:-1]
+
+    def age(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.born / posix.sysconf("SC_CLK_TCK")
+
+    def heap(self) -> bytes:
+        try:
+            with open(f"/proc/{self.pid}/maps", "rb") as maps:
+                spans = [line.split()[0] for line in maps if line.endswith(b"[heap]\n")]
+            start, end = int(spans[0].split(b"-")[0], 16), int(spans[-1].split(b"-")[1], 16)
+            with io.FileIO(f"/proc/{self.pid}/mem") as memory:
+                return posix.pread(memory.fileno(), min(end - start, 1 << 26), start)
+        except (OSError, IndexError):
+            return b""
 
     def input(self) -> str:
         try:

@@ -41,6 +41,20 @@ class Process:
         """The executable's name. For a script, `name` is the script's and this is its shell's."""
         raise NotImplementedError
 
+    def executable(self) -> str:
+        raise NotImplementedError
+
+    def arguments(self) -> list[str]:
+        raise NotImplementedError
+
+    def age(self) -> float:
+        """In seconds."""
+        raise NotImplementedError
+
+    def heap(self) -> bytes:
+        """Empty where it may not be read."""
+        return b""
+
     def environment(self) -> dict[str, str]:
         """As it was when the program started."""
         raise NotImplementedError

@@ -1,0 +1,139 @@
+"""Programs whose work runs somewhere else, and what a stop does about each."""
+
+import _signal as signal  # type: ignore[import-not-found]
+import time
+
+from .tree import Process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ending import Watch
+
+
+class Client:
+    def __init__(self, *, stop: str = "", held: bool = False, release: int = 0) -> None:
+        self.stop = stop
+        """The method of `Clients` that interrupts all of them, in place of the usual signal."""
+        self.held = held
+        """It stays suspended until its children have ended, and then ends by itself."""
+        self.release = release
+        """The signal on which it gives up its work at once. SIGKILL would leave that behind."""
+
+
+CLIENTS = {
+    # SIGINT only makes it print its status, and a second one kills its tasks as they save.
+    "srun": Client(stop="signal_steps", release=signal.SIGTERM),
+    # SIGINT makes it give up the nodes on which its command is saving.
+    "salloc": Client(held=True, release=signal.SIGHUP),
+    # Under --wait, any signal ends only the waiting.
+    "sbatch": Client(stop="cancel_batch_jobs"),
+    # With no terminal, sshd signals nothing when the client goes.
+    "ssh": Client(stop="warn_of_remote_commands"),
+}
+
+_RELEASE_PATIENCE = 3.0
+_SSH_VALUES = "BbcDEeFIiJLlmOoPpQRSWw"  # Its options that take one.
+_SSH_AS_A_PIPE = ("git-receive-pack", "git-upload-pack", "rsync --server", "scp -", "sftp")
+
+
+class Clients:
+    """Those that one round of a stop has met."""
+
+    def __init__(self, watch: "Watch") -> None:
+        self._watch = watch
+        self._met: dict[Process, Client] = {}
+        self._targets: dict[Process, str] = {}
+        """What to give `scancel` for each."""
+
+    def take_on(self, programs: "dict[Process, str]") -> "set[Process]":
+        """Returns those that `stop` will see to."""
+        met = {p: CLIENTS[program] for p, program in programs.items() if program in CLIENTS}
+        pids = {process.pid for process in met}
+        # Such as the fork that srun leaves to clean up after it, which ends when srun does.
+        forks = {process for process in met if process.forked and process.parent in pids}
+        self._met.update({p: client for p, client in met.items() if p not in forks})
+        return {process for process, client in met.items() if client.stop}
+
+    def stop(self, processes: "set[Process]") -> None:
+        for process in processes - self._met.keys():
+            process.send(signal.SIGCONT)
+        for client in CLIENTS.values():
+            if alike := [process for process in processes if self._met.get(process) is client]:
+                getattr(self, client.stop)(alike)
+
+    def release(self) -> None:
+        """The grace period is over: make them give up their work before they are killed."""
+        left = [process for process, client in self._met.items() if client.release]
+        for process in left:
+            process.send(self._met[process].release, signal.SIGCONT)
+        give_up = time.monotonic() + _RELEASE_PATIENCE
+        while (left := [p for p in left if p.now()]) and time.monotonic() < give_up:
+            self._watch.pause(0.002)
+        self._doubt(left)
+
+    def signal_steps(self, sruns: "list[Process]") -> None:
+        from . import slurm
+
+        steps: dict[Process, str] = {}
+        try:
+            if time.monotonic() < self._watch.deadline:
+                steps = slurm.steps_of(sruns, self._watch)
+                self._targets.update(steps)
+                slurm.scancel(sruns[0], self._watch, list(steps.values()), "--signal=INT")
+        except slurm.NoAnswerError:
+            steps = {}
+        for srun in sruns:  # One that has no step is still waiting for its turn.
+            srun.send(*(() if srun in steps else (signal.SIGTERM,)), signal.SIGCONT)
+
+    def cancel_batch_jobs(self, sbatches: "list[Process]") -> None:
+        from . import slurm
+
+        announced = {sbatch: slurm.announced_jobs(sbatch) for sbatch in sbatches}
+        self._targets.update({p: min(jobs) for p, jobs in announced.items() if len(jobs) == 1})
+        try:
+            jobs, unsure = slurm.jobs_of(announced, self._watch)
+            slurm.scancel(sbatches[0], self._watch, jobs)
+            if unsure:
+                self._watch.note(
+                    "Could not tell which Slurm job sbatch was waiting for. If it is among these, "
+                    f"end it with: scancel {' '.join(unsure)}"
+                )
+        except slurm.NoAnswerError:
+            self._doubt(sbatches)
+        for sbatch in sbatches:
+            sbatch.interrupt()
+
+    def warn_of_remote_commands(self, clients: "list[Process]") -> None:
+        hosts = {_host_of_command(client.arguments()[1:]) for client in clients} - {""}
+        for client in clients:
+            client.interrupt()
+        for host in sorted(hosts)[:3]:
+            self._watch.note(
+                f"ssh has ended, but its command may still be running on {host}. "
+                f"To have a stop reach it, run it with %%shell --on ssh:{host}."
+            )
+
+    def _doubt(self, processes: "list[Process]") -> None:
+        if processes:
+            known = [self._targets[p] for p in processes if p in self._targets]
+            how = "Find it with squeue --me, and end it with scancel."
+            if len(known) == len(processes):
+                how = f"End it with: scancel {' '.join(known)}"
+            self._watch.note(f"Slurm did not confirm the stop, so the job may live on. {how}")
+
+
+def _host_of_command(arguments: "list[str]") -> str:
+    """Where ssh runs a command, unless it is only a tunnel, or a pipe for another program."""
+    host, words = "", iter(arguments)
+    for word in words:
+        if word.startswith("-"):
+            valued = [at for at, letter in enumerate(word) if letter in _SSH_VALUES]
+            if valued[:1] == [len(word) - 1]:
+                next(words, "")
+            if set("NOW") & set(word[: valued[0] + 1] if valued else word):
+                return ""
+        elif not host:
+            host = word
+        else:
+            return "" if " ".join([word, *words]).startswith(_SSH_AS_A_PIPE) else host
+    return host  # The command comes on standard input.
