@@ -32,6 +32,7 @@ CLIENTS = {
 }
 
 _RELEASE_PATIENCE = 3.0
+_REPEAT = 1.0
 _SSH_VALUES = "BbcDEeFIiJLlmOoPpQRSWw"  # Its options that take one.
 _SSH_AS_A_PIPE = ("git-receive-pack", "git-upload-pack", "rsync --server", "scp -", "sftp")
 
@@ -44,6 +45,8 @@ class Clients:
         self._met: dict[Process, Client] = {}
         self._targets: dict[Process, str] = {}
         """What to give `scancel` for each."""
+        self._dismissed: dict[Process, float] = {}
+        """When each is next told to give up its work."""
 
     def take_on(self, programs: "dict[Process, str]") -> "set[Process]":
         """Returns those that `stop` will see to."""
@@ -61,19 +64,29 @@ class Clients:
             if alike := [process for process in processes if self._met.get(process) is client]:
                 getattr(self, client.stop)(alike)
 
+    def follow_up(self) -> None:
+        """Signals are repeated, since srun forgets one that comes as it launches its tasks."""
+        now = time.monotonic()
+        for process, due in self._dismissed.items():
+            if now >= due:
+                self._dismissed[process] = now + _REPEAT
+                process.send(self._met[process].release, signal.SIGCONT)
+
     def release(self) -> None:
         """The grace period is over: make them give up their work before they are killed."""
         left = [process for process, client in self._met.items() if client.release]
-        for process in left:
-            process.send(self._met[process].release, signal.SIGCONT)
+        self._dismissed.update(dict.fromkeys(left, 0))
         give_up = time.monotonic() + _RELEASE_PATIENCE
         while (left := [p for p in left if p.now()]) and time.monotonic() < give_up:
+            self.follow_up()
             self._watch.pause(0.002)
         self._doubt(left)
 
     def signal_steps(self, sruns: "list[Process]") -> None:
         from . import slurm
 
+        for srun in sruns:
+            srun.send(signal.SIGCONT)  # Slurm cannot signal a step that is half launched.
         steps: dict[Process, str] = {}
         try:
             if time.monotonic() < self._watch.deadline:
@@ -82,8 +95,8 @@ class Clients:
                 slurm.scancel(sruns[0], self._watch, list(steps.values()), "--signal=INT")
         except slurm.NoAnswerError:
             steps = {}
-        for srun in sruns:  # One that has no step is still waiting for its turn.
-            srun.send(*(() if srun in steps else (signal.SIGTERM,)), signal.SIGCONT)
+        # One that has no step is still waiting for its turn, and has nothing to save.
+        self._dismissed.update({srun: 0 for srun in sruns if srun not in steps})
 
     def cancel_batch_jobs(self, sbatches: "list[Process]") -> None:
         from . import slurm

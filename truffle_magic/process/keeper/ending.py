@@ -146,6 +146,7 @@ class _Round:
 
     def _step(self) -> None:
         self._advance()
+        self.clients.follow_up()
         waited = time.monotonic() - self.started
         awaited = _names(self.living - self.held.keys() - self.relays.keys())
         if waited > _QUIET and awaited != self.awaited:
