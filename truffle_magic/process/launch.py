@@ -12,7 +12,7 @@ from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.process import keeper
 from truffle_magic.process.programs import find_program, search_path
 
-_PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
+PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
 # The script arrives on standard input and is read whole. As an argument, its size would be
 # limited, and a `pgrep -f` or `pkill -f` in it would match its own shell.
@@ -20,7 +20,7 @@ _READ_AND_RUN = (
     "IFS= read -rd '' BASH_EXECUTION_STRING; exec <%s; eval -- \"$BASH_EXECUTION_STRING\""
 )
 
-_UNATTENDED = {
+UNATTENDED = {
     "PYTHONUNBUFFERED": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -86,12 +86,16 @@ def prepare(
         _encode(value, f"The value of {name}")
     for position, value in enumerate(args, 1):
         _encode(value, f"Argument {position}")
-    code = _READ_AND_RUN % ("/dev/tty" if stdin else "/dev/null")
-    argv = [_bash(), "--norc", "-c", code, "bash", *args]
+    argv = [*bash_argv(_bash(), stdin=stdin), *args]
     if stdin and "GIT_TERMINAL_PROMPT" not in env:
         env = {**env, "GIT_TERMINAL_PROMPT": os.environ.get("GIT_TERMINAL_PROMPT", "1")}
     encoded = _encode(script.replace("\r\n", "\n"), "The command")
     return Launch(argv, _folder(cwd), _environment(env), encoded)
+
+
+def bash_argv(bash: str, *, stdin: bool = False) -> list[str]:
+    """Runs the script that is on its standard input."""
+    return [bash, "--norc", "-c", _READ_AND_RUN % ("/dev/tty" if stdin else "/dev/null"), "bash"]
 
 
 def _encode(text: str, what: str) -> bytes:
@@ -140,7 +144,7 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
     if "CONDA_SHLVL" in env and path.split(os.pathsep)[0] != os.get_exec_path()[0]:
         # Or `conda activate` would put its choice in the place of the old one, behind our folder.
         env["CONDA_SHLVL"] = "0"
-    env |= {**_UNATTENDED, "PATH": path, **extra}
-    if env.get("BASH_ENV", _PRELUDE) != _PRELUDE:
+    env |= {**UNATTENDED, "PATH": path, **extra}
+    if env.get("BASH_ENV", PRELUDE) != PRELUDE:
         env["TRUFFLE_BASH_ENV"] = env["BASH_ENV"]  # Clusters define `module` through it.
-    return env | {"BASH_ENV": _PRELUDE}
+    return env | {"BASH_ENV": PRELUDE}

@@ -75,7 +75,10 @@ class AgentRun(CellRun, TurnTaker):
         setup = Setup(
             model=flags.model or settings.model,
             model_options=settings.model_options(),
-            tools={python.name: python} | built_in_tools() | _own_tools(names),
+            tools={python.name: python}
+            | built_in_tools()
+            | _placed_tools(flags.on)
+            | _own_tools(names),
             wanted=settings.tools if flags.tools is None else flags.tools.replace(",", " ").split(),
             read_only=flags.read_only or settings.read_only,
             mcp=self._chat.mcp,
@@ -153,6 +156,12 @@ class AgentRun(CellRun, TurnTaker):
     def _follow(self, event: Event) -> None:
         self._changes.follow(event)
         self.transcript.apply(event)
+
+
+def _placed_tools(on: str | None) -> dict[str, AnyTool]:
+    from truffle_magic.tools.bash import bash, bash_on
+
+    return {} if on is None else {bash.name: bash_on(on)}
 
 
 def _own_tools(names: dict[str, Any]) -> dict[str, AnyTool]:

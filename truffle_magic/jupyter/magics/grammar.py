@@ -16,6 +16,7 @@ def agent_flags() -> Flags:
     add = flags.flag
     add("-m", "--model", help="provider:name, for this cell")
     add("--tools", metavar="A,B", help="only these tools; '' for none")
+    add("--on", metavar="PLACE", help="run its bash commands on ssh:HOST or on slurm")
     add("--read-only", action="store_true", help="only tools that change nothing")
     add("--ask", action="store_true", help="wait for a yes before each command, change or code")
     add("--out", metavar="VAR", type=variable, help="keep the answer in this variable")

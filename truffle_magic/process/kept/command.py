@@ -102,6 +102,8 @@ class KeptCommand(Running):
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [*self._state.notes, *[_LOST] * self.lost]
+        if self.lost and (on := self.record.on):
+            notes.append(f"It may still run on {on}.")
         if self.elsewhere:
             notes.append(f"It runs on {self.host}. To stop it, run truffle stop {self.name} there.")
         elif self.exit and self._state.lingering and not self.stopping:

@@ -53,7 +53,7 @@ class Owner:
         self._pid, self._link, self._grace = pid, link, grace
         self._will = self._unread = b""
         self._orphan: Orphan | None = None
-        self._orphans_pipe = -1
+        self._orphans_pipe, self._lingers = -1, False
         self._wakeups, wake = os.pipe()
         for descriptor in (link, wake):
             os.set_blocking(descriptor, False)
@@ -93,9 +93,14 @@ class Owner:
         """The note to show if this process is killed: what may live on, and how to end it."""
         self._tell(if_lost=line)
 
+    def linger(self, ending: Exit) -> None:
+        """The script has ended, and left processes. Stay to end them at a stop, and then return."""
+        self._lingers = self._tell(exit=asdict(ending), lingering=True)
+        self._will = b""
+
     def conclude(self, ending: Exit) -> None:
         """For the proxy to call, once the place has returned."""
-        if not self._tell(exit=asdict(ending)) and self._orphan:
+        if not (self._lingers or self._tell(exit=asdict(ending))) and self._orphan:
             cause = "timeout" if ending.timed_out else "stopped"
             self._orphan.conclude(ending.status, cause, killed=False)
 

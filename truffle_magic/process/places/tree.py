@@ -28,7 +28,6 @@ class _Link:
 
 class PlacedTree:
     keyboard = None
-    lingering = False
 
     def __init__(
         self,
@@ -44,6 +43,8 @@ class PlacedTree:
         self.waiting: Waiting | None = None
         self.notes: tuple[str, ...] = ()
         self.status = "starting"
+        self.lingering = False
+        """After `pump`: the script has left processes running."""
         self.abandoned = False
         """After `pump`: its proxy was killed."""
         self.on_news: Callable[[], object] = lambda: None
@@ -105,6 +106,8 @@ class PlacedTree:
         return replace(ending, stopped=ending.stopped or self._stopped)
 
     def release(self, on_swept: Callable[[], object]) -> None:
+        if self.lingering:
+            self._proxy.wait()
         on_swept()
         self._proxy.wait()
         self._link = None
@@ -119,7 +122,8 @@ class PlacedTree:
                 self.waiting = Waiting(tuple(names), deadline) if names else None
             case {"if_lost": str(line)}:
                 self._if_lost = line
-            case {"exit": dict(fields)}:
+            case {"exit": dict(fields), **more}:
+                self.lingering = bool(more)
                 return Exit(**fields)
         return None
 

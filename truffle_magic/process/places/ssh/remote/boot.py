@@ -1,0 +1,44 @@
+"""The first thing that the host runs. It imports the rest from the text that came with it.
+
+Any Python 3 must be able to read this file, so that an old one can say what is wrong.
+"""
+
+import __future__
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+
+OLDEST = (3, 8)
+UNFIT = "unfit for truffle: "
+_PACKAGE = "truffle_magic.process.places.ssh.remote"
+
+
+class _Importer:
+    def __init__(self, sources: "dict[str, str]") -> None:
+        self._sources = sources
+        self.parse = lambda source: source
+
+    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
+        is_ours = name.partition(".")[0] == "truffle_magic"
+        return ModuleSpec(name, self, is_package=True) if is_ours else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: "type[object]") -> None:
+        source = self.parse(self._sources.get(module.__name__, ""))
+        flags = __future__.annotations.compiler_flag
+        exec(compile(source, module.__name__, "exec", flags), vars(module))  # type: ignore[arg-type]
+
+
+def boot(sources: "dict[str, str]", mark: str) -> None:
+    version = sys.version_info[:2]
+    if version < OLDEST:
+        sys.exit(UNFIT + "has Python " + ".".join(map(str, version)))
+    if sys.platform != "linux":
+        sys.exit(UNFIT + "runs " + sys.platform)
+    sys.meta_path.insert(0, _Importer(sources))
+    if version < (3, 10):
+        sys.meta_path[0].parse = import_module(_PACKAGE + ".backport").install()  # type: ignore[attr-defined]
+    import_module(_PACKAGE + ".main").main(mark)

@@ -1,0 +1,153 @@
+"""Run the script under a keeper, and pass on what both say."""
+
+import binascii
+import os
+import select
+import sys
+import time
+from _socket import socketpair  # `socket` imports enum and selectors.
+
+from truffle_magic.process import keeper
+from truffle_magic.process.keeper.main import DRAIN, END, WILL
+from truffle_magic.process.places.ssh.remote.channel import Channel, Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
+_LAST_READS = 32
+
+
+def run_script(order: "dict[str, Any]", channel: Channel) -> None:
+    folder = os.path.expanduser(order["cwd"] or os.curdir)
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise Refusal(f"cannot run in {folder}: {error.strerror}. Name a folder there.") from None
+    prelude = _temporary_file(order["prelude"])
+    try:
+        _Script(order, prelude, channel).follow()
+    finally:
+        if os.path.exists(prelude):
+            os.remove(prelude)
+
+
+class _Script:
+    def __init__(self, order: "dict[str, Any]", prelude: str, channel: Channel) -> None:
+        self._channel, self._kind = channel, "marked" if order["apart"] else "output"
+        script = _unnamed_file(order["script"])
+        self._control, far = (end.detach() for end in socketpair())
+        self._output, sink = _open_terminal(*order["tty"]) if order["tty"] else os.pipe()
+        self._order(WILL + b" " + keeper.BLANK_WILL)  # If this process goes, it may still save.
+        owner = os.getpid()
+        if not (pid := os.fork()):
+            _become_keeper(order, prelude, owner, [script, sink, sink], far, self._output)
+        for descriptor in (script, far, sink):
+            os.close(descriptor)
+        channel.send("started", pid)
+
+    def follow(self) -> None:
+        channel, unread, flowing, ended = self._channel, b"", True, False
+        while True:
+            outputs = [self._output] if flowing and channel.has_room else []
+            ready = channel.wait(1, self._control, *outputs)
+            while channel.orders:
+                kind, seconds = channel.orders.pop(0)
+                if kind == "end":
+                    self._order(END + b" %r" % seconds)
+            if self._output in ready:
+                flowing = self._pass_on()
+            if self._control not in ready:
+                continue
+            if not (data := keeper.read(self._control)):
+                return channel.send("gone" if ended else "lost")
+            *lines, unread = (unread + data).split(b"\n")
+            for kind, *words in (line.decode().split("\t") for line in lines):
+                if kind == "swept":
+                    return channel.send("gone")
+                if kind == "waiting":
+                    channel.send(kind, float(words[0]) - time.monotonic(), words[1:])
+                    continue
+                if kind == "exit":
+                    self._read_rest(_STRAGGLER_SECONDS if words[1] == "lingering" else 0)
+                    self._order(DRAIN)
+                    flowing, ended = False, True
+                channel.send(kind, *words)
+
+    def _pass_on(self) -> bool:
+        if data := keeper.read(self._output):
+            self._channel.send(self._kind, binascii.b2a_base64(data, newline=False).decode())
+        return bool(data)
+
+    def _read_rest(self, patience: float) -> None:
+        until = time.monotonic() + patience
+        for _ in range(_LAST_READS):
+            ready, _, _ = select.select([self._output], [], [], max(0, until - time.monotonic()))
+            if not (ready and self._pass_on()):
+                return
+
+    def _order(self, order: bytes) -> None:
+        try:
+            os.write(self._control, order + b"\n")
+        except OSError:
+            return  # The keeper has finished.
+
+
+def _become_keeper(
+    order: "dict[str, Any]", prelude: str, owner: int, streams: list[int], control: int, output: int
+) -> None:
+    try:
+        os.setsid()
+        for stream, descriptor in enumerate(streams):
+            os.dup2(descriptor, stream)
+        low, high = sorted((control, output))
+        for first, last in ((3, low), (low + 1, high), (high + 1, 256)):
+            os.closerange(first, last)
+        os.environ.update(order["env"])
+        if os.environ.get("BASH_ENV"):
+            os.environ["TRUFFLE_BASH_ENV"] = os.environ["BASH_ENV"]
+        os.environ["BASH_ENV"] = prelude
+        limit = order["timeout"] or "inf"
+        settings = ("linux", owner, control, output, -1, int(order["apart"]), order["grace"], limit)
+        sys.argv[1:] = [*map(str, settings), *order["argv"]]
+        keeper.run()
+    except BaseException as error:
+        print(f"The keeper failed: {error!r}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def _temporary_file(text: str) -> str:
+    for folder in (os.environ.get("TMPDIR") or "/tmp", "/tmp", os.path.expanduser("~")):
+        path = os.path.abspath(os.path.join(folder, f".truffle-{os.urandom(8).hex()}"))
+        try:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(text.encode(errors="surrogateescape"))
+        except OSError as error:
+            problem = error.strerror
+        else:
+            return path
+    raise Refusal(f"cannot write to /tmp or to your home: {problem}. Fix that and retry.")
+
+
+def _unnamed_file(text: str) -> int:
+    file = os.open(path := _temporary_file(""), os.O_RDWR)
+    os.remove(path)
+    with open(file, "wb", closefd=False) as writer:
+        writer.write(text.encode(errors="surrogateescape"))
+    os.lseek(file, 0, os.SEEK_SET)
+    return file
+
+
+def _open_terminal(rows: int, columns: int) -> tuple[int, int]:
+    import fcntl
+    import struct
+    import termios
+
+    ours, theirs = os.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    settings = termios.tcgetattr(theirs)
+    settings[1] &= ~termios.OPOST  # Or each newline would gain a carriage return.
+    termios.tcsetattr(theirs, termios.TCSANOW, settings)
+    return ours, theirs
