@@ -17,11 +17,13 @@ _PACKAGE = "truffle_magic.process.places.ssh.remote"
 class _Importer:
     def __init__(self, sources: "dict[str, str]") -> None:
         self._sources = sources
-        self.parse = lambda source: source
+        self.parse = str
 
     def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
-        is_ours = name.partition(".")[0] == "truffle_magic"
-        return ModuleSpec(name, self, is_package=True) if is_ours else None  # type: ignore[arg-type]
+        is_package = any(each.startswith(name + ".") for each in self._sources)
+        if not (is_package or name in self._sources):
+            return None
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
