@@ -15,6 +15,7 @@ from tests.benchmarks import (
     replay,
     report,
     shell,
+    ssh,
     stops,
     trees,
 )
@@ -23,7 +24,7 @@ from tests.benchmarks.installs import CACHE, ROOT
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (trees, stops, shell, kept, files, model, agent, companion, replay, loading)
+    for module in (trees, stops, ssh, shell, kept, files, model, agent, companion, replay, loading)
 }
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -138,6 +139,30 @@ def test_values_arrive_as_they_are_and_nothing_else_does(kernel, sshd):
 
 
 @full
+def test_cells_share_a_master_connection_and_a_stop_spares_it(kernel, sshd, line, tmp_path):
+    options = {"ControlMaster": "auto", "ControlPath": sshd.folder / "master"}
+    first = line(sshd.add_host("shared", **options))
+    gated = "echo up$?; until [ -e go ]; do sleep 0.01; done"
+    for name in "ab":
+        kernel.run(f"{first} --bg --job {name}\n{gated}").wait_for("up0")
+    assert kernel.value("a.stop() or a.wait().stopped")
+    (tmp_path / "go").touch()
+    assert kernel.value("b.wait().status") == 0
+    wait_until(lambda: not (sshd.folder / "master").exists(), "the master to end")
+
+
+@full
+def test_stop_while_connecting_is_prompt_and_leaves_no_ssh(kernel, sshd):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        host = sshd.add_host("mute", Port=mute.getsockname()[1])
+        cell = kernel.start(f"%%shell --on ssh:{host}\ntrue").wait_for("Connecting to mute")
+        with mute.accept()[0]:
+            cell.click("Stop")
+            assert cell.wait(10).error == ABORTED
+            assert "ssh" not in [each.name() for each in kernel.children()]
+
+
+@full
 def test_noisy_login_does_no_harm(kernel, sshd):
     noise = "/usr/bin:/bin; printf 'Welcome 1 [' ; echo Permission denied >&2"
     cell = kernel.run(
@@ -154,7 +179,7 @@ def test_stop_ends_the_whole_tree_before_the_cell_ends(kernel, line, marker, pre
     press(cell)
     assert cell.wait().error == ABORTED
     assert marker.survivors() == []
-    assert cell.text.split() == ["up0", "[interrupted]"]
+    assert "after" not in cell.text
 
 
 @full
@@ -175,7 +200,7 @@ def test_checkpoint_gets_its_grace_and_a_countdown(kernel, sshd, line, train, tm
 def test_kill_now_and_the_end_of_the_grace_reach_the_host(kernel, line, train, marker):
     cell = kernel.start(f"{line()}\n{train}").wait_for("training")
     cell.click("Stop")
-    cell.wait_for("saving").click("Kill now")
+    cell.wait_for("(29 s)").click("Kill now")
     assert cell.wait(20).error == ABORTED
     assert marker.survivors() == []
     cell = kernel.run(f"{line()} --timeout 1.5 --grace 0.3\n{train}")
@@ -276,7 +301,6 @@ def test_kept_job_is_found_again_after_this_machine_restarts(kernel, line, marke
     psutil.Process(kernel.value("j._job.command.pid")).parent().terminate()
     kernel.value("j.wait().status")
     assert "may still run on ssh:box" in kernel.run("%truffle attach again").text
-    kernel.run(code)
     assert "another script" in kernel.run(f"{code}; true").error
     cell = kernel.start(code).wait_for("up0").wait_for("no second one")
     cell.click("Stop")

@@ -9,6 +9,7 @@
     It waits only in ``owner.pause``. Once ``owner.stopping`` is true, it stops the script gently,
     and by force at ``owner.deadline``, which a second press brings forward. If it cannot confirm
     that, it notes the command that would finish the stop. It also keeps ``order.timeout``.
+    If the script leaves processes that a later stop should end, it calls ``owner.linger``.
     A `TruffleError` means that the script could not start, and becomes the cell's one line.
 
 `run` is called in a small process of its own (`proxy`), which takes the keeper's part: it is in its

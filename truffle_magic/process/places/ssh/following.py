@@ -75,7 +75,8 @@ class Following:
         threading.Thread(target=self._beat, args=[session, ended], daemon=True).start()
         try:
             while not (self._over or self._refusal):
-                if self._gives_up() or time.monotonic() - heard > self._silence:
+                allowed = self._silence if self._greeted else max(self._silence, _SILENCE_SECONDS)
+                if self._gives_up() or time.monotonic() - heard > allowed:
                     return session.cut()
                 self._pass_on_a_stop(session)
                 if self._owner.pause(_STEP_SECONDS, session.news):
