@@ -86,5 +86,6 @@ class Link(Channel):
             raise ConnectionError
         self._heard = time.monotonic()
         super()._hear(data)
-        if self.has_room:
+        # Only to a heartbeat: TCP would hold the answer to a stop behind it for 40 ms.
+        if self.has_room and self.orders and self.orders[-1][0] == "have":
             self.send("alive")
