@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -73,14 +74,14 @@ def train(train):
     return train.replace("python", sys.executable)
 
 
-def host_with(sshd, version):
+def host_with(sshd, version, **options):
     pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
     found = [*pyenv.glob(f"versions/{version}.*/bin/python3"), shutil.which(f"python{version}")]
     if not found[0] or subprocess.run([found[0], "-V"], capture_output=True).returncode:
         pytest.skip(f"Install Python {version} to test a host that has it.")
-    (folder := sshd.folder / f"python{version}").mkdir()
+    folder = Path(tempfile.mkdtemp(prefix="python", dir=sshd.folder))
     (folder / "python3").symlink_to(found[0])
-    return sshd.add_host(f"python{version}".replace(".", ""), path=f"{folder}:/usr/bin:/bin")
+    return sshd.add_host(folder.name, path=f"{folder}:/usr/bin:/bin", **options)
 
 
 def local_ssh(processes):
@@ -163,6 +164,16 @@ def test_stop_while_connecting_is_prompt_and_leaves_no_ssh(kernel, sshd):
 
 
 @full
+def test_note_of_the_keeper_there_reaches_the_cell(kernel, sshd, line, tmp_path):
+    gated = f"echo up$?; until [ -e {tmp_path}/go ]; do sleep 0.01; done"
+    cell = kernel.start(f"{line()}\n{sshd.folder}/bin/ssh box '{gated}'").wait_for("up0")
+    cell.click("Stop")
+    cell.wait()
+    (tmp_path / "go").touch()
+    assert "may still be running on box" in cell.text
+
+
+@full
 def test_noisy_login_does_no_harm(kernel, sshd):
     noise = "/usr/bin:/bin; printf 'Welcome 1 [' ; echo Permission denied >&2"
     cell = kernel.run(
@@ -231,13 +242,17 @@ def test_kernel_death_ends_the_tree_gently(start_kernel, sshd, line, train, tmp_
 
 
 @full
-def test_cut_link_ends_the_tree_gently(kernel, line, cable, train, tmp_path):
-    cell = kernel.start(f"{line(cable.host)}\n{train}").wait_for("training")
+@pytest.mark.parametrize("version", [None, "3.8"])
+def test_cut_link_ends_the_tree_gently(kernel, sshd, line, cable, train, tmp_path, version):
+    host = host_with(sshd, version, Port=cable.port) if version else cable.host
+    before = set(sshd.home.rglob("prelude.sh"))
+    cell = kernel.start(f"{line(host)}\n{train} & wait").wait_for("training")
     (tmp_path / "may-finish").touch()
     cable.unplug()
     assert "out of reach" in cell.wait().error
-    assert f"The link to {cable.host} was lost" in cell.text
+    assert f"The link to {host} was lost" in cell.text
     wait_until((tmp_path / "checkpoint").exists)
+    wait_until(lambda: set(sshd.home.rglob("prelude.sh")) <= before, "its files to go")
 
 
 @full

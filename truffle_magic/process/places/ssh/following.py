@@ -30,6 +30,7 @@ _ANSWER_SECONDS = 0.5
 _STEP_SECONDS = 0.1
 _RETRY_SECONDS = (0.25, 30.0)
 _HASH_ROUNDS = 10_000  # A value may be a short password.
+_FILES = ("prelude.sh", "startup/sitecustomize.py")  # Those of the keeper that others read.
 _NEW_STREAM = re.compile(b"(?=\xff[\1\2])")
 _OUT_OF_REACH = Exit(255, reason="out of reach")
 
@@ -143,6 +144,8 @@ class Following:
             case ["waiting", seconds, names]:
                 self._unanswered_since = 0
                 owner.waiting(names, time.monotonic() + seconds)
+            case ["note", line]:
+                owner.note(line)
             case ["overdue", *names]:
                 owner.note(killed_late(names))
             case ["survivors", *names]:
@@ -180,7 +183,10 @@ class Following:
         return {
             "argv": launch.bash_argv("bash"),
             "script": order.script,
-            "prelude": Path(launch.PRELUDE).read_text("utf-8"),
+            "files": {
+                name: Path(launch.PRELUDE).parent.joinpath(name).read_text("utf-8")
+                for name in _FILES
+            },
             "cwd": order.cwd,
             "env": {**launch.UNATTENDED, **terminal, **order.env},
             "timeout": order.timeout,

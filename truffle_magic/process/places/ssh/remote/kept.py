@@ -8,13 +8,13 @@ import time
 from contextlib import suppress
 
 from truffle_magic.process.places.ssh.remote.channel import Channel, Link, Refusal, encode
-from truffle_magic.process.places.ssh.remote.script import run_script
+from truffle_magic.process.places.ssh.remote.script import STATE, run_script
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ROOT = "~/.local/state/truffle/kept"
+ROOT = f"{STATE}/kept"
 _ORDERS, _RECORD = "orders", "job.json"
 _PART_BYTES = 8 << 20
 _READ_BYTES = 1 << 20  # More than the longest line.

@@ -15,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+STATE = "~/.local/state/truffle"
 _STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
 _LAST_READS = 32
 
@@ -25,24 +26,23 @@ def run_script(order: "dict[str, Any]", channel: Channel) -> None:
         os.chdir(folder)
     except OSError as error:
         raise Refusal(f"cannot run in {folder}: {error.strerror}. Name a folder there.") from None
-    prelude = _temporary_file(order["prelude"])
+    files = _private_folder(order["files"])
     try:
-        _Script(order, prelude, channel).follow()
+        _Script(order, files, channel).follow()
     finally:
-        if os.path.exists(prelude):
-            os.remove(prelude)
+        _remove(files)
 
 
 class _Script:
-    def __init__(self, order: "dict[str, Any]", prelude: str, channel: Channel) -> None:
+    def __init__(self, order: "dict[str, Any]", files: str, channel: Channel) -> None:
         self._channel, self._kind = channel, "marked" if order["apart"] else "output"
-        script = _unnamed_file(order["script"])
+        script = _unnamed_file(order["script"], files)
         self._control, far = (end.detach() for end in socketpair())
         self._output, sink = _open_terminal(*order["tty"]) if order["tty"] else os.pipe()
         self._order(WILL + b" " + keeper.BLANK_WILL)  # If this process goes, it may still save.
         owner = os.getpid()
         if not (pid := os.fork()):
-            _become_keeper(order, prelude, owner, [script, sink, sink], far, self._output)
+            _become_keeper(order, files, owner, [script, sink, sink], far, self._output)
         for descriptor in (script, far, sink):
             os.close(descriptor)
         channel.send("started", pid)
@@ -95,7 +95,7 @@ class _Script:
 
 
 def _become_keeper(
-    order: "dict[str, Any]", prelude: str, owner: int, streams: list[int], control: int, output: int
+    order: "dict[str, Any]", files: str, owner: int, streams: list[int], control: int, output: int
 ) -> None:
     try:
         os.setsid()
@@ -107,7 +107,7 @@ def _become_keeper(
         os.environ.update(order["env"])
         if os.environ.get("BASH_ENV"):
             os.environ["TRUFFLE_BASH_ENV"] = os.environ["BASH_ENV"]
-        os.environ["BASH_ENV"] = prelude
+        os.environ["BASH_ENV"] = os.path.join(files, "prelude.sh")
         limit = order["timeout"] or "inf"
         settings = ("linux", owner, control, output, -1, int(order["apart"]), order["grace"], limit)
         sys.argv[1:] = [*map(str, settings), *order["argv"]]
@@ -118,22 +118,41 @@ def _become_keeper(
         os._exit(1)
 
 
-def _temporary_file(text: str) -> str:
-    for folder in (os.environ.get("TMPDIR") or "/tmp", "/tmp", os.path.expanduser("~")):
-        path = os.path.abspath(os.path.join(folder, f".truffle-{os.urandom(8).hex()}"))
+def _private_folder(files: "dict[str, str]") -> str:
+    """At home if possible, where nobody else can take its name once it has gone."""
+    for parent in (os.path.expanduser(STATE), "/tmp"):
+        folder = os.path.join(parent, f"truffle-{os.urandom(8).hex()}")
         try:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(text.encode(errors="surrogateescape"))
+            os.makedirs(folder, 0o700)
+            for name, text in files.items():
+                os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+                with open(path, "wb") as file:
+                    file.write(text.encode())
         except OSError as error:
+            _remove(folder)
             problem = error.strerror
         else:
-            return path
-    raise Refusal(f"cannot write to /tmp or to your home: {problem}. Fix that and retry.")
+            return folder
+    raise Refusal(f"cannot write to your home or to /tmp: {problem}. Fix that and retry.")
 
 
-def _unnamed_file(text: str) -> int:
-    file = os.open(path := _temporary_file(""), os.O_RDWR)
-    os.remove(path)
+def _remove(folder: str) -> None:
+    """`shutil` takes longer to import than a short script takes to run."""
+    try:
+        for parent, _, names in os.walk(folder, topdown=False):
+            for name in names:
+                os.remove(os.path.join(parent, name))
+            os.rmdir(parent)
+    except OSError:
+        return  # A network disk keeps a file that is still open.
+
+
+def _unnamed_file(text: str, folder: str) -> int:
+    try:
+        file = os.memfd_create("script")
+    except (AttributeError, OSError):  # It depends on the C library that Python was built with.
+        file = os.open(path := os.path.join(folder, "script"), os.O_RDWR | os.O_CREAT, 0o600)
+        os.remove(path)
     with open(file, "wb", closefd=False) as writer:
         writer.write(text.encode(errors="surrogateescape"))
     os.lseek(file, 0, os.SEEK_SET)
