@@ -1,3 +1,4 @@
+import contextlib
 import random
 import time
 
@@ -20,9 +21,15 @@ def marked_sleeps(marker):
     return sum(process.cmdline() == ["sleep", "300"] for process in marker.survivors())
 
 
+def _parent(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.parent()
+
+
 def marker_finds_the_tree(kernel, marker):
     """Whether it finds all that is below the keeper. If not, finding none later proves nothing."""
-    tree = set(kernel.children()) - set(psutil.Process(kernel.pid).children())
+    found = set(kernel.children())
+    tree = {child for child in found if _parent(child) in found}
     marked = set(marker.survivors())
     lasting = tree & set(kernel.children())
     return lasting and lasting <= marked

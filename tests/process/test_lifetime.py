@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
-from truffle_magic.process import tether
+from truffle_magic.process import forking, tether
 from truffle_magic.process.tether import tethered
 
 FORK_A_WORKER = "if not os.fork(): os.read(0, 1); os._exit(0)"  # Lives until the test's end.
@@ -121,6 +121,7 @@ def test_a_tethered_server_dies_with_its_owner(owner, marker):
 def test_without_the_private_calls_of_ctypes_the_keeper_still_adopts_orphans(
     run, marker, monkeypatch, removal
 ):
+    monkeypatch.setattr(forking, "_starts", iter([0]))
     monkeypatch.setattr(tether, "KEEPER_CODE", f"import _ctypes;{removal};{tether.KEEPER_CODE}")
     run(TREES["double-forked daemon"]).until().stop()
     assert marker.survivors() == []

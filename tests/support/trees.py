@@ -84,3 +84,8 @@ class Marker:
             for process in survivors:
                 with suppress(psutil.Error):
                     process.kill()
+
+
+def is_forker(process, owner):
+    """The one idle process that stays with its owner, to fork keepers."""
+    return process.ppid() == owner and "keeper.forker" in " ".join(process.cmdline())

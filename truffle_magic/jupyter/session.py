@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic import process
 from truffle_magic.jupyter.settings import Truffle
 
 if TYPE_CHECKING:
@@ -46,3 +48,5 @@ class Session:
         """Jobs run on: reloading the extension must not cost anyone a training run."""
         if "chat" in vars(self):
             self.chat.mcp.close()
+        if forking := sys.modules.get(f"{process.__name__}.forking"):
+            forking.dismiss_forker()

@@ -21,10 +21,20 @@ def tethered(argv: Sequence[str]) -> list[str]:
     Start it directly from this process. SIGTERM or SIGINT ends the tree, and the exit status is
     the server's. Windows has no keeper, so there `argv` runs as it is.
     """
-    return list(argv) if os.name == "nt" else keeper_argv(argv, grace=SERVER_GRACE)
+    return list(argv) if os.name == "nt" else keeper_argv(arguments(argv, grace=SERVER_GRACE))
 
 
-def keeper_argv(
+def keeper_argv(arguments: list[str]) -> list[str]:
+    return [*_python(KEEPER_CODE, _FOLDER), *arguments]
+
+
+def keeper_module_argv(module: str) -> list[str]:
+    """Calls `main` in a module of the keeper's package, which is then all that can be imported."""
+    code = f"{_ADD_FOLDERS}from {_PACKAGE}.{module.rpartition('.')[2]} import main;main()"
+    return _python(code, _FOLDER)
+
+
+def arguments(
     argv: Sequence[str],
     *,
     grace: float,
@@ -36,7 +46,7 @@ def keeper_argv(
 ) -> list[str]:
     limit = math.inf if timeout is None else timeout
     settings = (SYSTEM, os.getpid(), control, output, terminal, int(apart), grace, limit)
-    return [*_python(KEEPER_CODE, _FOLDER), *map(str, settings), *argv]
+    return [*map(str, settings), *argv]
 
 
 def module_argv(module: str) -> list[str]:

@@ -5,7 +5,6 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import time
 import weakref
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from contextlib import ExitStack, suppress
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import tether
 from truffle_magic.process.exit import Exit
+from truffle_magic.process.forking import start_keeper
 from truffle_magic.process.keeper.main import DRAIN, END, WILL
 from truffle_magic.process.keeper.relay import Splitter
 from truffle_magic.process.launch import Launch
@@ -79,8 +79,8 @@ class WatchedTree:
                 ours.callback(self.keyboard.close)
                 argv = [os.ttyname(device), *argv]
             self._sources = {self._output, self._terminal} - {-1}
-            self._keeper = subprocess.Popen(
-                tether.keeper_argv(
+            self._keeper = start_keeper(
+                tether.arguments(
                     argv,
                     grace=grace,
                     timeout=timeout,
@@ -89,13 +89,11 @@ class WatchedTree:
                     terminal=self._terminal,
                     apart=apart,
                 ),
-                stdin=theirs.enter_context(launch.script_file()),
-                stdout=sink,
-                stderr=sink,
+                script=theirs.enter_context(launch.script_file()).fileno(),
+                sink=sink,
                 cwd=launch.cwd,
                 env={"TERM": "xterm-256color", **launch.env} if tty else launch.env,
-                pass_fds=(far.fileno(), *self._sources),
-                start_new_session=True,
+                passed=(far.fileno(), *self._sources),
             )
             ours.pop_all()
         self._control: _Control | None = _Control(near)

@@ -13,6 +13,8 @@ from . import call_libc, read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .orphan import Orphan
     from .relay import Relay
 
@@ -24,8 +26,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, owner: int, control: int, grace: float) -> None:
-        self.owner = owner
+    def __init__(self, owner_lives: "Callable[[], bool]", control: int, grace: float) -> None:
+        self._owner_lives = owner_lives
         self.control = control
         self.grace = grace
         self.child = 0
@@ -60,7 +62,7 @@ class Keeper:
         if self.control in ready:
             self._obey(read(self.control))
         # Not the socket's end: a forked worker of the owner keeps that open.
-        if posix.getppid() != self.owner:
+        if not self._owner_lives():
             self._carry_on_alone()
         self.reap()
         return [reader for reader in readers if reader in ready]
@@ -123,8 +125,12 @@ class Keeper:
 
 
 def main() -> None:
-    system, owner, control, output, terminal, apart, grace, timeout, *argv = sys.argv[1:]
-    keeper = Keeper(int(owner), int(control), float(grace))
+    keep(sys.argv[1:], lambda: posix.getppid() == int(sys.argv[2]))
+
+
+def keep(arguments: list[str], owner_lives: "Callable[[], bool]") -> None:
+    system, _, control, output, terminal, apart, grace, timeout, *argv = arguments
+    keeper = Keeper(owner_lives, int(control), float(grace))
     is_server = keeper.control < 0
     time_limit = time.monotonic() + float(timeout)
     if is_server:

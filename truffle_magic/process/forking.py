@@ -1,0 +1,136 @@
+"""Starts keepers. From the second on they are forked, which is many times quicker. Linux only."""
+
+import itertools
+import marshal
+import os
+import select
+import signal
+import socket
+import subprocess
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+
+from truffle_magic.process import tether
+from truffle_magic.process.keeper import forker as program
+
+_INHERITED = (b"Umask", b"Uid", b"Gid", b"Groups", b"Cap", b"NoNewPrivs", b"Cpus_allowed:")
+_SECONDS_TO_ANSWER = 5.0
+
+_starts = itertools.count()
+_forker: "_Forker | None" = None
+
+
+def start_keeper(
+    arguments: list[str],
+    *,
+    cwd: str,
+    env: Mapping[str, str],
+    script: int,
+    sink: int,
+    passed: Sequence[int],
+) -> "subprocess.Popen[bytes] | _Forked":
+    """`passed` are the descriptors that `arguments` name."""
+    global _forker
+    if next(_starts) and tether.SYSTEM == "linux":
+        try:
+            if (forker := _forker) is None or forker.inheritance != _inheritance():
+                forker = _forker = _Forker()
+            if forked := forker.fork(arguments, cwd, env, script, sink, passed):
+                return forked
+        except (OSError, AttributeError):  # It was killed, or this Linux has no pidfd.
+            dismiss_forker()
+    return subprocess.Popen(
+        tether.keeper_argv(arguments),
+        stdin=script,
+        stdout=sink,
+        stderr=sink,
+        cwd=cwd,
+        env=env,
+        pass_fds=passed,
+        start_new_session=True,
+    )
+
+
+def dismiss_forker() -> None:
+    """It ends with the last of its keepers."""
+    global _forker
+    _forker = None
+
+
+class _Forker:
+    def __init__(self) -> None:
+        self.inheritance = _inheritance()
+        with ExitStack() as theirs, ExitStack() as ours:
+            theirs.callback(os.close, owner := os.pidfd_open(os.getpid()))
+            self.requests, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            ours.enter_context(self.requests)
+            passed = owner, theirs.enter_context(far).fileno()
+            process = subprocess.Popen(
+                [*tether.keeper_module_argv(program.__name__), *map(str, passed)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                pass_fds=passed,
+                start_new_session=True,
+            )
+            ours.pop_all()
+        weakref.finalize(self, _end, process, self.requests).atexit = False
+
+    def fork(
+        self,
+        arguments: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+        script: int,
+        sink: int,
+        passed: Sequence[int],
+    ) -> "_Forked | None":
+        environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+        if len(request := marshal.dumps((passed, arguments, environment))) > program.MAX_REQUEST:
+            return None
+        near, far = socket.socketpair()
+        with near:
+            with far, ExitStack() as undo:
+                undo.callback(os.close, folder := os.open(cwd, os.O_PATH))
+                descriptors = [far.fileno(), folder, script, sink, *passed]
+                socket.send_fds(self.requests, [request], descriptors, socket.MSG_NOSIGNAL)
+            near.settimeout(_SECONDS_TO_ANSWER)
+            answer, handles, _, _ = socket.recv_fds(near, 32, 1)
+        if not handles:
+            raise ChildProcessError
+        os.set_inheritable(handles[0], False)
+        return _Forked(int(answer), handles[0], self)
+
+
+class _Forked:
+    def __init__(self, pid: int, handle: int, forker: _Forker) -> None:
+        self.pid, self._handle = pid, handle
+        self._forker: _Forker | None = forker
+
+    def wait(self) -> int:
+        """Its status is unknown, and matters only if it was killed."""
+        if forker := self._forker:
+            ended = select.poll()
+            ended.register(self._handle, select.POLLIN)
+            ended.poll()
+            os.close(self._handle)
+            with suppress(OSError):
+                forker.requests.send(b"%d" % self.pid, socket.MSG_NOSIGNAL)
+            self._forker = None
+        return -signal.SIGKILL
+
+
+def _end(process: subprocess.Popen[bytes], requests: socket.socket) -> None:
+    requests.close()
+    process.kill()  # In a fork of this process, Popen finds no such child, and sends nothing.
+    process.wait()
+
+
+def _inheritance() -> object:
+    """What a child gets from this thread, but for its folder and its environment."""
+    with open("/proc/thread-self/status", "rb", 0) as status:
+        lines = [line for line in status.read().splitlines() if line.startswith(_INHERITED)]
+    with open("/proc/self/limits", "rb", 0) as limits, open("/proc/self/cgroup", "rb", 0) as group:
+        return os.getpid(), os.getpriority(os.PRIO_PROCESS, 0), lines, limits.read(), group.read()
