@@ -358,6 +358,19 @@ def test_host_that_cannot_run_it_gets_one_line(kernel, sshd, cause):
 
 
 @full
+def test_stop_of_python_code_leaves_its_background_job_alone(kernel, model, tmp_path):
+    script = "touch up; until [ -e go ]; do sleep 0.01; done"
+    start = f"far = truffle_magic.shell({script!r}, on='ssh:box', cwd='{tmp_path}', bg=True)"
+    model.reply(call("python", code=f"import time, truffle_magic; {start}; time.sleep(300)"))
+    cell = kernel.start("%%agent\nGo")
+    wait_until((tmp_path / "up").exists)
+    kernel.interrupt()
+    assert cell.wait().error == ABORTED
+    (tmp_path / "go").touch()
+    assert kernel.value("far.wait() and far.state") == "exit status 0"
+
+
+@full
 def test_agent_and_its_sub_agent_run_bash_there(kernel, model, marker):
     where = call("bash", command="echo ${SSH_CONNECTION%% *}/${ONLY_HERE-}")
     model.reply(where, call("agent", task="Look"))

@@ -63,7 +63,8 @@ class PlacedTree:
         sent = json.dumps([os.getpid(), far.fileno(), asdict(order)]).encode()
         with far, replace(launch, script=sent).script_file() as stdin:
             self._proxy = subprocess.Popen(
-                tether.module_argv(f"{__package__}.proxy"),
+                # By this path, the stop of Python code knows it for ours, and leaves it to its job.
+                [*tether.module_argv(f"{__package__}.proxy"), os.path.dirname(__file__)],
                 stdin=stdin,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

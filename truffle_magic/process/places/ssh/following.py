@@ -63,6 +63,7 @@ class Following:
                 return self._lost_link()
             pause = _RETRY_SECONDS[0] if self._greeted else min(2 * pause, _RETRY_SECONDS[1])
             why = self._refusal or ("" if self._greeted else explain(self._host, said))
+            why = why.removeprefix(f"Cannot run on {self._host}: ")
             owner.status(
                 f"reconnecting to {self._host}" + f" ({why.partition('. ')[0]})" * bool(why)
             )

@@ -18,6 +18,7 @@ ROOT = f"{STATE}/kept"
 _ORDERS, _RECORD = "orders", "job.json"
 _PART_BYTES = 8 << 20
 _READ_BYTES = 1 << 20  # More than the longest line.
+_READER_SECONDS = 1.0
 _BRISK_SECONDS, _IDLE_SECONDS = 0.002, 0.1
 
 
@@ -96,14 +97,28 @@ class _Spool(Channel):
 
     def __init__(self, folder: str, orders: int, first: int) -> None:
         super().__init__(orders, first)
-        self._folder, self._begins = folder, 0
+        self._folder, self._begins, self._written = folder, 0, 0
+        self._read, self._read_at = 0, -_READER_SECONDS
+
+    @property
+    def has_room(self) -> bool:
+        """A flood keeps the pace of its reader, if it has one, or a stop would queue behind it."""
+        has_reader = time.monotonic() - self._read_at < _READER_SECONDS
+        return super().has_room and not (has_reader and self._written - self._read > _READ_BYTES)
+
+    def _hear(self, data: bytes) -> None:
+        super()._hear(data)
+        for kind, position in self.orders:
+            if kind == "read":
+                self._read, self._read_at = position, time.monotonic()
 
     def _write(self) -> None:
         try:
             super()._write()
-            if not self._backlog and (size := os.fstat(self._sink).st_size) > _PART_BYTES:
-                full, self._sink = self._sink, _create_part(self._folder, self._begins + size)
-                self._begins += size
+            self._written = self._begins + os.fstat(self._sink).st_size
+            if not self._backlog and self._written - self._begins > _PART_BYTES:
+                full, self._sink = self._sink, _create_part(self._folder, self._written)
+                self._begins = self._written
                 os.close(full)
         except OSError:
             time.sleep(_IDLE_SECONDS)  # The disk is full, until a session takes some away.
@@ -123,8 +138,8 @@ def _follow(folder: str, position: int, link: Link) -> None:
                 pause = _BRISK_SECONDS
             else:
                 _drop_parts(folder, before=number)
+        is_held = _tell(folder, encode("read", position))  # First: it writes all before it goes.
         if link.has_room:
-            is_held = _tell(folder, b"")  # First: it writes all before it goes.
             start, lines = _read(folder, position)
             if start > position:
                 link.send("skipped")
@@ -141,12 +156,14 @@ def _follow(folder: str, position: int, link: Link) -> None:
 
 def _tell(folder: str, order: bytes) -> bool:
     """Whether the job's holder is there to listen."""
-    with suppress(OSError):
+    try:
         orders = os.open(os.path.join(folder, _ORDERS), os.O_WRONLY | os.O_NONBLOCK)
-        with open(orders, "wb") as file:
-            file.write(order)
-        return True
-    return False
+    except OSError:
+        return False
+    with suppress(OSError):  # It has just gone, or is far behind with its orders.
+        os.write(orders, order)
+    os.close(orders)
+    return True
 
 
 def _read(folder: str, position: int) -> tuple[int, list[bytes]]:
