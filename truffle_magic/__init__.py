@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from truffle_magic.core.errors import TruffleError
     from truffle_magic.core.tool import tool
     from truffle_magic.jupyter.magics.shell_call import shell
+    from truffle_magic.stop.on_stop import on_stop
 
-__all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "shell", "tool"]
+__all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "on_stop", "shell", "tool"]
 
 
 def __getattr__(name: str) -> Any:
@@ -29,6 +30,8 @@ def __getattr__(name: str) -> Any:
             from truffle_magic.agent import api as home
         case "shell":
             from truffle_magic.jupyter.magics import shell_call as home
+        case "on_stop":
+            from truffle_magic.stop import on_stop as home
         case "load_ipython_extension" | "unload_ipython_extension":
             from truffle_magic.jupyter import extension as home
         case _:

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import anyio
@@ -17,7 +17,7 @@ from truffle_magic.core.abort import Aborted, AbortSignal, call_soon_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
-from truffle_magic.core.text import clean, head, one_line, too_long_note
+from truffle_magic.core.text import clean, head, one_line, too_long_note, with_notes
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.user_code import user_code
@@ -34,6 +34,31 @@ async def invoke(
     children: Children | None = None,
 ) -> Result:
     """Any failure becomes a failed result. Only an abort or a cancellation raises."""
+    try:
+        return await _invoke(tool, arguments, signal, call, children)
+    except (Aborted, anyio.get_cancelled_exc_class()):
+        if children and children.is_at_rest and children.scope.signal.aborted:
+            await _tell_model_what_is_left(call, children)
+        raise
+
+
+async def _tell_model_what_is_left(call: Call, children: Children) -> None:
+    with anyio.CancelScope(shield=True):
+        await children.settle()
+    if notes := [f"[{note}]" for note in children.notes]:
+        so_far = call.progress()
+        # The cell shows them once, for the whole turn.
+        shown = (so_far.text,) if so_far.shown is None else so_far.shown
+        call.report(lambda: replace(so_far, text=with_notes(so_far.text, *notes), shown=shown))
+
+
+async def _invoke(
+    tool: AnyTool,
+    arguments: dict[str, Any],
+    signal: AbortSignal,
+    call: Call,
+    children: Children | None,
+) -> Result:
     function = functools.partial(tool.function, **arguments, **tool.hidden_arguments(signal, call))
     owning = children.owning if children and tool.traits.users_code else nullcontext
 

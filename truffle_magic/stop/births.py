@@ -11,9 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.pool import Pool
 from multiprocessing.process import BaseProcess
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,7 +21,8 @@ import psutil
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process.trees import Trees
-from truffle_magic.stop.owner import Owner, acting_for, current_ledger, current_owner, hand_to
+from truffle_magic.stop import dask, submissions
+from truffle_magic.stop.owner import current_ledger, current_owner, hand_to
 from truffle_magic.stop.scope import Scope
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
@@ -37,7 +36,6 @@ seen: set[int] = set()
 starting: set[int] = set()
 """The threads whose latest child may not be among those yet."""
 _scopes: WeakKeyDictionary[object, Scope] = WeakKeyDictionary()
-_makers: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()
 _births = itertools.count(1)
 _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 
@@ -47,8 +45,9 @@ def watching_births() -> Iterator[None]:
     global _watchers
     with _lock:
         if (_watchers := _watchers + 1) == 1:
-            for target, name, wrapper in _WRAPPERS:
+            for target, name, wrapper in _WRAPPERS + submissions.wrappers():
                 _patches.enter_context(wrapped(target, name, wrapper))
+            _patches.enter_context(dask.watching_futures())
     try:
         yield
     finally:
@@ -59,27 +58,8 @@ def watching_births() -> Iterator[None]:
 
 
 def _start_thread(start: Any, thread: threading.Thread) -> None:
-    hand_to(thread)
+    hand_to(thread, starter=sys._getframe(2))
     start(thread)
-
-
-def _submit(submit: Any, pool: object, job: Any, /, *args: Any, **options: Any) -> Any:
-    """A job is its submitter's, and the pool's threads are nobody's."""
-    owner = current_owner()
-    with acting_for(None):
-        return submit(pool, acting_for(owner)(lambda: job(*args, **options)))
-
-
-def _open_executor(init: Any, pool: object, /, *args: Any, **options: Any) -> None:
-    init(pool, *args, **options)
-    if owner := current_owner():
-        _makers[pool] = owner
-
-
-def _submit_to_process(submit: Any, pool: object, /, *args: Any, **options: Any) -> Any:
-    """Its workers start with its first job, but are those of whoever made the pool."""
-    with acting_for(_makers.get(pool)):
-        return submit(pool, *args, **options)
 
 
 def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
@@ -115,12 +95,6 @@ def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
             seen.difference_update([pid for pid in seen.copy() if not psutil.pid_exists(pid)])
 
 
-def _open_pool(init: Any, pool: Pool, /, *args: Any, **options: Any) -> None:
-    init(pool, *args, **options)
-    if ledger := current_ledger():
-        ledger.add_pool(pool)
-
-
 def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> Any:
     """Once interrupted, `subprocess` closes a child's pipes and kills it, in mid-checkpoint."""
     scope = _scopes.get(popen)
@@ -145,13 +119,9 @@ def _system(system: Any, command: str) -> int:
 
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start_thread),
-    (ThreadPoolExecutor, "submit", _submit),
-    (ProcessPoolExecutor, "__init__", _open_executor),
-    (ProcessPoolExecutor, "submit", _submit_to_process),
     (subprocess.Popen, "__init__", _open_process),
     (subprocess.Popen, "__exit__", _after_its_grace),
     (subprocess.Popen, "kill", _after_its_grace),
     (BaseProcess, "start", _start_process),
-    (Pool, "__init__", _open_pool),
     (os, "system", _system),
 ]

@@ -1,4 +1,4 @@
-"""The processes and pools that the user's code starts within one scope, and their end."""
+"""All that the user's code starts or hands off within one scope, and its end."""
 
 import _thread
 import os
@@ -19,12 +19,20 @@ from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
 from truffle_magic.process.trees import Trees
 from truffle_magic.stop import births
+from truffle_magic.stop.callbacks import Callbacks
+from truffle_magic.stop.dask import release_futures
+from truffle_magic.stop.names import still_running
 from truffle_magic.stop.owner import Owner, acting_for
+from truffle_magic.stop.pool_jobs import PoolJobs
+from truffle_magic.stop.queries import Queries
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.threads import Threads
 from truffle_magic.stop.unseen import Unseen
 from truffle_magic.stop.user_code import is_handling_a_stop
 
 _SECONDS_FOR_POOLS = 0.25
+_SECONDS_FOR_THREADS = 0.25
+_POLL_SECONDS = 0.002
 # Later pools rely on the first two, and our own keepers answer to scopes of their own.
 _SHARED = ("resource_tracker import main", "forkserver import main", str(Path(__file__).parents[1]))
 
@@ -34,10 +42,17 @@ class Children:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.notes: list[str] = []
+        self.threads, self.callbacks = Threads(), Callbacks(scope)
         self._programs, self._workers, self._clean_ups = Trees(), Trees(), Trees()
+        self.jobs = PoolJobs(self._workers)
         self._pools: WeakSet[Any] = WeakSet()
-        self._settling = False
+        self._notes: list[str] = []
+        self._running: list[str] = []
+        self._dask_tasks: list[str] = []
+        self._closed, self._had_birth = Milestone(), False
+        self._watching_queries = threading.Lock()
+        self._patience: float | None = None
+        """Until when threads may end by themselves before they are named."""
         self._searches: set[Unseen] = set()
         self._owners: list[Owner] = []
         self._witness: subprocess.Popen[bytes] | None = None
@@ -54,11 +69,24 @@ class Children:
         self._searches.add(unseen := Unseen())
         self._owners.append(owner := Owner(self if self._pid else None))
         try:
-            with acting_for(owner):
+            with acting_for(owner), self.threads.borrowing():
                 yield owner
         finally:
             unseen.add_to(self._programs)
             self._searches.remove(unseen)
+            if self.scope.signal.aborted:
+                self._dask_tasks += release_futures(owner)
+            owner.dask_clients.clear()
+
+    @property
+    def notes(self) -> list[str]:
+        """For the user and the model, once a stop has settled."""
+        return list(dict.fromkeys([*self._notes, *self.callbacks.failures, *self._running]))
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has had an owner, and none of their blocks is still open."""
+        return bool(self._owners) and not self._searches
 
     def expect_process(self, *, is_worker: bool) -> Trees:
         # Jupyter's interrupt signals our whole process group, and a second SIGINT would cut a
@@ -72,6 +100,7 @@ class Children:
 
     def note_birth(self) -> None:
         if self.scope.signal.aborted:
+            self._had_birth = True
             self._start_round()
 
     def add_pool(self, pool: object) -> None:
@@ -79,20 +108,18 @@ class Children:
 
     @property
     def waiting(self) -> Waiting | None:
-        return self._programs.waiting or self._clean_ups.waiting
+        return self._programs.waiting or self.callbacks.waiting or self._clean_ups.waiting
 
     def end(self, grace: float) -> None:
         self._start_round()
 
     async def settle(self) -> None:
-        self._settling = True
-        await self._start_round().wait()
+        await self._start_round(settling=True).wait()
 
     def join(self) -> None:
         """As `settle`, for code that cannot await. Without a stop, it returns at once."""
         if self.scope.signal.aborted:
-            self._settling = True
-            self._start_round().join()
+            self._start_round(settling=True).join()
 
     @contextmanager
     def _serving(self) -> Iterator[None]:
@@ -103,19 +130,24 @@ class Children:
                 yield
         finally:
             self._pid = 0
+            self._closed.reach()
             for owner in self._owners:
                 owner.ledger = None
             with self._one_round:
                 self._dismiss_witness()
 
-    def _start_round(self) -> Milestone:
+    def _start_round(self, *, settling: bool = False) -> Milestone:
         ended = Milestone()
 
         def run() -> None:
             try:
+                if self._pid == os.getpid():
+                    self._call_off()
                 with self._one_round:
                     if self._pid == os.getpid():
-                        self._end_all()
+                        self._end_processes()
+                        if settling:
+                            self._see_out()
             finally:
                 ended.reach()
 
@@ -126,17 +158,45 @@ class Children:
         _thread.start_new_thread(start, ())  # A Thread's start takes locks, unfit for a handler.
         return ended
 
-    def _end_all(self) -> None:
+    def _call_off(self) -> None:
+        """What takes no waiting, and so need not queue behind a process that is saving."""
+        self.jobs.end()
+        self.callbacks.start()
+        if self._watching_queries.acquire(blocking=False):
+            cancel = Queries(self.scope, self.threads).cancel_until
+            threading.Thread(target=cancel, args=[self._closed], daemon=True).start()
+
+    def _end_processes(self) -> None:
+        self._had_birth = False
         for search in self._searches.copy():
             search.add_to(self._programs)
         group = os.getpgrp() if self._dismiss_witness() else None
         workers = threading.Thread(target=self._end_pools, daemon=True)
         workers.start()
-        for trees in [self._programs, self._clean_ups] if self._settling else [self._programs]:
-            self.notes += trees.end(
-                lambda: self.scope.deadline, spare=_is_shared, interrupted_group=group
-            )
+        self._end(self._programs, group)
         workers.join()
+
+    def _end(self, trees: Trees, group: int | None = None) -> None:
+        self._notes += trees.end(
+            lambda: self.scope.deadline, spare=_is_shared, interrupted_group=group
+        )
+
+    def _see_out(self) -> None:
+        """Once the code has ended: wait for what may yet end, and name the rest."""
+        self.callbacks.join()
+        self._end(self._clean_ups)
+        self._patience = self._patience or time.monotonic() + _SECONDS_FOR_THREADS
+        while any(self._at_work().values()) and time.monotonic() < self._patience:
+            time.sleep(_POLL_SECONDS)
+            if self._had_birth:  # A thread has gone on to its next command.
+                self._end_processes()
+        others = {"on_stop callback": self.callbacks.running(), "Dask task": self._dask_tasks}
+        self._running = still_running(self._at_work() | others)
+
+    def _at_work(self) -> dict[str, list[str]]:
+        in_processes = [f"in process {pid}" for pid in self.jobs.busy_workers()]
+        jobs = self.threads.running_jobs() + in_processes
+        return {"thread": self.threads.running(), "pool job": jobs}
 
     def _end_pools(self) -> None:
         # An open pool would replace its workers. Ending one can hang, if a worker died in a lock.

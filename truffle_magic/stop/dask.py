@@ -1,9 +1,10 @@
 """Cancels the Dask futures that a stopped call made. Dask is never imported here."""
 
 import asyncio
+import sys
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any
@@ -14,59 +15,67 @@ from truffle_magic.stop.on_import import on_import
 from truffle_magic.stop.owner import Owner, current_owner
 
 _SECONDS_FOR_CLIENTS = 0.5
+_SECONDS_TO_SEND_RELEASES = 0.05
 
 
 @contextmanager
-def cancelling_futures(owner: Owner) -> Iterator[None]:
-    """If the owner's scope has stopped when the block ends, its unfinished futures are released."""
-    # Weak, since Dask frees a result with its last future. An id that is reused replaces the dead.
-    made: dict[int, weakref.ref[Any]] = {}
+def watching_futures() -> Iterator[None]:
+    with ExitStack() as hooks:
 
-    def note(init: Any, future: object, *args: object, **options: object) -> None:
-        try:
-            init(future, *args, **options)
-        finally:
-            if current_owner() is owner:
-                made[id(future)] = weakref.ref(future)
-                _quieten(future)
+        def watch(module: ModuleType) -> None:
+            hooks.enter_context(wrapped(module.Future, "__init__", _note))
 
+        hooks.enter_context(on_import("distributed.client", watch))
+        yield
+
+
+def _note(init: Any, future: Any, *args: object, **options: object) -> None:
     try:
-        with ExitStack() as hooks:
-
-            def watch(module: ModuleType) -> None:
-                hooks.enter_context(wrapped(module.Future, "__init__", note))
-
-            hooks.enter_context(on_import("distributed.client", watch))
-            yield
+        init(future, *args, **options)
     finally:
-        if owner.ledger and owner.ledger.scope.signal.aborted:
-            _cancel(reference() for reference in list(made.values()))
+        if owner := current_owner():
+            owner.dask_futures[id(future)] = weakref.ref(future)
+            with suppress(AttributeError, TypeError):  # It has no client yet.
+                owner.dask_clients.add(future.client)
+            _quieten(future)
 
 
-def _cancel(futures: Iterable[Any]) -> None:
-    """Waits a moment for each client's own thread, and never for a scheduler."""
-    by_loop: dict[Any, list[Any]] = {}
-    for future in futures:
-        with suppress(AttributeError):  # Gone, or the stop came while it was being made.
+def release_futures(owner: Owner) -> list[str]:
+    """Releases the unfinished ones, and returns the names of the tasks that run on regardless.
+
+    It waits only a moment for each client, whose scheduler may be out of reach.
+    """
+    unfinished: dict[Any, list[Any]] = {client: [] for client in owner.dask_clients}
+    for reference in list(owner.dask_futures.values()):
+        with suppress(AttributeError, KeyError):  # Gone, or the stop came while it was being made.
+            future: Any = reference()
             if future.status in ("pending", "lost"):
-                by_loop.setdefault(future.client.loop, []).append(future)
-    waits = []
-    for loop, unfinished in by_loop.items():
+                unfinished[future.client].append(future)
+    waits: list[Milestone] = []
+    running: list[str] = []
+    for client, futures in unfinished.items():
         with suppress(AttributeError, RuntimeError):  # The client has closed.
-            loop.add_callback(_release, unfinished, loop, done := Milestone())
-            if not _runs_here(loop.asyncio_loop):
+            client.loop.add_callback(_release, client, futures, running, done := Milestone())
+            if not _runs_here(client.loop.asyncio_loop):
                 waits.append(done)
     deadline = time.monotonic() + _SECONDS_FOR_CLIENTS
     for done in waits:
         done.join(max(deadline - time.monotonic(), 0))
+    return running[:]
 
 
-def _release(futures: list[Any], loop: Any, done: Milestone) -> None:
+async def _release(client: Any, futures: list[Any], running: list[str], done: Milestone) -> None:
     # Not `cancel`, which goes by key: it would take along an earlier cell's future with the same
     # key, and all that depends on it. A release cancels only what no other future needs.
     for future in futures:
         future.release()
-    loop.add_callback(done.reach)
+    with suppress(Exception):  # The names are not worth an error from a cluster in trouble.
+        await asyncio.sleep(_SECONDS_TO_SEND_RELEASES)
+        stacks, wanted = await client.call_stack(), await client.processing()
+        key_split = sys.modules["dask.utils"].key_split
+        for worker, keys in stacks.items():
+            running += [key_split(key) for key in keys if key not in wanted.get(worker, ())]
+    done.reach()
 
 
 def _quieten(future: Any) -> None:

@@ -4,18 +4,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Protocol
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary, ref
 
 from truffle_magic.process.trees import Trees
+from truffle_magic.stop.callbacks import Callbacks
+from truffle_magic.stop.pool_jobs import PoolJobs
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.threads import Threads
 
 
 class Ledger(Protocol):
     """Where a scope's owners enter what they start."""
 
     scope: Scope
+
+    @property
+    def threads(self) -> Threads: ...
+
+    @property
+    def jobs(self) -> PoolJobs: ...
+
+    @property
+    def callbacks(self) -> Callbacks: ...
 
     def expect_process(self, *, is_worker: bool) -> Trees:
         """Called before a birth. Returns the trees that the child is to join."""
@@ -31,6 +44,9 @@ class Owner:
 
     ledger: Ledger | None
     """None once its scope has closed. What it left running is then nobody's."""
+    dask_futures: dict[int, ref[Any]] = field(default_factory=dict)
+    """Weak, since Dask frees a result with its last future. A reused id replaces the dead."""
+    dask_clients: set[Any] = field(default_factory=set)
 
 
 _owner: ContextVar[Owner | None] = ContextVar("owner")
@@ -49,9 +65,10 @@ def current_ledger() -> Ledger | None:
     return owner.ledger if (owner := current_owner()) else None
 
 
-def hand_to(thread: threading.Thread) -> None:
-    if owner := current_owner():
+def hand_to(thread: threading.Thread, starter: FrameType) -> None:
+    if (owner := current_owner()) and (ledger := owner.ledger):
         _of_thread[thread] = owner
+        ledger.threads.add(thread, starter)
 
 
 @contextmanager

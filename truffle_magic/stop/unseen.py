@@ -1,12 +1,11 @@
 """Finds the children that `births` cannot see: a bare fork's, or a C library's. Linux only."""
 
 import os
-import sys
 import threading
-import time
 
 from truffle_magic.process.trees import Platform, Trees
 from truffle_magic.stop import births
+from truffle_magic.stop.clock import process_clock
 
 
 class Unseen:
@@ -22,13 +21,6 @@ class Unseen:
             # A thread that ends leaves its children, however old, to another thread.
             if (process := Platform.look_up(pid)) and process.born >= self._since:
                 trees.add(pid)
-
-
-def process_clock() -> int:
-    """No later than the `born` of any process that starts from now on."""
-    if sys.platform != "linux":
-        return 0
-    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK") // 10**9
 
 
 def _children_of(thread: int) -> set[int]:

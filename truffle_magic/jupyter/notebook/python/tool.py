@@ -17,7 +17,6 @@ from truffle_magic.jupyter.notebook.python.figures import draw_open_figures, wit
 from truffle_magic.jupyter.view.capture import Capture
 from truffle_magic.jupyter.view.captured import Captured
 from truffle_magic.stop.children import Children
-from truffle_magic.stop.dask import cancelling_futures
 from truffle_magic.stop.tasks import cancelling_tasks
 from truffle_magic.stop.user_code import user_code
 
@@ -45,7 +44,6 @@ def python_tool(
                 children.owning() as owner,
                 capture.into(captured, owner),
                 cancelling_tasks(owner, shell.user_global_ns),
-                cancelling_futures(owner),
                 contained(shell, owner),
             ):
                 failure = await _run(code, shell, captured, signal)
