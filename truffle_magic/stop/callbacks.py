@@ -25,7 +25,7 @@ class Callbacks:
         self._scope = scope
         self._due: dict[object, tuple[Callable[[], object], Acting]] = {}
         self._threads: list[threading.Thread] = []
-        self._started_at = 0.0
+        self._starting, self._started_at = threading.Lock(), 0.0
         self.failures: list[str] = []
 
     def add(self, callback: Callable[[], object], acting: Acting) -> Callable[[], None]:
@@ -40,12 +40,13 @@ class Callbacks:
         return remove
 
     def start(self) -> None:
-        for key in self._due.copy():
-            if entry := self._due.pop(key, None):
-                thread = threading.Thread(target=self._call, args=entry, daemon=True)
-                thread.name, self._started_at = name_of(entry[0]), time.monotonic()
-                thread.start()
-                self._threads.append(thread)
+        with self._starting:
+            for key in self._due.copy():
+                if entry := self._due.pop(key, None):
+                    thread = threading.Thread(target=self._call, args=entry, daemon=True)
+                    thread.name, self._started_at = name_of(entry[0]), time.monotonic()
+                    thread.start()
+                    self._threads.append(thread)
 
     def join(self) -> None:
         for thread in self._threads:

@@ -70,6 +70,11 @@ def _lives(pid: int) -> bool:
 @functools.cache
 def _folder() -> str:
     """It lasts as long as the kernel, since a stopped job may wait behind another cell's."""
-    folder, pid = tempfile.mkdtemp(prefix="truffle-pools-"), os.getpid()
-    atexit.register(lambda: os.getpid() == pid and shutil.rmtree(folder, ignore_errors=True))
+    folder = tempfile.mkdtemp(prefix="truffle-pools-")
+    atexit.register(_remove, folder, os.getpid())
     return folder
+
+
+def _remove(folder: str, maker: int) -> None:
+    if os.getpid() == maker:  # A forked worker inherits exit handlers.
+        shutil.rmtree(folder, ignore_errors=True)

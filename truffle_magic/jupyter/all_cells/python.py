@@ -16,7 +16,6 @@ from truffle_magic.jupyter.magics.entry import OUR_CELL
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.stop.births import watching_births
 from truffle_magic.stop.children import Children
-from truffle_magic.stop.dask import cancelling_futures
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.listener import listening
 from truffle_magic.stop.owner import current_ledger
@@ -58,7 +57,6 @@ class _Cells:
         with Scope(self._settings.grace) as scope, interruptible(scope), announcing_waits(scope):
             children = Children(scope)
             with children.owning() as owner, ExitStack() as hooks:
-                hooks.enter_context(cancelling_futures(owner))
                 with suppress(RuntimeError):  # A terminal has no event loop.
                     hooks.enter_context(cancelling_tasks(owner, self._shell.user_global_ns))
                 failed = bool(await run(*args, **options))
