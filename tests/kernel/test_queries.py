@@ -14,10 +14,10 @@ IN_THREAD = "with ThreadPoolExecutor(1) as pool: pool.submit(lambda: {}).result(
 # The query itself says that it has begun, so no press can come ahead of it.
 SQLITE = """
 import sqlite3, types
-def prepare(con, name="begun"):
+def connect(name="begun"):
+    con = sqlite3.connect(":memory:", check_same_thread=False)
     con.create_function("begin_", 0, lambda: touch(name) or 1)
     return con
-def connect(name="begun"): return prepare(sqlite3.connect(":memory:", check_same_thread=False), name)
 con = connect(); con.execute("create table kept as select 7 as x")
 Q = "with recursive r(n) as (select begin_() union all select n + 1 from r) select max(n) from r"
 """
@@ -31,11 +31,11 @@ SQLITE_WAYS = {
     ),
     "loop": (
         "",
-        "for row in con.execute('select 1 union all select 2 union all select * from (' + Q + ')'): pass",
+        "for row in con.execute(f'values (1), (2) union all select ({Q})'): pass",
     ),
     "lines": (
-        "app = types.SimpleNamespace(db={'a': con})",
-        "(app.db['a']\n.cursor()\n.execute(Q))",
+        "o = types.SimpleNamespace(db={'a': con})",
+        "(o.db['a']\n.cursor()\n.execute(Q))",
     ),
     "no variable": ("", "connect().execute(Q)"),
     "%time": ("", "get_ipython().run_line_magic('time', 'con.execute(Q)')"),
@@ -145,8 +145,6 @@ def test_postgres(place, postgres, driver, way):
     place.stop(cell)
     wait_until(lambda: not sleepers(), "the query's end")
     place.run("con.rollback(); cursor = con.cursor(); cursor.execute('select 7')")
-    assert place.kernel.value("cursor.fetchone(), len(pd.read_sql('select 7', engine))") == (
-        (7,),
-        1,
-    )
+    assert place.kernel.value("cursor.fetchone()") == (7,)
+    assert place.kernel.value("len(pd.read_sql('select 7', engine))") == 1
     place.run("con.close(); engine.dispose()")

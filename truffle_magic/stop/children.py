@@ -17,7 +17,7 @@ import psutil
 from truffle_magic.compat.dask import cluster_processes
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.trees import Trees
+from truffle_magic.process.trees import MARK, Trees
 from truffle_magic.stop import births
 from truffle_magic.stop.callbacks import Callbacks
 from truffle_magic.stop.dask import release_futures
@@ -89,6 +89,8 @@ class Children:
         return bool(self._owners) and not self._searches
 
     def expect_process(self, *, is_worker: bool) -> Trees:
+        if self._pid != os.getpid() and (mark := os.environ.get(MARK)):
+            return Trees.marked(mark)  # This is a forked worker, whose job has said whose it is.
         # Jupyter's interrupt signals our whole process group, and a second SIGINT would cut a
         # handler short. Other front ends signal us alone. Only a member of the group can tell.
         if os.name == "posix" and self._witness is None and self._pid == os.getpid():

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from truffle_magic.stop.drivers import Driver, driver_of, driver_of_type
+from truffle_magic.stop.names import innermost
 from truffle_magic.stop.operands import operands, variables
 
 Connections = dict[int, tuple[Driver, Any]]
@@ -35,8 +36,8 @@ def query_in(top: FrameType) -> Query:
     query = Query()
     for frame in islice(_stack(top), _DEPTH):
         for value, attribute in operands(frame, with_arguments=frame is top):
-            if type(value).__name__ in _BOUND_METHODS:
-                value = value.__self__
+            if type(method := innermost(value)).__name__ in _BOUND_METHODS:
+                value = getattr(method, "__self__", None)
             driver = driver_of(value)
             query.unnamed |= frame is top and attribute in _QUERYING
             if driver and attribute not in driver.openers:

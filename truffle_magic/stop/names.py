@@ -1,13 +1,21 @@
 """Words for what still runs after a stop."""
 
 import functools
+from contextvars import Context
 
 _MOST_NAMED = 5
 
 
+def innermost(function: object) -> object:
+    """Without the wrappers of `functools.partial` and `asyncio.to_thread`."""
+    while type(function) is functools.partial:
+        runs_in_context = type(getattr(function.func, "__self__", None)) is Context
+        function = function.args[0] if runs_in_context and function.args else function.func
+    return function
+
+
 def name_of(function: object) -> str:
-    while isinstance(function, functools.partial):
-        function = function.func
+    function = innermost(function)
     return str(getattr(function, "__name__", type(function).__name__))
 
 
