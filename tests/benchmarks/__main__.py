@@ -9,6 +9,7 @@ from tests.benchmarks import (
     chart,
     companion,
     files,
+    handed_off,
     kept,
     loading,
     model,
@@ -24,7 +25,20 @@ from tests.benchmarks.installs import CACHE, ROOT
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (trees, stops, ssh, shell, kept, files, model, agent, companion, replay, loading)
+    for module in (
+        trees,
+        stops,
+        handed_off,
+        ssh,
+        shell,
+        kept,
+        files,
+        model,
+        agent,
+        companion,
+        replay,
+        loading,
+    )
 }
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

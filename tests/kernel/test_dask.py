@@ -37,6 +37,7 @@ def test_stop_cancels_the_calls_futures_and_no_others(
     wait_until(lambda: len(list(tmp_path.glob("began-*"))) == 2, "the call's first task")
     cell.click("Stop")
     assert cell.wait().error == "Aborted: Operation aborted"
+    assert "Still running after the stop: Dask task work." in cell.text
 
     wait_until(lambda: kernel.value("list(cluster.scheduler.tasks) == [earlier.key]"))
     (tmp_path / "may-finish").touch()

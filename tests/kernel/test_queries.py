@@ -74,7 +74,8 @@ def test_query_of_an_earlier_cells_thread_is_left_alone(place, code):
 def test_query_of_a_clean_up_is_left_to_finish(place):
     place.run(SQLITE)
     slow = "Q.replace('from r)', 'from r where n < 1000000)')"
-    place.stop(place.start(f"try: con.execute(Q)\nfinally: n = con.execute({slow})", "begun"))
+    code = f"try: touch('begun'); time.sleep(300)\nfinally: n = con.execute({slow})"
+    place.stop(place.start(code, "begun"))
     assert place.kernel.value("n.fetchone()") == (1_000_000,)
 
 

@@ -1,6 +1,7 @@
 """Finds the database connection that a thread waits on, from its stack. Only a stop pays for it."""
 
 import gc
+import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -63,13 +64,12 @@ def _temporaries() -> list[object]:
     kinds = set(filter(driver_of_type, set(map(type, everything))))
     candidates = tuple([each for each in everything if type(each) in kinds])
     del everything
-    holders = [each for each in gc.get_referrers(*candidates) if not _same(each, candidates)]
-    held = set(map(id, gc.get_referents(*holders)))
+    # After `gc.freeze`, the collector no longer reports a namespace as a holder.
+    stacks = map(_stack, sys._current_frames().values())
+    namespaces = {id(frame.f_globals): frame.f_globals for stack in stacks for frame in stack}
+    holders = [each for each in gc.get_referrers(*candidates) if each is not candidates]
+    held = set(map(id, gc.get_referents(*holders, *namespaces.values())))
     return [each for each in candidates if id(each) not in held]
-
-
-def _same(holder: Any, candidates: tuple[object, ...]) -> bool:
-    return type(holder) is tuple and list(map(id, holder)) == list(map(id, candidates))
 
 
 def _nearby(top: FrameType, driver: Driver) -> Connections:
