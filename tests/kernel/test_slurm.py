@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ import pytest
 from tests.process.conftest import TRAINER
 from tests.support.slurm import cluster, slurm  # noqa: F401
 from tests.support.waiting import wait_until
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.process import places
+from truffle_magic.process.places.tree import PlacedTree
 
 pytestmark = pytest.mark.full
 ON = "%%shell --on slurm"
@@ -46,7 +50,7 @@ def test_it_runs_with_its_directives_values_and_folder(kernel, tmp_path):
 
 def test_a_value_is_in_no_file_and_no_command_line(kernel, queue, tmp_path):
     kernel.run("token = 'hush' + 'hush'")
-    cell = kernel.start(f"{ON} --var token\necho ready; sleep 300").wait_for("running as Slurm")
+    cell = kernel.start(f"{ON} --var token\necho ready; sleep 300").wait_for("Running as Slurm")
     files = [*tmp_path.glob(".truffle-slurm-*/*"), *queue.folder.glob("spool/*/slurm_script")]
     assert len(files) > 2
     assert not [file for file in files if b"hushhush" in file.read_bytes()]
@@ -85,9 +89,12 @@ def test_a_stop_lets_it_save_and_then_cancels_it(kernel, queue, tmp_path, script
 
 def test_kill_now_does_not_wait_for_the_checkpoint(kernel, queue):
     cell = kernel.start(f"{ON} --grace 300\npython train.py never").wait_for("ready")
-    cell.press_stop()
+    pressed = cell.press_stop()
     cell.wait_for("saving").wait_for("Waiting for Slurm job")
-    wait_until(lambda: cell.done or not cell.kernel.interrupt() or cell.done)
+    # A press within half a second of the first counts as the same one.
+    wait_until(lambda: time.perf_counter() - pressed > 0.6)
+    cell.press_stop("Kill now")
+    cell.wait()
     assert queue.jobs() == {}
 
 
@@ -152,9 +159,6 @@ def test_a_stop_that_is_not_confirmed_says_how_to_finish_it(kernel, queue, tmp_p
 
 
 def test_with_no_sbatch_it_says_so(monkeypatch):
-    from truffle_magic.core.errors import TruffleError
-    from truffle_magic.process import places
-
     monkeypatch.setenv("PATH", "/absent")
     with pytest.raises(TruffleError, match="sbatch is not on PATH"):
         places.prepare("slurm", "true")
@@ -172,3 +176,22 @@ def test_the_kernel_s_death_ends_a_plain_job_and_spares_a_kept_one(start_kernel,
     assert len(queue.jobs()) == 1
     (tmp_path / "go").touch()
     assert "first\nlast" in cell.wait().text
+
+
+def test_a_kept_job_is_found_again_after_this_machine_shuts_down(queue, tmp_path):
+    def follow():
+        launch = places.prepare("slurm", script, str(tmp_path))
+        tree = PlacedTree(launch, grace=5, timeout=None, tty=False, apart=False, keep="ab12")
+        return tree, []
+
+    script = "echo $SLURM_JOB_ID; until [ -e go ]; do sleep 0.05; done"
+    before, _ = follow()
+    job = queue.wait_for("RUNNING")
+    before.leave()
+    assert before.pump(lambda *_: None).lost
+    (tmp_path / "go").touch()
+    after, output = follow()
+    assert after.pump(lambda data, *_: output.append(data)).status == 0
+    assert b"".join(output).decode().split() == [job]
+    for tree in (before, after):
+        tree.release(lambda: None)

@@ -1,5 +1,6 @@
 """A stop of srun, salloc and sbatch in an ordinary script, on a real Slurm."""
 
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -103,7 +104,8 @@ def test_a_stop_that_slurm_does_not_confirm_says_how_to_finish_it(run, queue, tm
 
 def test_srun_that_python_started_saves_and_ends(run, queue):
     trees = Trees()
-    with subprocess.Popen(["srun", "python", "-u", "train.py"], stdout=subprocess.PIPE) as srun:
+    argv = ["srun", "python", "-u", "train.py"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, env=os.environ | trees.env) as srun:
         trees.add(srun.pid)
         assert srun.stdout.readline().startswith(b"ready")
         deadline = time.monotonic() + 60

@@ -31,7 +31,8 @@ MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=500
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 SlurmdParameters=config_overrides
 JobAcctGatherType=jobacct_gather/linux

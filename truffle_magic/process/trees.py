@@ -102,9 +102,7 @@ class _Stop(Tree):
         roots = [process for process in processes if process in added]
         sessions, mark = {root.pid for root in roots}, self._trees.env[MARK]
         strays = [
-            p
-            for p in processes
-            if p in self.seen or p.session in sessions or p.environment().get(MARK) == mark
+            p for p in processes if p in self.seen or p.session in sessions or _is_marked(p, mark)
         ]
         tree = family([p for p in roots + strays if p.pid != os.getpid()], processes)
         spared = [process for process in tree if self._spare(process.pid)]
@@ -127,6 +125,14 @@ class _Stop(Tree):
 
     def report_waiting(self, names: list[str]) -> None:
         self._trees.waiting = Waiting(tuple(names), self.deadline) if names else None
+
+
+def _is_marked(process: Process, mark: str) -> bool:
+    """What Slurm starts on this host inherits the mark too, but is stopped through Slurm."""
+    env = process.environment()
+    if env.get(MARK) != mark:
+        return False
+    return all(env.get(name) == os.environ.get(name) for name in ("SLURM_JOB_ID", "SLURM_STEP_ID"))
 
 
 def killed_late(names: list[str]) -> str:

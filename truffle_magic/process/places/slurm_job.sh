@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2329
 # The body of the batch script. slurm_folder.py sets the variables that it reads.
 
 tell() { echo "$*" >>"$folder/events"; }

@@ -122,8 +122,8 @@ class Scheduler:
                         unfinished -= set() if data else {reader}
                     waited = time.monotonic() - began
                     if unfinished and waited > _SLOW and when_slow:
-                        when_slow, check = None, when_slow
-                        check()
+                        when_slow()
+                        when_slow = None
                     elif unfinished and waited > self._patience(began):
                         raise NoAnswerError
             except NoAnswerError:
