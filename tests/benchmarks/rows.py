@@ -40,7 +40,11 @@ class Goal:
             return f"≤ {shown(self.plus, unit)}" if self.plus else "0"
         if self.plus:
             return f"≤ {shown(self.plus, unit)} more"
-        return f"≤ {self.times:g}×" if self.times >= 1 else f"≤ 1/{1 / self.times:.0f}"
+        return (
+            f"≤ {self.times:g}×"
+            if self.times >= 1 or 1 / self.times % 1 > 0.01
+            else f"≤ 1/{1 / self.times:.0f}"
+        )
 
 
 def times(ratio):

@@ -17,10 +17,16 @@ with subprocess.Popen(["seq", "{}"], stdout=subprocess.PIPE, bufsize=0) as proce
 
 def measure(bench):
     kernel = bench.kernel()
-    cells = ["%%shell\ntrue", "!true", "%%bash\ntrue"]
-    ours, bang, bash = medians(21, *(partial(seconds, kernel, cell) for cell in cells))
+    cells = ["%%shell\ntrue", "!true", "%%bash\ntrue", "pass"]
+    ours, bang, bash, nothing = medians(21, *(partial(seconds, kernel, cell) for cell in cells))
     yield Row("`true`", ours, "`!cmd`", bang, must=times(1 / 2))
-    yield Row("`true`", ours, "`%%bash`", bash, aim=times(1))
+    yield Row("`true`", ours, "`%%bash`", bash, must=times(1))
+    yield Row("`true`", ours, "a `pass` cell", nothing, aim=times(1.5))
+
+    scoped = bench.kernel()
+    run(scoped, "%config Truffle.all_cells = True")
+    on, off = medians(301, partial(seconds, scoped, "pass"), partial(seconds, kernel, "pass"))
+    yield Row("`pass` under `all_cells`", on, "without", off, times(1.1), times(1))
 
     took, added = [], []
     for count in SIZES:

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from tests.benchmarks.bench import medians, stop_seconds, stop_sleep
+from tests.benchmarks.bench import seconds as seconds_of
 from tests.benchmarks.report import table
 from tests.benchmarks.rows import Row, at_most, shown, times
 from tests.support.trees import TREES, Marker
@@ -56,9 +57,15 @@ def measure(bench):
     bench.tables["trees"] = table(["tree", *CELLS], lines)
 
     sleep, ours = ("`!sleep 60`", statistics.median(sleeps)), list(CELLS)[2:]
+    (nothing,) = medians(21, partial(seconds_of, kernel, "pass"))
     for way, press in zip(ours, ["interrupt", "Stop button"], strict=True):
         median = statistics.median(took[way].values())
-        yield Row(f"stop by {press}, median tree", median, *sleep, times(1 / 3), times(1 / 10))
+        yield Row(f"stop by {press}, median tree", median, *sleep, times(0.07))
+        yield Row(f"stop by {press}, median tree", median, "a `pass` cell", nothing, aim=times(1.5))
+    cleared = [tree for tree in TREES if not left["`%%bash`"][tree]]
+    behind = sum(took["`%%shell`"][tree] > took["`%%bash`"][tree] for tree in cleared)
+    work = f"trees of the {len(cleared)} that `%%bash` clears, on which it is quicker"
+    yield Row(work, behind, must=at_most(0), unit="")
     slowest, tree = max((took[way][tree], tree) for way in ours for tree in TREES)
     yield Row(f"stop, slowest tree ({tree})", slowest, *sleep, at_most(1), times(1))
 

@@ -60,7 +60,7 @@ def dismiss_forker() -> None:
 
 class _Forker:
     def __init__(self) -> None:
-        self.inheritance = _inheritance()
+        self.inheritance, self._env = _inheritance(), dict(os.environ)
         with ExitStack() as theirs, ExitStack() as ours:
             theirs.callback(os.close, owner := os.pidfd_open(os.getpid()))
             self.requests, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -72,6 +72,7 @@ class _Forker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
+                env=self._env,
                 pass_fds=passed,
                 start_new_session=True,
             )
@@ -87,8 +88,10 @@ class _Forker:
         sink: int,
         passed: Sequence[int],
     ) -> "_Forked | None":
-        environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        if len(request := marshal.dumps((passed, arguments, environment))) > program.MAX_REQUEST:
+        changes = dict.fromkeys(map(os.fsencode, self._env.keys() - env.keys()))
+        for name, value in env.items() - self._env.items():
+            changes[os.fsencode(name)] = os.fsencode(value)
+        if len(request := marshal.dumps((passed, arguments, changes))) > program.MAX_REQUEST:
             return None
         near, far = socket.socketpair()
         with near:

@@ -18,7 +18,7 @@ def search_path(env: Mapping[str, str] = os.environ) -> str:
     So only what has changed since this process started counts as the user's choice.
     """
     at_start, folders = _at_start(), os.get_exec_path(env)
-    start = SequenceMatcher(a=os.get_exec_path(at_start), b=folders).get_matching_blocks()[0].b
+    start = _first_inherited(tuple(folders))
     prefixes = [
         env[name] for name in _ACTIVATED if env.get(name, "") not in ("", at_start.get(name))
     ]
@@ -30,6 +30,11 @@ def search_path(env: Mapping[str, str] = os.environ) -> str:
 def find_program(name: str) -> str | None:
     program = shutil.which(name, path=search_path())
     return program and os.path.abspath(program)
+
+
+@cache
+def _first_inherited(folders: tuple[str, ...]) -> int:
+    return SequenceMatcher(a=os.get_exec_path(_at_start()), b=folders).get_matching_blocks()[0].b
 
 
 @cache

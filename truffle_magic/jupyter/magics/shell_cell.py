@@ -39,7 +39,7 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Attendan
             JobView(shell).show(run, job.ended)
             yield None
         else:
-            with CellView(shell).showing(run):
+            with CellView(shell).showing(run, attendance.over):
                 yield attendance
 
 

@@ -14,6 +14,7 @@ from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.live import LiveOutput
 from truffle_magic.jupyter.view.publisher import Publisher
 
+_BLINK_SECONDS = 0.025
 _STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 
 
@@ -24,12 +25,17 @@ class CellView:
         self._captured = isinstance(sys.stdout, io.StringIO)  # As under %%capture.
 
     @contextmanager
-    def showing(self, run: CellRun) -> Iterator[None]:
-        """Whatever ends the block, the live view gives way to the final output."""
-        if self._can_be_live:
-            self._live = LiveOutput(self.publisher, run, busy=True)
+    def showing(self, run: CellRun, over: Milestone | None = None) -> Iterator[None]:
+        """Whatever ends the block, the live view gives way to the final output.
+
+        A run that is `over` within a blink gets no live view, which would only flicker.
+        """
         try:
             with run.capture.installed():
+                if self._can_be_live and over and over.join(_BLINK_SECONDS):
+                    self.publisher.pin(run, busy=True)
+                elif self._can_be_live:
+                    self._live = LiveOutput(self.publisher, run, busy=True)
                 yield
         finally:
             if self._live:

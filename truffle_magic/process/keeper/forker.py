@@ -1,6 +1,6 @@
 """Forks keepers on request, which saves each command the start of an interpreter. Linux only.
 
-A request is a keeper's arguments and environment, with its descriptors. The keeper answers with
+A request is a keeper's arguments, its descriptors and how its environment differs. It answers with
 its pid and a pidfd. A bare pid has that keeper reaped: until then, its session's id stays taken.
 """
 
@@ -51,7 +51,7 @@ def main() -> None:
 def _become_keeper(
     owner: int, request: bytes, answer: int, folder: int, script: int, sink: int, *passed: int
 ) -> None:
-    numbers, arguments, environment = marshal.loads(request)
+    numbers, arguments, changes = marshal.loads(request)
     posix.setsid()
     posix.fchdir(folder)
     # If the owner has given up waiting, this fails, and so the command does not run twice.
@@ -63,7 +63,7 @@ def _become_keeper(
         posix.dup2(descriptor, stream)
     for descriptor in (handle, folder, script, sink):
         posix.close(descriptor)
-    _take_on(environment)
+    _change_environment(changes)
     here = {str(theirs): str(passed[n]) for n, theirs in enumerate(numbers)}
     arguments[2:5] = [here.get(number, number) for number in arguments[2:5]]
     ended = select.poll()
@@ -71,10 +71,11 @@ def _become_keeper(
     keep(arguments, lambda: not ended.poll(0))
 
 
-def _take_on(environment: "dict[bytes, bytes]") -> None:
-    for name in posix.environ.keys() - environment.keys():
-        posix.unsetenv(name)
-        del posix.environ[name]
-    for name, value in environment.items() - posix.environ.items():
-        posix.putenv(name, value)
-        posix.environ[name] = value
+def _change_environment(changes: "dict[bytes, bytes | None]") -> None:
+    for name, value in changes.items():
+        if value is None:
+            posix.unsetenv(name)
+            posix.environ.pop(name, None)
+        else:
+            posix.putenv(name, value)
+            posix.environ[name] = value
