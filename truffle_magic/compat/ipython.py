@@ -1,0 +1,46 @@
+"""The private parts of IPython: the names through which its shell starts a command."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from truffle_magic.compat.parts import Part
+from truffle_magic.core.patching import wrapped
+
+_SHELL, _KERNEL_SHELL = "IPython.core.interactiveshell", "ipykernel.zmqshell"
+_CAPTURE = "all_cells does not cover x = !cmd"
+_SYSTEM = Part("IPython", "system", "all_cells does not cover !cmd")
+_KERNEL_SYSTEM = Part("ipykernel", "system", _SYSTEM.cost)
+_GETOUTPUT = Part("IPython", "getoutput", _CAPTURE)
+_GETOUTPUT_AND_CODE = Part("IPython", "get_output_error_code", _CAPTURE)
+_SH = Part("IPython", "sh", "!cmd follows a change of $SHELL")
+
+
+@contextmanager
+def running_commands_with(
+    system: Callable[[str, str], int],
+    getoutput: Callable[[str], str],
+    getoutput_and_code: Callable[[str], tuple[str, str, int]],
+) -> Iterator[None]:
+    """Replace only the last step, so that expansion, `SList` and `_exit_code` stay IPython's own.
+
+    `system` is given the shell to use, and the command.
+    """
+
+    def in_its_shell(original: Any, command: str) -> int:
+        program = _SH.of(getattr(original, "__self__", None))
+        return system(program or os.environ.get("SHELL", "sh"), command)
+
+    replacements: list[tuple[str, Part, Callable[..., object]]] = [
+        (_SHELL, _SYSTEM, in_its_shell),
+        (_KERNEL_SHELL, _KERNEL_SYSTEM, in_its_shell),
+        (_SHELL, _GETOUTPUT, lambda _, command: getoutput(command)),
+        (_SHELL, _GETOUTPUT_AND_CODE, lambda _, command: getoutput_and_code(command)),
+    ]
+    with ExitStack() as undo:
+        for name, part, replacement in replacements:
+            if (module := sys.modules.get(name)) and part.of(module):
+                undo.enter_context(wrapped(module, part.name, replacement))
+        yield

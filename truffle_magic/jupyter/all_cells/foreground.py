@@ -1,0 +1,92 @@
+"""Runs one command while the calling code waits, within whatever scope that code has."""
+
+import queue
+import sys
+from contextlib import suppress
+
+from truffle_magic.core.limits import Limits
+from truffle_magic.jupyter.all_cells.outlet import Outlet
+from truffle_magic.jupyter.all_cells.waits import announcing_waits
+from truffle_magic.process.command import Command
+from truffle_magic.process.launch import Launch
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.owner import current_ledger
+from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.user_code import is_handling_a_stop
+
+_TICK_SECONDS = 0.1
+
+
+def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: bool = False) -> int:
+    """Returns the exit status. One outlet gets all output, and two get a stream each."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    ledger = current_ledger()
+    # Also within a cell's scope, whose stop would otherwise raise in the midst of our printing.
+    with Scope(limits.grace) as own, interruptible(own), announcing_waits(own):
+        scope = ledger.scope if ledger else own
+        # A command in a `finally` block shares the grace period, as any clean-up does.
+        cleans_up = scope.signal.aborted and is_handling_a_stop()
+        if scope.signal.aborted and not cleans_up:
+            raise _interruption()
+        run = _Run(launch, limits, outlets, tty)
+        if not cleans_up:
+            scope.add(run.command)
+        run.follow(scope)
+        ending = run.command.join()
+        if tty:
+            run.command.end(limits.grace)  # As the end of its terminal would.
+        if ending.stopped or (scope.signal.aborted and not cleans_up):
+            raise _interruption()
+        return ending.status
+
+
+class _Run:
+    """The calling thread does the printing, since a kernel tells cells apart by thread."""
+
+    def __init__(self, launch: Launch, limits: Limits, outlets: tuple[Outlet, ...], tty: bool):
+        self._outlets = outlets
+        self._arrivals: queue.SimpleQueue[tuple[bytes, ...]] = queue.SimpleQueue()
+        apart = len(outlets) > 1
+
+        def take(both: bytes, out: bytes, err: bytes) -> None:
+            self._arrivals.put((out, err) if apart else (both,))
+
+        self.command = Command(
+            launch, tty=tty, stdin=tty, apart=apart, limits=limits, on_output=take
+        )
+        self.command.ended.then(lambda: self._arrivals.put(()))
+
+    def follow(self, scope: Scope) -> None:
+        command = self.command
+        try:
+            while not (command.ended.reached and self._arrivals.empty()):
+                self._pass_on()
+                if scope.overdue:
+                    command.end(0)
+        except BaseException:
+            command.end(command.grace)
+            raise
+        for outlet in self._outlets:
+            outlet.finish()
+        # The other notes are about a log, which nobody has asked for.
+        for note in command.notes if scope.signal.aborted else ():
+            print(f"[{note}]", file=sys.stderr, flush=True)
+        if not any(outlet.was_cut for outlet in self._outlets):
+            command.discard_log()
+
+    def _pass_on(self) -> None:
+        with suppress(queue.Empty):
+            for _ in range(max(1, self._arrivals.qsize())):
+                parts = self._arrivals.get(timeout=_TICK_SECONDS)
+                for outlet, data in zip(self._outlets, parts, strict=False):
+                    outlet.write(data, self.command.log_path)
+        for outlet in self._outlets:
+            outlet.flush()
+
+
+def _interruption() -> KeyboardInterrupt:
+    """Shows as one line, since the frames above it are ours and IPython's."""
+    error = KeyboardInterrupt()
+    error._render_traceback_ = lambda: ["KeyboardInterrupt"]  # type: ignore[attr-defined]
+    return error
