@@ -38,9 +38,12 @@ export class Follower {
 
   /** Other kernels are left in peace. */
   get mayHaveRuns(): boolean {
-    const language = this.panel.context.model.defaultKernelLanguage;
-    if (asksUnnoticed && ["python", ""].includes(language)) return true;
+    if (asksUnnoticed && this.isPython) return true;
     return this.cells.some((cell) => tagsIn(cell).some(Boolean));
+  }
+
+  private get isPython(): boolean {
+    return ["python", ""].includes(this.panel.context.model.defaultKernelLanguage);
   }
 
   follows(run: string): boolean {
@@ -86,7 +89,7 @@ export class Follower {
     const kernel = this.panel.sessionContext.session?.kernel;
     if (kernel && kernel === this.link?.kernel) return;
     if (this.link || !kernel) this.forgetKernel();
-    this.link = kernel ? new Link(kernel) : undefined;
+    this.link = kernel ? new Link(kernel, () => this.isPython) : undefined;
     // eslint-disable-next-line @typescript-eslint/unbound-method
     kernel?.anyMessage.connect(this.noteSent, this);
     this.noteConnection();

@@ -14,8 +14,16 @@ export const asksUnnoticed = PageConfig.getOption("untracked_message_types").inc
 
 export class Link {
   private lastError = "";
+  private readonly usualInterrupt: () => Promise<void>;
 
-  constructor(readonly kernel: Kernel.IKernelConnection) {}
+  constructor(
+    readonly kernel: Kernel.IKernelConnection,
+    private readonly isPython: () => boolean,
+  ) {
+    // The toolbar, the menu and `I I` all end in this method, and a command cannot be replaced.
+    this.usualInterrupt = kernel.interrupt.bind(kernel);
+    kernel.interrupt = () => this.interrupt();
+  }
 
   /** Null if the kernel goes away first. */
   async ask(request: Request): Promise<Reply | null> {
@@ -42,15 +50,32 @@ export class Link {
     return reply;
   }
 
-  /** C code that holds the GIL keeps even the control thread from running, but not a signal. */
   async askOrInterrupt(request: Request, stillWanted: () => boolean): Promise<void> {
-    let answered = false;
-    const reply = this.ask(request).then(() => (answered = true));
-    const waitForIt = () => Promise.race([reply, new Promise((go) => setTimeout(go, PATIENCE_MS))]);
+    if ((await this.askInTime(request)) === undefined && stillWanted()) await this.usualInterrupt();
+  }
+
+  /** Jupyter's own also signals what earlier cells started, so it is only the last resort. */
+  private async interrupt(): Promise<void> {
+    const { kernel } = this;
+    const mayListen = kernel.connectionStatus === "connected" && this.isPython();
+    // A ping first, since an interrupt that was answered late would come on top of Jupyter's.
+    const reply = mayListen ? await this.askInTime({ type: "ping" }) : undefined;
+    if (!reply?.interrupts) return this.usualInterrupt();
+    kernel.hasPendingInput = false; // Or the page would run no cell after an `input()`.
+    await this.ask({ type: "interrupt" });
+  }
+
+  /** Undefined if C code holds the GIL, which keeps even the control thread from running. */
+  private async askInTime(request: Request): Promise<Reply | null | undefined> {
+    const reply = this.ask(request);
+    const waitForIt = () =>
+      Promise.race([reply, new Promise<undefined>((go) => setTimeout(go, PATIENCE_MS))]);
     // Only once the server has answered, or a slow network would turn one press into two.
-    const [reachable] = await Promise.all([this.serverAnswers(), waitForIt()]);
-    await waitForIt();
-    if (!answered && reachable && stillWanted()) await this.kernel.interrupt();
+    const patience = Promise.all([this.serverAnswers(), waitForIt()]).then(async ([reachable]) => {
+      const late = await waitForIt();
+      return reachable ? late : null;
+    });
+    return Promise.race([reply, patience]);
   }
 
   /** JupyterLab tries less and less often, and gives up after about a minute. */

@@ -68,6 +68,7 @@ export type Request =
   | { type: "saved"; notebook: string; finished: string[] }
   | { type: "stop"; run: string; kills: boolean }
   | { type: "answer"; run: string; question: number; text: string }
+  | { type: "ping" | "interrupt" }
   | { type: "jobs" }
   | { type: "stopJob"; job: string; kills: boolean }
   | { type: "log"; job: string };
@@ -75,6 +76,7 @@ export type Request =
 /** Empty if the kernel has not loaded the extension. */
 export interface Reply {
   error?: string;
+  interrupts?: boolean;
   runs?: RunFacts[];
   run?: WholeRun;
   jobs?: Job[];

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 IPYKERNEL_6 = Path(sys.prefix, "ipykernel6")
+AS_TRUFFLE = "--ext=truffle_magic"
+"""With this argument, a kernel is also interrupted as the `truffle` kernelspec says."""
+_SHIPPED = Path(__file__).parents[2] / "jupyter-config/kernels/truffle/kernel.json"
 
 
 def write_kernelspec(folder, version=7, args=(), python_path=None):
@@ -21,6 +24,9 @@ def write_kernelspec(folder, version=7, args=(), python_path=None):
         "language": "python",
         "env": env,
     }
+    if AS_TRUFFLE in args:
+        shipped = json.loads(_SHIPPED.read_text())
+        spec |= {"interrupt_mode": shipped["interrupt_mode"], "env": env | shipped["env"]}
     folder.mkdir(parents=True)
     (folder / "kernel.json").write_text(json.dumps(spec))
 

@@ -13,6 +13,7 @@ from truffle_magic.jupyter.link import linked
 from truffle_magic.jupyter.magics.completion import complete
 from truffle_magic.jupyter.magics.entry import TruffleMagics
 from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.view.clicks import take_click
 
 _loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
@@ -36,7 +37,9 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.callback(registry.remove, entry)
         if kernel := ipykernel.kernel_of(shell):
             ipykernel.probe(kernel)
-            undo.enter_context(linked(shell, kernel))
+            toolbar = Toolbar(kernel, settings)
+            undo.enter_context(toolbar.taking_messages())
+            undo.enter_context(linked(shell, kernel, toolbar))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
         undo.enter_context(following_the_setting(shell, settings))

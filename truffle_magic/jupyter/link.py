@@ -13,6 +13,7 @@ from typing import Any
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.view import board
 from truffle_magic.jupyter.view.origin import Origin
 
@@ -21,8 +22,8 @@ _KEY = "truffle"
 
 
 @contextmanager
-def linked(shell: InteractiveShell, kernel: Any) -> Iterator[None]:
-    link, usual = _Link(shell, kernel), kernel.control_handlers[_CARRIER]
+def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[None]:
+    link, usual = _Link(shell, kernel, toolbar), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
         if not isinstance(asked := (message.get("metadata") or {}).get(_KEY), dict):
@@ -41,12 +42,14 @@ def linked(shell: InteractiveShell, kernel: Any) -> Iterator[None]:
 
 
 class _Link:
-    def __init__(self, shell: InteractiveShell, kernel: Any) -> None:
-        self._shell, self._kernel = shell, kernel
+    def __init__(self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> None:
+        self._shell, self._kernel, self._toolbar = shell, kernel, toolbar
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
     def begin(self, info: object) -> None:
+        if not self._running:
+            self._toolbar.note_boundary(in_cell=True)
         self._running.append(request := Origin(self._shell))
         for each in list(board.pinned.values()):
             if each.cell_id == request.cell_id and each.request_id != request.id:
@@ -55,6 +58,8 @@ class _Link:
     def end(self, result: ExecutionResult | None) -> None:
         with self._lock:
             request = self._running.pop() if self._running else None
+        if not self._running:
+            self._toolbar.note_boundary(in_cell=False)
         if request and not self._running:
             for each in list(board.pinned.values()):
                 if each.run and each.holds_kernel and each.request_id == request.id:
@@ -65,6 +70,10 @@ class _Link:
 
         if asked.get("restate"):
             asyncio.get_running_loop().call_soon(self._say_if_busy)  # After the control's `idle`.
+        if asked.get("type") in ("ping", "interrupt"):  # The same in every protocol.
+            if asked["type"] == "interrupt":
+                self._toolbar.interrupt()
+            return {"interrupts": True}
         try:
             return answer(asked, session)
         except TruffleError as error:

@@ -9,8 +9,10 @@ from jupyter_client.kernelspec import KernelSpecManager
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.toolbar import KERNELSPEC_VARIABLE
 
 _DISPLAY_NAME = "Python 3 (Truffle)"
+_INTERRUPT_BY_MESSAGE = {"interrupt_mode": "message", "env": {KERNELSPEC_VARIABLE: "1"}}
 
 
 def install_kernel(session: Session) -> str:
@@ -18,7 +20,7 @@ def install_kernel(session: Session) -> str:
         with tempfile.TemporaryDirectory() as folder:
             staged = write_kernel_spec(
                 os.path.join(folder, "truffle"),
-                {"display_name": _DISPLAY_NAME},
+                {"display_name": _DISPLAY_NAME, **_INTERRUPT_BY_MESSAGE},
                 extra_arguments=["--ext=truffle_magic"],
             )
             place = KernelSpecManager().install_kernel_spec(staged, user=True)

@@ -1,0 +1,54 @@
+"""Lets a thread read its messages while a C call on the main thread holds the GIL.
+
+A call that an interrupt can end runs Python's signal handlers now and then. So a small process
+watches the thread's descriptor, and when that goes unread, sends a signal whose handler sleeps.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+SAFE_TO_INTERRUPT = True
+_LOAN_SECONDS = 0.1
+_WATCHER = """
+import posix, select, sys, time
+owner, messages, number = map(int, sys.argv[1:])
+unread = 0
+while 0 not in select.select([0, messages], [], [], 1)[0] and posix.getppid() == owner:
+    time.sleep(0.02)
+    unread = unread + 1 if select.select([messages], [], [], 0)[0] else 0
+    if unread == 10 and posix.getppid() == owner:
+        posix.kill(owner, number)
+        unread = 0
+"""
+
+keeping_the_loan = threading.Lock()
+"""The main thread goes back to its call only once this is free."""
+_watchers: list[subprocess.Popen[bytes]] = []
+
+
+def lend_gil_to_reader_of(descriptor: int) -> None:
+    """For as long as this process lives."""
+    signal.signal(signal.SIGURG, _lend)
+    signal.siginterrupt(signal.SIGURG, False)
+    arguments = map(str, (os.getpid(), descriptor, int(signal.SIGURG)))
+    _watchers.append(
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WATCHER, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[descriptor],
+            cwd="/",
+            start_new_session=True,
+        )
+    )
+
+
+def _lend(number: int, frame: object) -> None:
+    time.sleep(_LOAN_SECONDS)
+    while keeping_the_loan.locked():
+        time.sleep(_LOAN_SECONDS)
