@@ -87,6 +87,7 @@ def test_cells_give_the_same_with_the_setting_on_and_off(version, cells, tmp_pat
 
 
 @pytest.mark.parametrize("undo", [ON.replace("True", "False"), "%unload_ext truffle_magic"])
+@pytest.mark.full
 def test_turning_it_off_gives_commands_back_to_ipython(kernel, undo):
     def are_the_kernels_children():
         cells = ["!echo $PPID", "x = !echo $PPID\nprint(x.s)", "%%sh\necho $PPID"]
@@ -99,6 +100,7 @@ def test_turning_it_off_gives_commands_back_to_ipython(kernel, undo):
     assert are_the_kernels_children() == {True}
 
 
+@pytest.mark.full
 def test_a_missing_part_of_ipython_costs_only_its_form(start_kernel):
     kernel = start_kernel()
     kernel.run_silently("import IPython.core.interactiveshell as s; del s.get_output_error_code")
@@ -133,6 +135,7 @@ def test_checkpoint_gets_its_grace(kernel, marker, train, tmp_path, form):
     assert not (tmp_path / "went-on").exists()
 
 
+@pytest.mark.full
 def test_second_interrupt_kills(kernel, marker, train, tmp_path):
     cell = kernel.start(f"!{train}").wait_for("training")
     kernel.interrupt()
@@ -142,6 +145,7 @@ def test_second_interrupt_kills(kernel, marker, train, tmp_path):
     assert not (tmp_path / "checkpoint").exists()
 
 
+@pytest.mark.full
 def test_traps_and_clean_up_commands_run(kernel, marker):
     script = "trap 'echo trapped' INT; echo ready; sleep 300"
     code = f"try:\n    get_ipython().run_cell_magic('bash', '', {script!r})\n"
