@@ -34,4 +34,6 @@ def measure(bench):
 
     peer, *results = medians(3, *(partial(stop, c) for c in ["!srun sleep 600", *CELLS.values()]))
     for name, seconds in zip(CELLS, results, strict=True):
-        yield Row(f"stop {name}, job gone", seconds, "`!srun`", peer, times(1))
+        # A submitted cell is stopped in order on its node, which takes a Python's start there.
+        goals = (None, times(1)) if "--on" in name else (times(1),)
+        yield Row(f"stop {name}, job gone", seconds, "`!srun`", peer, *goals)

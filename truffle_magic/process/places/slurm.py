@@ -92,7 +92,7 @@ class _Job:
         self._status: int | None = None
         self._promised: float | None = None
         """The end of the grace period, once the script has been interrupted."""
-        self._events = b""
+        self._events, self._where = b"", ""
         self._position, self._position_due = "", 0.0
         self._poll_in(0.5)
 
@@ -177,7 +177,8 @@ class _Job:
             match line.decode(errors="replace").split():
                 case ["start", *node]:
                     self._started, self._status = True, None
-                    self._owner.status(f"running as {self._name} on {' '.join(node)}")
+                    self._where = f" on {node[0]}" if node else ""
+                    self._show(Standing("RUNNING"))
                     self._poll_in(5)
                 case ["end", status] if status.isdigit():
                     self._status = int(status)
@@ -202,8 +203,7 @@ class _Job:
 
     def _show(self, standing: Standing) -> None:
         if standing.state != "PENDING":
-            if standing.state != "RUNNING" or not self._started:
-                self._owner.status(f"{standing.state.lower()} as {self._name}")
+            self._owner.status(f"{standing.state.lower()} as {self._name}{self._where}")
             return
         self._started, self._status = False, None  # It may have been requeued.
         if time.monotonic() >= self._position_due:  # This lists the whole partition's queue.
