@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 from weakref import WeakSet
 
@@ -51,6 +52,7 @@ class Children:
         self._dask_tasks: list[str] = []
         self._closed, self._had_birth = Milestone(), False
         self._watching_queries = threading.Lock()
+        self._at_press: list[tuple[FrameType, int]] = []
         self._patience: float | None = None
         """Until when threads may end by themselves before they are named."""
         self._searches: set[Unseen] = set()
@@ -113,6 +115,8 @@ class Children:
         return self._programs.waiting or self.callbacks.waiting or self._clean_ups.waiting
 
     def end(self, grace: float) -> None:
+        if not self._watching_queries.locked():
+            self._at_press = self._at_press or self.threads.main_stack()
         self._start_round()
 
     async def settle(self) -> None:
@@ -166,7 +170,8 @@ class Children:
         self.callbacks.start()
         if self._watching_queries.acquire(blocking=False):
             cancel = Queries(self.scope, self.threads).cancel_until
-            threading.Thread(target=cancel, args=[self._closed], daemon=True).start()
+            stack, self._at_press = self._at_press, []
+            threading.Thread(target=cancel, args=[self._closed, stack], daemon=True).start()
 
     def _end_processes(self) -> None:
         self._had_birth = False

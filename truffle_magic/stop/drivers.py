@@ -17,6 +17,8 @@ class Driver:
     """The calls that return another connection."""
     default: str | None = None
     """The function that returns the connection which the module's own functions use."""
+    outlives_interrupt: bool = False
+    """Its call gives way to a KeyboardInterrupt, but its own threads go on with the query."""
 
     def connection_of(self, value: Any) -> Any:
         """`value` itself, or the connection of a cursor or a relation. None if it does not say."""
@@ -42,11 +44,16 @@ _DRIVERS = [
         ("interrupt",),
         openers=("connect", "cursor", "duplicate"),
         default="default_connection",
+        outlives_interrupt=True,
     ),
     Driver(("psycopg",), "Connection", ("cancel_safe", "cancel")),
     Driver(("psycopg2",), "connection", ("cancel",)),
 ]
 _BY_MODULE = {module: driver for driver in _DRIVERS for module in driver.modules}
+
+
+def any_outlives_interrupt() -> bool:
+    return any(d.outlives_interrupt and d.modules[0] in sys.modules for d in _DRIVERS)
 
 
 def driver_of(value: object) -> Driver | None:

@@ -5,16 +5,19 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.stop.connections import Connections, guess, query_in
+from truffle_magic.stop.drivers import any_outlives_interrupt
 from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.threads import Threads
 
 # Most code has let go by the first look, and psycopg has begun to cancel by itself.
 _FIRST_LOOK = 0.01
+_HANDLER_DEPTH = 16
 _LONGEST_PAUSE = 0.25
 _SECONDS_TO_SEARCH_AGAIN = 2.0
 _STOPS = (KeyboardInterrupt, Aborted, asyncio.CancelledError)
@@ -28,13 +31,30 @@ class Queries:
         self._requests: dict[int, threading.Thread] = {}
         self._next_search = 0.0
 
-    def cancel_until(self, over: Milestone) -> None:
+    def cancel_until(self, over: Milestone, at_press: list[tuple[FrameType, int]]) -> None:
         """Again and again, since a driver forgets a cancel that comes just ahead of its query."""
+        with suppress(RuntimeError):
+            self._cancel_abandoned(at_press if any_outlives_interrupt() else [])
         pause = _FIRST_LOOK
         while not over.join(pause):
             with suppress(RuntimeError):  # A namespace changed while it was read.
                 self._cancel_running()
             pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+    def _cancel_abandoned(self, stack: list[tuple[FrameType, int]]) -> None:
+        """The query that the main thread was in at the press, perhaps under our signal handler."""
+        for frame, offset in stack[:_HANDLER_DEPTH]:
+            names = {name: getattr(frame, name) for name in ("f_code", "f_locals", "f_globals")}
+            then: Any = SimpleNamespace(**names, f_lasti=offset, f_lineno=0, f_back=None)
+            query = query_in(then)
+            if found := query.named or query.nearby:
+                ours = {*self._threads.idents(), threading.main_thread().ident}
+                theirs = [query_in(f) for i, f in sys._current_frames().items() if i not in ours]
+                for key, (driver, connection) in found.items():
+                    is_theirs = any(key in q.named or key in q.nearby for q in theirs)
+                    if driver.outlives_interrupt and not is_theirs:
+                        _try(driver.cancel, connection)
+                return
 
     def _cancel_running(self) -> None:
         frames, ours = sys._current_frames(), self._threads.idents()

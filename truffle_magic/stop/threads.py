@@ -34,6 +34,13 @@ class Threads:
         borrowed = {ident for ident, _ in self._borrowed.copy().values()}
         return borrowed | {thread.ident or 0 for thread in self._alive()}
 
+    def main_stack(self) -> list[tuple[FrameType, int]]:
+        """Its frames and their instructions, if it works for the scope. Safe in a handler."""
+        main = threading.main_thread().ident or 0
+        if all(ident != main for ident, _ in self._borrowed.copy().values()):
+            return []
+        return [(f, f.f_lasti) for f, _ in traceback.walk_stack(sys._current_frames()[main])]
+
     def running_jobs(self) -> list[str]:
         return [job for _, job in self._borrowed.copy().values() if job]
 
