@@ -57,5 +57,6 @@ for _ in {1..20}; do # A process that the script left running would keep a copie
     if kill -0 ${copiers[@]+"${copiers[@]}"} 2>/dev/null; then sleep 0.05; fi
 done
 tell end "$status"
+kill -KILL -- "-$script" 2>/dev/null # Without cgroups, Slurm loses track of what it left running.
 if [ "$stopped" ]; then sleep 5; fi # To be cancelled, or Slurm would say that it failed.
 exit "$status"
