@@ -187,3 +187,12 @@ def test_what_a_finished_command_left_fares_as_in_ipython(kernel, marker, tmp_pa
     kernel.run(f"!{mark} sleep 300 & {detached} until [ -e up ]; do :; done")
     kernel.run(f"%%bash\n{mark} sleep 302 >/dev/null 2>&1 &")
     wait_until(lambda: names() == ["301", "302"])
+
+
+def test_jobs_that_bash_starts_side_by_side_save(kernel, train, tmp_path):
+    kernel.run(ON)
+    (tmp_path / "may-finish").touch()
+    cell = kernel.start(f"%%bash\nPYTHONUNBUFFERED=1 {train} &\nwait").wait_for("training")
+    kernel.interrupt()
+    assert cell.wait().status == "error"
+    assert (tmp_path / "checkpoint").read_text() == "whole"

@@ -88,7 +88,8 @@ class _Forker:
         sink: int,
         passed: Sequence[int],
     ) -> "_Forked | None":
-        changes = dict.fromkeys(map(os.fsencode, self._env.keys() - env.keys()))
+        removed = map(os.fsencode, self._env.keys() - env.keys())
+        changes: dict[bytes, bytes | None] = dict.fromkeys(removed)
         for name, value in env.items() - self._env.items():
             changes[os.fsencode(name)] = os.fsencode(value)
         if len(request := marshal.dumps((passed, arguments, changes))) > program.MAX_REQUEST:

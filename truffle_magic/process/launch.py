@@ -48,6 +48,8 @@ class Launch:
     script: bytes = b""
     away: Away | None = None
     """If set, `cwd` and `env` are only those of the local process that follows the script."""
+    ordinary_terminal: bool = False
+    """Under `tty`, the terminal is its standard input too, and has the usual size and line ends."""
 
     def script_file(self) -> IO[bytes]:
         """The script as an open file, which on Linux needs no writable folder."""
@@ -145,6 +147,11 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
         # Or `conda activate` would put its choice in the place of the old one, behind our folder.
         env["CONDA_SHLVL"] = "0"
     env |= {**UNATTENDED, "PATH": path, **extra}
+    return with_prelude(env)
+
+
+def with_prelude(env: dict[str, str]) -> dict[str, str]:
+    """The prelude lets a stop run a bash script's INT trap."""
     if env.get("BASH_ENV", PRELUDE) != PRELUDE:
         env["TRUFFLE_BASH_ENV"] = env["BASH_ENV"]  # Clusters define `module` through it.
     return env | {"BASH_ENV": PRELUDE}

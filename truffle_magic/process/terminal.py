@@ -16,8 +16,11 @@ _OUTPUT_MODES, _LOCAL_MODES = 1, 3
 _REACTION = 0.03  # For the read that took a line to return.
 
 
-def open_terminal() -> tuple[int, int]:
+def open_terminal(*, ordinary: bool = False) -> tuple[int, int]:
     ours, theirs = os.openpty()
+    if ordinary:
+        termios.tcsetwinsize(theirs, (24, 80))
+        return ours, theirs
     termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
     settings = termios.tcgetattr(theirs)
     settings[_OUTPUT_MODES] &= ~termios.OPOST  # Or each newline would gain a carriage return.

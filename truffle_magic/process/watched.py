@@ -66,7 +66,8 @@ class WatchedTree:
             near, far = socket.socketpair()
             ours.enter_context(near)
             theirs.enter_context(far)
-            self._output, sink = open_terminal() if tty else _open_pipe()
+            ordinary = launch.ordinary_terminal
+            self._output, sink = open_terminal(ordinary=ordinary) if tty else _open_pipe()
             ours.callback(os.close, self._output)
             theirs.callback(os.close, sink)
             if stdin:
@@ -89,7 +90,7 @@ class WatchedTree:
                     terminal=self._terminal,
                     apart=apart,
                 ),
-                script=theirs.enter_context(launch.script_file()).fileno(),
+                script=sink if ordinary else theirs.enter_context(launch.script_file()).fileno(),
                 sink=sink,
                 cwd=launch.cwd,
                 env={"TERM": "xterm-256color", **launch.env} if tty else launch.env,

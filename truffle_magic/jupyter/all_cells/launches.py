@@ -3,11 +3,8 @@
 import os
 import shutil
 
-from truffle_magic.process import keeper
-from truffle_magic.process.launch import Launch
+from truffle_magic.process.launch import Launch, with_prelude
 
-# The terminal that pexpect makes.
-_ON_TERMINAL = 'exec <&1; {stty} rows 24 cols 80 opost; exec "$@"'
 # IPython reads until the pipes close, so it waits for a background job that still holds them. So
 # does `cat`. This shell's own errors are dropped, since it would remark on a program's signal.
 _UNSEEN = "set -o pipefail; ((SHLVL--)); "
@@ -18,27 +15,16 @@ _ON_TWO_PIPES = _UNSEEN + (
 
 
 def on_terminal(argv: list[str]) -> Launch:
-    return _launch(_ON_TERMINAL, argv, b"")
+    return Launch(argv, os.curdir, with_prelude(dict(os.environ)), ordinary_terminal=True)
 
 
 def on_pipes(argv: list[str], stdin: bytes, *, apart: bool) -> Launch:
-    return _launch(_ON_TWO_PIPES if apart else _ON_ONE_PIPE, argv, stdin)
-
-
-def _launch(plumbing: str, argv: list[str], stdin: bytes) -> Launch:
-    code = plumbing.format(stty=_tool("stty"), cat=_tool("cat"))
+    code = (_ON_TWO_PIPES if apart else _ON_ONE_PIPE).format(cat=_tool("cat"))
+    env = with_prelude(dict(os.environ))
     # With -p, bash reads no BASH_ENV, and passes exported functions on untouched.
-    return Launch([_tool("bash"), "-pc", code, "bash", *argv], os.curdir, _environment(), stdin)
+    return Launch([_tool("bash"), "-pc", code, "bash", *argv], os.curdir, env, stdin)
 
 
 def _tool(name: str) -> str:
     """Even if the notebook has spoiled its PATH."""
     return shutil.which(name, path=os.defpath) or name
-
-
-def _environment() -> dict[str, str]:
-    """The prelude lets a stop run a bash script's INT trap."""
-    env, prelude = dict(os.environ), os.path.join(keeper.__path__[0], "prelude.sh")
-    if env.get("BASH_ENV", prelude) != prelude:
-        env["TRUFFLE_BASH_ENV"] = env["BASH_ENV"]
-    return env | {"BASH_ENV": prelude}
