@@ -66,7 +66,7 @@ class Orphan:
             os.write(self._log, data)
 
     def _save(self, **news: object) -> None:
-        self._record |= news
+        self._record.update(news)
         with suppress(OSError):  # A blank will names no folder to make.
             os.makedirs(self._folder, 0o700, exist_ok=True)
             draft = os.open(self._path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)

@@ -17,7 +17,7 @@
 # their PYTHONPATH as it is. A cell's script is still waiting on standard input.
 {
     case ${BASH_EXECUTION_STRING-} in
-        "") if [[ $- == *s* ]]; then _truffle_file=/proc/self/fd/0; else _truffle_file=$0; fi ;;
+        "") [[ -f $0 && ! $0 -ef $BASH ]] && _truffle_file=$0 || _truffle_file=/proc/self/fd/0 ;;
         *BASH_EXECUTION_STRING*) _truffle_file=/proc/self/fd/0 ;;
         *) _truffle_file= ;;
     esac
