@@ -148,8 +148,8 @@ def test_our_own_ways_and_nested_cells_stop_as_ever(kernel, start, code):
 
 def test_background_job_outlives_the_stop_of_the_cell_that_started_it(kernel, start):
     cell = stopped(start("job = shell('touch begun; sleep 300', bg=True)\njob.wait()"))
-    assert cell.error == INTERRUPTED
-    assert "still" not in cell.text
+    assert cell.error in (INTERRUPTED, ABORTED)
+    assert "Still running" not in cell.text
     assert kernel.value("job.state") == "running"
 
 

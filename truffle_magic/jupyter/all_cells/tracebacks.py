@@ -1,22 +1,35 @@
-"""Keeps our handler and our wrappers out of a plain cell's tracebacks."""
+"""Keeps our handler and our wrappers out of a plain cell's tracebacks, and a stop's short."""
 
 import sys
+from asyncio import CancelledError
 from types import TracebackType
 from typing import Any
 
 from truffle_magic import stop
 from truffle_magic.core import patching
+from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
+from truffle_magic.stop.owner import current_ledger
 
 _OURS = (stop.__name__, patching.__name__, __name__.rpartition(".")[0])
 
 
 def without_our_frames(show: Any, *args: Any, **options: Any) -> Any:
     error, seen = sys.exception(), set()
+    ledger = current_ledger()
+    if error and ledger and ledger.scope.signal.aborted:
+        _shorten(error)
     while error and id(error) not in seen:
         seen.add(id(error))
         _unlink_ours(error.__traceback__)
         error = error.__cause__ or error.__context__
     return show(*args, **options)
+
+
+def _shorten(error: BaseException) -> None:
+    """IPython takes up to a second to format a library's frames. ``%debug`` still has them."""
+    if isinstance(error, KeyboardInterrupt | CancelledError):
+        lines = short_traceback(error).splitlines()
+        vars(error).setdefault("_render_traceback_", lambda: lines)
 
 
 def _unlink_ours(step: TracebackType | None) -> None:

@@ -17,7 +17,6 @@ _PACKAGE = "truffle_magic.process.places.ssh.remote"
 class _Importer:
     def __init__(self, sources: "dict[str, str]") -> None:
         self._sources = sources
-        self.parse = str
 
     def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
         is_package = any(each.startswith(name + ".") for each in self._sources)
@@ -29,9 +28,9 @@ class _Importer:
         return None
 
     def exec_module(self, module: "type[object]") -> None:
-        source = self.parse(self._sources.get(module.__name__, ""))
+        source = self._sources.get(module.__name__, "")
         flags = __future__.annotations.compiler_flag
-        exec(compile(source, module.__name__, "exec", flags), vars(module))  # type: ignore[arg-type]
+        exec(compile(source, module.__name__, "exec", flags), vars(module))
 
 
 def boot(sources: "dict[str, str]", mark: str) -> None:
@@ -42,5 +41,5 @@ def boot(sources: "dict[str, str]", mark: str) -> None:
         sys.exit(UNFIT + "runs " + sys.platform)
     sys.meta_path.insert(0, _Importer(sources))
     if version < (3, 10):
-        sys.meta_path[0].parse = import_module(_PACKAGE + ".backport").install()  # type: ignore[attr-defined]
+        import_module(_PACKAGE + ".backport").install()
     import_module(_PACKAGE + ".main").main(mark)
