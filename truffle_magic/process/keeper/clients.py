@@ -7,7 +7,7 @@ from .tree import Process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ending import Watch
+    from .tree import Watch
 
 
 class Client:

@@ -13,20 +13,7 @@ from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Protocol
-
-    class Watch(Protocol):
-        """Whoever wants the tree ended."""
-
-        @property
-        def deadline(self) -> float: ...
-
-        def pause(self, seconds: float, /) -> object: ...
-
-        def report_waiting(self, names: list[str]) -> None: ...
-
-        def note(self, line: str) -> None: ...
-
+    from .tree import Watch
 
 _HELD = SHELLS | WRAPPERS | {name for name, client in CLIENTS.items() if client.held}
 _FREEZE_PATIENCE = 0.1

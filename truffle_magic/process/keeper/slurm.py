@@ -11,7 +11,7 @@ from .tree import Process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ending import Watch
+    from .tree import Watch
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 3.0, 10.0
 _PARSABLE = rb"\0{4}([1-9]\d*)\n"

@@ -3,6 +3,23 @@
 import _signal as signal  # type: ignore[import-not-found]
 import io
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    class Watch(Protocol):
+        """Whoever wants the tree ended."""
+
+        @property
+        def deadline(self) -> float: ...
+
+        def pause(self, seconds: float, /) -> object: ...
+
+        def report_waiting(self, names: list[str]) -> None: ...
+
+        def note(self, line: str) -> None: ...
+
+
 # These would run their next command when their child ends.
 SHELLS = {"ash", "bash", "csh", "dash", "fish", "ksh", "ksh93", "mksh", "sh", "tcsh", "zsh"}
 
