@@ -38,10 +38,14 @@ def test_command_gets_none_of_the_forkers_descriptors(run, forker):
     assert run("ls /proc/$$/fd; :").finish().text.split() == ["0", "1", "2"]
 
 
-def test_killing_the_forker_harms_no_command(run, forker, marker):
+@pytest.mark.parametrize("victim", ["forker", "spare"])
+def test_killing_an_idle_process_harms_no_command(run, forker, marker, victim):
     running = run("echo ready; setsid sleep 300 & sleep 300").until()
-    forker.kill()
-    assert run("echo next").finish().text == "next\n"
+    wait_until(lambda: len(forker.children()) == 2)
+    (spare,) = [child for child in forker.children() if child.pid != running.pid]
+    {"forker": forker, "spare": spare}[victim].kill()
+    wait_until(lambda: psutil.STATUS_ZOMBIE in (forker.status(), spare.status()))
+    assert [run("echo next").finish().text for _ in range(3)] == ["next\n"] * 3
     assert running.exit is None
     assert running.stop().notes == ()
     assert marker.survivors() == []
@@ -49,8 +53,9 @@ def test_killing_the_forker_harms_no_command(run, forker, marker):
 
 def test_forker_reaps_its_keepers_and_ends_with_the_last(run, forker):
     running = run("echo ready; sleep 300").until()
-    wait_until(lambda: [child.pid for child in forker.children()] == [running.pid])
+    wait_until(lambda: len(forker.children()) == 2)
+    (spare,) = [child for child in forker.children() if child.pid != running.pid]
     dismiss_forker()
     assert forker.is_running()
     running.stop()
-    wait_until(lambda: not forker.is_running())
+    wait_until(lambda: not (forker.is_running() or spare.is_running()))

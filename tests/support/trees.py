@@ -87,5 +87,10 @@ class Marker:
 
 
 def is_forker(process, owner):
-    """The one idle process that stays with its owner, to fork keepers."""
-    return process.ppid() == owner and "keeper.forker" in " ".join(process.cmdline())
+    """The idle process that stays with its owner to fork keepers, or its spare keeper."""
+    if "keeper.forker" not in " ".join(process.cmdline()):
+        return False
+    try:
+        return process.ppid() == owner or os.getsid(process.pid) != process.pid
+    except ProcessLookupError:
+        return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
@@ -21,6 +22,7 @@ class Session:
         self.shell: Final = shell
         self.settings: Final = settings
         self._show_last_cell: Callable[[], object] | None = None
+        self._held: ExitStack | None = None
 
     @cached_property
     def chat(self) -> Chat:
@@ -28,6 +30,14 @@ class Session:
         from truffle_magic.jupyter.notebook.chat import Chat
 
         return Chat(self.shell, self.settings)
+
+    def stay_ready(self) -> None:
+        """Keep the thread that hears of interrupts, so that later cells need not start it."""
+        from truffle_magic.stop.listener import listening
+
+        if self._held is None:
+            self._held = ExitStack()
+            self._held.enter_context(listening())
 
     @property
     def awaits_cells(self) -> bool:
@@ -48,5 +58,7 @@ class Session:
         """Jobs run on: reloading the extension must not cost anyone a training run."""
         if "chat" in vars(self):
             self.chat.mcp.close()
+        if self._held:
+            self._held.close()
         if forking := sys.modules.get(f"{process.__name__}.forking"):
             forking.dismiss_forker()

@@ -64,7 +64,7 @@ class _Forker:
         with ExitStack() as theirs, ExitStack() as ours:
             theirs.callback(os.close, owner := os.pidfd_open(os.getpid()))
             self.requests, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            ours.enter_context(self.requests)
+            ours.enter_context(self.requests).settimeout(_SECONDS_TO_ANSWER)
             passed = owner, theirs.enter_context(far).fileno()
             process = subprocess.Popen(
                 [*tether.keeper_module_argv(program.__name__), *map(str, passed)],
@@ -94,23 +94,29 @@ class _Forker:
             changes[os.fsencode(name)] = os.fsencode(value)
         if len(request := marshal.dumps((passed, arguments, changes))) > program.MAX_REQUEST:
             return None
-        near, far = socket.socketpair()
-        with near:
-            with far, ExitStack() as undo:
-                undo.callback(os.close, folder := os.open(cwd, os.O_PATH))
-                descriptors = [far.fileno(), folder, script, sink, *passed]
-                socket.send_fds(self.requests, [request], descriptors, socket.MSG_NOSIGNAL)
-            near.settimeout(_SECONDS_TO_ANSWER)
-            answer, handles, _, _ = socket.recv_fds(near, 32, 1)
-        if not handles:
-            raise ChildProcessError
-        os.set_inheritable(handles[0], False)
-        return _Forked(int(answer), handles[0], self)
+        with ExitStack() as undo:
+            # With the dot, this fails for a folder that may not be entered.
+            undo.callback(os.close, folder := os.open(os.path.join(cwd, "."), os.O_PATH))
+            pid, handles, _, _ = socket.recv_fds(self.requests, 32, 2)
+            if len(handles) < 2:
+                raise ChildProcessError
+            os.set_inheritable(handles[0], False)
+            spare = undo.enter_context(socket.socket(fileno=handles[1]))
+            forked = _Forked(int(pid), handles[0], self)
+            socket.send_fds(spare, [request], [folder, script, sink, *passed], socket.MSG_NOSIGNAL)
+        self.order(program.SPARE)
+        return forked
+
+    def order(self, order: bytes) -> None:
+        with suppress(OSError):
+            self.requests.send(order, socket.MSG_NOSIGNAL)
 
 
 class _Forked:
     def __init__(self, pid: int, handle: int, forker: _Forker) -> None:
         self.pid, self._handle = pid, handle
+        self._close = weakref.finalize(self, os.close, handle)
+        self._close.atexit = False
         self._forker: _Forker | None = forker
 
     def wait(self) -> int:
@@ -119,9 +125,8 @@ class _Forked:
             ended = select.poll()
             ended.register(self._handle, select.POLLIN)
             ended.poll()
-            os.close(self._handle)
-            with suppress(OSError):
-                forker.requests.send(b"%d" % self.pid, socket.MSG_NOSIGNAL)
+            self._close()
+            forker.order(b"%d" % self.pid)
             self._forker = None
         return -signal.SIGKILL
 

@@ -33,4 +33,5 @@
     esac
     unset _truffle_file _truffle_text
 } 2>/dev/null
+# shellcheck source=/dev/null
 if { [ -r "${TRUFFLE_BASH_ENV-}" ]; } 2>/dev/null; then . "$TRUFFLE_BASH_ENV"; fi
