@@ -32,6 +32,8 @@ class Result:
     """Shown only while the call runs, such as what a stop is waiting for."""
     asking: bool = False
     """The call is waiting for the user's yes, so the cell shows all of it."""
+    refused: bool = False
+    """The user said no. That is their choice, and no failure."""
 
     def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
         """Without secrets, and without characters that would spoil a request or a notebook."""

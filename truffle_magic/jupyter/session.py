@@ -58,6 +58,7 @@ class Session:
         """Jobs run on: reloading the extension must not cost anyone a training run."""
         if "chat" in vars(self):
             self.chat.mcp.close()
+            self.chat.undo.close()
         if self._held:
             self._held.close()
         if forking := sys.modules.get(f"{process.__name__}.forking"):

@@ -16,8 +16,7 @@ from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean
 from truffle_magic.core.tool import AnyTool, Tool
 from truffle_magic.jupyter.magics.grammar import agent_flags
-from truffle_magic.jupyter.notebook.changes import Changes
-from truffle_magic.jupyter.notebook.python.tool import python_tool
+from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.approval import Approval
 from truffle_magic.jupyter.view.cell_run import CellRun, Question
@@ -44,7 +43,7 @@ async def run_agent(session: Session, line: str, body: str) -> object:
         with view.showing(run):
             answer = await run.take(run.run.secrets.mask(clean(prompt)))
     if flags.out:
-        session.shell.user_ns[flags.out] = answer
+        run.changes.assign(flags.out, answer)
     return answer if flags.kind and not flags.out else None
 
 
@@ -55,7 +54,7 @@ class AgentRun(CellRun, TurnTaker):
         CellRun.__init__(self, session.shell, scope)
         settings, names = session.settings, session.shell.user_ns
         self._chat, self._cell_id = session.chat, view.publisher.cell_id
-        self._changes = Changes(names, keep_values=settings.undo_variables)
+        self.changes = self._chat.undo.begin()
         self._replayed: tuple[str, str] | None = None
 
         self._approval = Approval(view, self)
@@ -69,13 +68,12 @@ class AgentRun(CellRun, TurnTaker):
             limits=settings.limits(**budget),
             scope=scope,
             approve=approve if flags.ask or settings.ask else None,
-            on_change=self._changes.note_file,
+            on_change=self.changes.note_file,
         )
-        python = python_tool(session.shell, run.children, self.capture, self._changes)
         setup = Setup(
             model=flags.model or settings.model,
             model_options=settings.model_options(),
-            tools={python.name: python}
+            tools=kernel_tools(session, run, self.capture, self.changes)
             | built_in_tools()
             | _placed_tools(flags.on)
             | _own_tools(names),
@@ -93,7 +91,7 @@ class AgentRun(CellRun, TurnTaker):
             return await super().take(prompt)
         finally:
             self.transcript.conclude(stopped=self.scope.signal.aborted)
-            if summary := self._changes.summary():
+            if summary := self.changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
             self._seconds = self.elapsed()
             self._chat.count(prompt, self.run.usage)
@@ -123,7 +121,7 @@ class AgentRun(CellRun, TurnTaker):
 
     @asynccontextmanager
     async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
-        about = self._cell_id, self._model_flag, self.run, self._changes
+        about = self._cell_id, self._model_flag, self.run, self.changes
         async with self._chat.turn(prompt, *about, self.emit) as lead:
             yield lead
 
@@ -154,7 +152,7 @@ class AgentRun(CellRun, TurnTaker):
             self.transcript.show_progress(path, progress())
 
     def _follow(self, event: Event) -> None:
-        self._changes.follow(event)
+        self.changes.follow(event)
         self.transcript.apply(event)
 
 

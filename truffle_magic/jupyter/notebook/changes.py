@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
 from truffle_magic.core.text import one_line, plural
@@ -34,11 +34,27 @@ class Rewrite:
     restorable: bool
 
 
+class Reversible(Protocol):
+    """A change that takes itself back, such as one to a cell."""
+
+    @property
+    def verb(self) -> str:
+        """Such as ``replaced``."""
+
+    @property
+    def name(self) -> str:
+        """Such as ``cell 3fa2``."""
+
+    def undo(self) -> str | None:
+        """May block. Returns what stood in the way, as ``which has been changed since``."""
+
+
 class Changes:
     def __init__(self, names: dict[str, Any], *, keep_values: bool) -> None:
         self.names, self.keeps_values = names, keep_values
         self.variables: dict[str, Rebinding] = {}
         self.files: dict[str, Rewrite] = {}
+        self.steps: list[Reversible] = []
         self.code: list[str] = []
         self.ran_python = False
         self.opaque_calls: list[str] = []
@@ -59,6 +75,13 @@ class Changes:
                 if identities.get(name) != now.get(name):
                     self._note_variable(name, name in identities, values.get(name, UNBOUND))
             values.clear()  # The traceback of a stop keeps this frame, and would keep them all.
+
+    def assign(self, name: str, value: object) -> None:
+        """For ``--out``, after the turn."""
+        self.names[name] = value
+
+    def note_step(self, step: Reversible) -> None:
+        self.steps.append(step)
 
     def note_file(self, change: FileChange) -> None:
         digest = hashlib.sha256(change.after).digest()

@@ -18,6 +18,7 @@ from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
 from truffle_magic.jupyter.notebook.saving import Saving
 from truffle_magic.jupyter.notebook.tape import Tape
+from truffle_magic.jupyter.notebook.undo import UndoStack
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.models.usage import Usage
 from truffle_magic.tools.mcp.servers import McpServers
@@ -34,7 +35,7 @@ class Chat:
         self.context: Final = Context(shell)
         self.mcp: Final = McpServers()
         self.tape: Tape | None = None
-        self.last_changes: Changes | None = None
+        self.undo: Final = UndoStack(shell, settings)
         self.last_model: object = None
         self.spent: Sequence[tuple[str, Usage]] = ()
         self.switch_to(Conversation())
@@ -88,12 +89,10 @@ class Chat:
                 yield [*notes, *briefing.parts]
         finally:
             if turn in conversation.turns[-1:]:
-                turn.effects, turn.code = changes.effects(), changes.code
+                self.undo.finish(changes, turn)
                 # What the dropped turns did still stands, should this one be dropped too.
                 turn.effects += [each for each in _effects(dropped) if each not in turn.effects]
-                if self.last_changes:
-                    self.last_changes.variables.clear()  # Now, and not later: they may be huge.
-                self.last_changes, self._notes = changes, []
+                self._notes = []
                 briefing.mark_sent()
                 if turn.compaction.summarised != summarised:
                     self.context.forget()

@@ -28,6 +28,7 @@ def history(session: Session) -> str:
 
 def reset(session: Session) -> str:
     session.chat.switch_to(Conversation())
+    session.chat.undo.clear()
     return "Started a new conversation. Variables and files are as they were."
 
 

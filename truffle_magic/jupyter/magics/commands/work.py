@@ -14,7 +14,7 @@ from truffle_magic.stop.scope import Scope
 
 
 def undo(session: Session) -> str:
-    changes = session.chat.last_changes
+    changes = session.chat.undo.last_changes
     if changes is None or not (changes.effects() or changes.ran_python):
         return "There is nothing to undo. Only the last turn's changes are kept."
     # A press in the middle would leave the turn half undone.

@@ -1,0 +1,15 @@
+"""The tools that work in the kernel itself."""
+
+from truffle_magic.agent.run import Run
+from truffle_magic.core.tool import AnyTool
+from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.jupyter.notebook.python.tool import python_tool
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.view.capture import Capture
+
+
+def kernel_tools(
+    session: Session, run: Run, capture: Capture, changes: Changes
+) -> dict[str, AnyTool]:
+    python = python_tool(session.shell, run.children, capture, changes)
+    return {python.name: python}
