@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
@@ -49,6 +49,17 @@ class Reversible(Protocol):
         """May block. Returns what stood in the way, as ``which has been changed since``."""
 
 
+@dataclass
+class Record:
+    """How one call of the ``python`` tool went. The tool fills it in."""
+
+    finished: int = 0
+    """How many top-level statements of the source, as IPython transforms it, ran to their end."""
+    failed: bool = False
+    shown: list[str] = field(default_factory=list)
+    """``figure``, ``table`` or ``other``, for each thing that it displayed."""
+
+
 class Changes:
     def __init__(self, names: dict[str, Any], *, keep_values: bool) -> None:
         self.names, self.keeps_values = names, keep_values
@@ -61,6 +72,24 @@ class Changes:
         """The commands, and the calls of other tools, whose effects are unknown."""
         self._started: dict[tuple[str, ...], CallStarted] = {}
         self._lock = threading.Lock()
+        self._exporting = True
+
+    @contextmanager
+    def running(self, code: str) -> Iterator[Record]:
+        record = Record()
+        with self.watching_variables():
+            yield record
+        if self._exporting and not record.failed:
+            self.code.append(code)
+
+    @contextmanager
+    def not_exported(self) -> Iterator[None]:
+        """For the run of a cell, whose code is in the notebook already."""
+        before, self._exporting = self._exporting, False
+        try:
+            yield
+        finally:
+            self._exporting = before
 
     @contextmanager
     def watching_variables(self) -> Iterator[None]:
