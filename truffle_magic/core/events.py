@@ -59,6 +59,13 @@ class CallEnded:
 
 
 @dataclass(frozen=True)
+class Steered:
+    """A message that the user typed during the turn has joined the conversation, here."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Notice:
     """A line that stays in the cell."""
 
@@ -89,6 +96,7 @@ Event = (
     | ReplyEnded
     | CallStarted
     | CallEnded
+    | Steered
     | Notice
     | Status
     | SubAgentEvent
