@@ -67,6 +67,7 @@ class _Link:
 
     def answer(self, asked: Mapping[str, Any], session: str) -> dict[str, Any]:
         from truffle_magic.jupyter.companion import answer  # Not while the extension loads.
+        from truffle_magic.jupyter.notebook.page import hear
 
         if asked.get("restate"):
             asyncio.get_running_loop().call_soon(self._say_if_busy)  # After the control's `idle`.
@@ -74,6 +75,8 @@ class _Link:
             if asked["type"] == "interrupt":
                 self._toolbar.interrupt()
             return {"interrupts": True}
+        if (reply := hear(asked, session)) is not None:
+            return reply
         try:
             return answer(asked, session)
         except TruffleError as error:
