@@ -37,6 +37,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.callback(registry.remove, entry)
         if kernel := ipykernel.kernel_of(shell):
             ipykernel.probe(kernel)
+            undo.enter_context(magics.session.watch.following(kernel.session))
             toolbar = Toolbar(kernel, settings)
             undo.enter_context(toolbar.taking_messages())
             undo.enter_context(linked(shell, kernel, toolbar))

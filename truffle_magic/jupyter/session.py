@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic import process
+from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.settings import Truffle
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Session:
     def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
         self.shell: Final = shell
         self.settings: Final = settings
+        self.watch: Final = Watch()
         self._show_last_cell: Callable[[], object] | None = None
         self._held: ExitStack | None = None
 
@@ -29,7 +31,7 @@ class Session:
         """Made on first use, so that a shell cell pays for none of it."""
         from truffle_magic.jupyter.notebook.chat import Chat
 
-        return Chat(self.shell, self.settings)
+        return Chat(self.shell, self.settings, self.watch)
 
     def stay_ready(self) -> None:
         """Keep the thread that hears of interrupts, so that later cells need not start it."""

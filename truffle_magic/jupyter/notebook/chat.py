@@ -16,6 +16,8 @@ from truffle_magic.core.result import Image
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
+from truffle_magic.jupyter.notebook.picture import Picture
+from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.notebook.saving import Saving
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.undo import UndoStack
@@ -30,8 +32,9 @@ if TYPE_CHECKING:
 class Chat:
     """Others read its attributes, and change them only through its methods."""
 
-    def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
+    def __init__(self, shell: InteractiveShell, settings: Truffle, watch: Watch) -> None:
         self._shell, self._settings = shell, settings
+        self.picture: Final = Picture(shell, watch)
         self.context: Final = Context(shell)
         self.mcp: Final = McpServers()
         self.tape: Tape | None = None

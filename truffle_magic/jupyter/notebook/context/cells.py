@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import plural
-from truffle_magic.jupyter.notebook.context.sendable import sendable, size
+from truffle_magic.jupyter.notebook.sendable import sendable, size
 
 _AGENT_CELL = re.compile(r"\s*(?:%%.*\n\s*)?%%agent(?:\s|$)")
 _OUR_LINE = re.compile(

@@ -10,7 +10,7 @@ from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jobs import all_jobs
 from truffle_magic.jupyter.notebook.context.cells import RanCell
-from truffle_magic.jupyter.notebook.context.sendable import sendable
+from truffle_magic.jupyter.notebook.sendable import sendable
 
 # Not the arguments after the name: under `%xmode Verbose` they come with their values.
 _PLACE = re.compile(r"\s*((?:Cell In ?\[\d+\], line |File .+?:)\d+(?:,? in [^(\n]+)?)")

@@ -1,0 +1,97 @@
+"""A notebook's cells at one moment, and the one way to name each."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line, plural
+
+Outputs = Sequence[Mapping[str, Any]]
+
+_SHORT, _LONGEST_WHOLE = 6, 12
+_POSITION = re.compile(r"#?(\d{1,9})")
+_COUNT = re.compile(r"(?i)(?:in|out)? ?\[(\d{1,9})\]")
+
+
+@dataclass(frozen=True)
+class Cell:
+    id: str
+    kind: str
+    """``code``, ``markdown`` or ``raw``."""
+    source: str
+    position: int | None
+    """From 1, at the top. None if only the kernel knows of the cell."""
+    count: int | None = None
+    has_outputs: bool = False
+    outputs: Callable[[], Outputs] = tuple
+    """As nbformat has them. It may block, to ask the page or to read the file."""
+    whole: bool = True
+    """False if `source` is only the start of a very long one."""
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: str | None
+    cells: Sequence[Cell]
+    here: str | None = None
+    """The id of the cell that is running."""
+    doubt: str = ""
+    """A sentence for the model, on why this may be stale. Empty if it is the open page."""
+
+    @property
+    def above(self) -> Sequence[Cell]:
+        """The cells before the one that is running, or all if that is not among them."""
+        ids = [cell.id for cell in self.cells]
+        return self.cells[: ids.index(self.here)] if self.here in ids else self.cells
+
+    def name(self, cell: Cell) -> str:
+        """A short start of its id that no other cell's has."""
+        return self._names.get(cell.id) or short_names([cell.id])[cell.id]
+
+    def label(self, cell: Cell) -> str:
+        """Such as ``cell 3f2a9c (#3, In[7])``."""
+        facts = [f"#{cell.position}"] * bool(cell.position)
+        facts += [cell.kind] * (cell.kind != "code") + [f"In[{cell.count}]"] * bool(cell.count)
+        return one_line(f"cell {self.name(cell)}" + f" ({', '.join(facts)})" * bool(facts), 120)
+
+    def find(self, name: str) -> Cell:
+        """By its id or a unique start of it, or else by ``#3``, ``In[7]`` or ``above``."""
+        word = re.sub(r"(?i)^cell\s+|\s+\(.*\)$", "", name.strip())
+        if exact := [cell for cell in self.cells if cell.id in (name, word)]:
+            return exact[0]
+        position, count = _POSITION.fullmatch(word), _COUNT.fullmatch(word)
+        found = [
+            cell
+            for cell in self.cells
+            if (word and cell.id.startswith(word))
+            or (position and cell.position == int(position[1]))
+            or (count and cell.count == int(count[1]))
+        ] or list(self.above[-1:] if word == "above" else ())
+        if len(found) == 1:
+            return found[0]
+        asked = repr(one_line(name, 60))
+        if found:
+            some = " or ".join(map(self.label, found[:4])) + " or others" * (len(found) > 4)
+            raise TruffleError(f"{asked} could be {some}. Give more of the id.")
+        raise TruffleError(
+            f"There is no cell {asked} among the notebook's {plural(len(self.cells), 'cell')}. "
+            "Read the notebook for their ids."
+        )
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return short_names(cell.id for cell in self.cells)
+
+
+def short_names(ids: Iterable[str]) -> dict[str, str]:
+    widths = {each: _SHORT if len(each) > _LONGEST_WHOLE else len(each) for each in ids}
+    for pair in pairwise(sorted(widths)):
+        if pair[0][:_SHORT] == pair[1][:_SHORT]:
+            needed = len(os.path.commonprefix(pair)) + 1
+            widths |= {each: max(widths[each], needed) for each in pair}
+    return {each: each[:width] for each, width in widths.items()}

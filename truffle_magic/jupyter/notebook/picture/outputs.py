@@ -1,0 +1,67 @@
+"""A cell's outputs for the model: what they are, or what they say."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from truffle_magic.core.limits import Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.terminal import resolve, strip_colour
+from truffle_magic.core.text import plural, shorten
+from truffle_magic.display.for_model import for_model
+from truffle_magic.jupyter.notebook.sendable import sendable
+from truffle_magic.jupyter.notebook.picture.cells import Outputs
+from truffle_magic.jupyter.notebook.python.figures import with_images
+
+_PIXELS = ("image/png", "image/jpeg")
+
+
+def listed(outputs: Outputs) -> str:
+    """Such as ``12 printed lines, 1 table``. It tells no value."""
+    counts = Counter[str]()
+    for output in outputs:
+        kind = _kind(output)
+        counts[kind] += len(_joined(output.get("text")).splitlines()) if "text" in output else 1
+    return ", ".join(plural(count, kind) for kind, count in counts.items() if kind)
+
+
+def for_the_model(outputs: Outputs, secrets: Secrets, limits: Limits) -> Result:
+    """Masked text within `limits.max_result_bytes`, and the last few figures as images."""
+    room = limits.max_result_bytes
+    texts = (_text(output, 2 * room).strip("\n") for output in outputs)
+    text = sendable("\n".join(filter(None, texts)), secrets, room)
+    figures = [{kind: _joined(_data(each).get(kind)) for kind in _PIXELS} for each in outputs]
+    return replace(with_images(Result(text, shown=tuple(figures)), limits), shown=None)
+
+
+def _kind(output: Mapping[str, Any]) -> str:
+    data = _data(output)
+    if "text" in output:
+        return "printed line"
+    if "ename" in output:
+        return "error"
+    if any(word in kind for kind in data for word in ("image/", "plotly", "vega")):
+        return "figure"
+    if "<table" in _joined(data.get("text/html")):
+        return "table"
+    return "value" * any(data.values())
+
+
+def _text(output: Mapping[str, Any], max_chars: int) -> str:
+    if "ename" in output:
+        lines = output.get("traceback")
+        text = "\n".join(map(str, lines)) if isinstance(lines, list) else ""
+        text = text or f"{output['ename']}: {output.get('evalue')}"
+    else:
+        text = _joined(output.get("text")) or for_model(_data(output), max_chars)
+    return strip_colour(resolve(shorten(text, max_chars)))
+
+
+def _data(output: Mapping[str, Any]) -> Mapping[str, Any]:
+    return data if isinstance(data := output.get("data"), dict) else {}
+
+
+def _joined(text: object) -> str:
+    return "".join(map(str, text)) if isinstance(text, list) else str(text or "")

@@ -1,0 +1,160 @@
+"""What this kernel ran and displayed, noted as each message leaves for the page.
+
+IPython's `history_manager.outputs` would not do: it lacks displays, `clear_output` and whatever
+a cell that awaits has printed. Prints come here in batches, off the thread that prints.
+Any thread may send, and so may a forked child, so nothing here takes a lock.
+"""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from truffle_magic.core.limits import KB, MB
+from truffle_magic.core.patching import wrapped
+from truffle_magic.core.text import shorten
+
+_MAX_RUNS = 2_000
+_MAX_CHARS = 32 * MB
+_MAX_RUN_CHARS = 8 * MB
+_MAX_STREAM_CHARS = 64 * KB
+_MAX_OUTPUTS = 50
+_KINDS = ("stream", "display_data", "execute_result", "error")
+
+
+class CellExecution:
+    """The latest run of one cell."""
+
+    def __init__(self, cell_id: str | None, source: str, count: int) -> None:
+        self.id, self.source, self.count = cell_id or f"in{count}", source, count
+        self.has_id = cell_id is not None
+        self.after: str | None = None
+        """The cell that had run last when this one first ran, which is likely the one above."""
+        self.time = self.first_time = time.time()
+        self.size = 0
+        self.forgotten = False
+        """Its outputs made room for later cells'."""
+        self._kept: list[dict[str, Any]] = []
+        self._clears_next = False
+
+    @property
+    def outputs(self) -> list[dict[str, Any]]:
+        """As nbformat has them."""
+        return [
+            each | {"data": {k: _unpacked(v) for k, v in each["data"].items()}}
+            if "data" in each
+            else each
+            for each in self._kept
+        ]
+
+    def add(self, kind: str, content: Mapping[str, Any]) -> None:
+        kept = [] if self._clears_next else self._kept[:]
+        self._clears_next = False
+        output: dict[str, Any] = {"output_type": kind}
+        if kind == "stream":
+            goes_on = kept and kept[-1].get("name") == content["name"]
+            text = (kept.pop()["text"] if goes_on else "") + content["text"]
+            output |= {"name": content["name"], "text": shorten(text, _MAX_STREAM_CHARS)}
+        elif kind == "error":
+            output |= {key: str(content[key])[:_MAX_STREAM_CHARS] for key in ("ename", "evalue")}
+            output["traceback"] = [shorten("\n".join(content["traceback"]), _MAX_STREAM_CHARS)]
+        else:
+            output |= {"data": _packed(content["data"]), "display_id": _display_id(content)}
+        self._keep([*kept, output])
+
+    def update(self, content: Mapping[str, Any]) -> bool:
+        """False if the display is not this cell's."""
+        found = [each for each in self._kept if each.get("display_id") == _display_id(content)]
+        for each in found:
+            each["data"] = _packed(content["data"])
+        if found:
+            self._keep(self._kept[:])
+        return bool(found)
+
+    def clear(self, *, wait: bool = False) -> None:
+        self._clears_next = wait
+        if not wait:
+            self._keep([])
+
+    def _keep(self, outputs: list[dict[str, Any]]) -> None:
+        """What has to go, goes from the middle."""
+        sizes = [_size(each) for each in outputs]
+        while len(outputs) > _MAX_OUTPUTS or (sum(sizes) > _MAX_RUN_CHARS and len(outputs) > 1):
+            middle = (len(outputs) - 1) // 2
+            del outputs[middle], sizes[middle]
+        self._kept, self.size = outputs, sum(sizes)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._by_request: dict[str, CellExecution] = {}
+
+    @property
+    def executions(self) -> list[CellExecution]:
+        """In the order in which they ran."""
+        return list(self._by_request.values())
+
+    def following(self, session: object) -> AbstractContextManager[None]:
+        """The hooks of ipykernel's streams and displays are for one thread each, and miss errors."""
+        return wrapped(session, "send", self._send)
+
+    def _send(self, send: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        message = send(*args, **options)
+        with suppress(Exception):  # Whatever a library sends, it must not fail because of us.
+            kind, content = message["msg_type"], message["content"]
+            if kind == "execute_input":
+                self._begin(options.get("parent") or args[3], content)
+            elif kind == "update_display_data":
+                any(each.update(content) for each in reversed(self.executions))
+            elif execution := self._by_request.get(message["parent_header"]["msg_id"]):
+                if kind in _KINDS:
+                    execution.add(kind, content)
+                elif kind == "clear_output":
+                    execution.clear(wait=content["wait"])
+        return message
+
+    def _begin(self, request: Mapping[str, Any], content: Mapping[str, Any]) -> None:
+        if not request["content"].get("store_history", True):  # A front end's own probe.
+            return
+        metadata, earlier = request.get("metadata") or {}, self.executions
+        cell_id = metadata.get("cellId")
+        cell_id = cell_id if isinstance(cell_id, str) and cell_id else None
+        new = CellExecution(cell_id, content["code"], content["execution_count"])
+        if former := next((each for each in earlier if each.id == cell_id), None):
+            new.after, new.first_time = former.after, former.first_time
+        elif earlier:
+            new.after = earlier[-1].id
+        gone = {cell_id, *(metadata.get("deletedCells") or ())}
+        kept = [item for item in self._by_request.items() if item[1].id not in gone][-_MAX_RUNS:]
+        room = _MAX_CHARS
+        for _, each in reversed(kept):
+            if each.size and (room := room - each.size) < 0:
+                each.clear()
+                each.forgotten = True
+        self._by_request = dict([*kept, (request["header"]["msg_id"], new)])
+
+
+def _display_id(content: Mapping[str, Any]) -> object:
+    return (content.get("transient") or {}).get("display_id")
+
+
+def _packed(data: Mapping[str, Any]) -> dict[str, str | bytes]:
+    """JSON as bytes, so that its size is known and none of the user's objects is held."""
+    packed: dict[str, str | bytes] = {}
+    for kind, value in data.items():
+        flat = value if isinstance(value, str) else json.dumps(value, default=str).encode()
+        if len(flat) <= _MAX_RUN_CHARS // 2:
+            packed[kind] = flat
+        elif kind == "text/plain":
+            packed[kind] = shorten(str(value), _MAX_STREAM_CHARS)
+    return packed
+
+
+def _unpacked(value: str | bytes) -> Any:
+    return value if isinstance(value, str) else json.loads(value)
+
+
+def _size(output: Mapping[str, Any]) -> int:
+    parts = *output.get("data", {}).values(), *output.get("traceback", ()), output.get("text", "")
+    return sum(map(len, parts))
