@@ -17,10 +17,10 @@ from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
 from truffle_magic.jupyter.notebook.picture import Picture
-from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.notebook.saving import Saving
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.undo import UndoStack
+from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.models.usage import Usage
 from truffle_magic.tools.mcp.servers import McpServers

@@ -96,7 +96,7 @@ class Watch:
         return list(self._by_request.values())
 
     def following(self, session: object) -> AbstractContextManager[None]:
-        """The hooks of ipykernel's streams and displays are for one thread each, and miss errors."""
+        """Not ipykernel's hooks, which are for one thread each, and miss errors."""
         return wrapped(session, "send", self._send)
 
     def _send(self, send: Callable[..., Any], *args: Any, **options: Any) -> Any:

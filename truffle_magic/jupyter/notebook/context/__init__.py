@@ -12,12 +12,12 @@ from truffle_magic.core.secrets import Secrets
 from truffle_magic.jupyter.notebook.context.attachments import attach
 from truffle_magic.jupyter.notebook.context.cells import cells_after, cells_section
 from truffle_magic.jupyter.notebook.context.failure import failure_section, last_failure
-from truffle_magic.jupyter.notebook.sendable import size
 from truffle_magic.jupyter.notebook.context.variables import (
     Known,
     user_variables,
     variables_section,
 )
+from truffle_magic.jupyter.notebook.sendable import size
 
 _OPENING, _CLOSING = "<notebook_changes>", "</notebook_changes>"
 _MAX_BYTES = 7_900

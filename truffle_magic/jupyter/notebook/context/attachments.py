@@ -15,8 +15,8 @@ from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import Call
 from truffle_magic.files.paths import locate
 from truffle_magic.jupyter.notebook.context.mentions import mentions
-from truffle_magic.jupyter.notebook.sendable import sendable, size
 from truffle_magic.jupyter.notebook.context.values import Detail, describe
+from truffle_magic.jupyter.notebook.sendable import sendable, size
 from truffle_magic.tools.read import read
 
 MAX_ATTACHMENTS = 10

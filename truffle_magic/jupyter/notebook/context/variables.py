@@ -10,9 +10,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clip, plural
 from truffle_magic.jupyter.notebook.context.literals import known_base, listing
-from truffle_magic.jupyter.notebook.sendable import sendable, size
 from truffle_magic.jupyter.notebook.context.tables import READERS
 from truffle_magic.jupyter.notebook.context.values import Detail, describe, stamp
+from truffle_magic.jupyter.notebook.sendable import sendable, size
 
 _DETAILS = {"schema": Detail(columns=800), "full": Detail(columns=800, rows=3, value=200)}
 _LINE_BYTES = 2_200

@@ -1,4 +1,4 @@
-"""The notebook as best it is known: the open page, or else the saved file and what has run since."""
+"""The notebook as best we know it: the open page, or the saved file and what has run since."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -80,7 +80,7 @@ def _of_page(page: Page, cell: PageCell, position: int, signal: AbortSignal) -> 
 def _merged(
     saved: Sequence[Cell], saved_at: float, executions: Sequence[CellExecution], here: str | None
 ) -> tuple[list[Cell], str | None]:
-    """The saved cells with their latest runs and the cells that ran unsaved, and which is running."""
+    """The saved cells with their latest runs, then the unsaved. Also, which one is running."""
     cells = {cell.id: cell for cell in saved}
     by_source = {cell.source: cell for cell in saved if cell.kind == "code"}
     has_ids = bool(saved) and not saved[0].id.startswith(NO_ID)

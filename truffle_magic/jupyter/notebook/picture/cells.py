@@ -92,6 +92,6 @@ def short_names(ids: Iterable[str]) -> dict[str, str]:
     widths = {each: _SHORT if len(each) > _LONGEST_WHOLE else len(each) for each in ids}
     for pair in pairwise(sorted(widths)):
         if pair[0][:_SHORT] == pair[1][:_SHORT]:
-            needed = len(os.path.commonprefix(pair)) + 1
+            needed = len(os.path.commonprefix(pair)) + 1  # noqa: RUF071  # These are no paths.
             widths |= {each: max(widths[each], needed) for each in pair}
     return {each: each[:width] for each, width in widths.items()}

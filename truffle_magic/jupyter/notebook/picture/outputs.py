@@ -11,9 +11,9 @@ from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import resolve, strip_colour
 from truffle_magic.core.text import plural, shorten
 from truffle_magic.display.for_model import for_model
-from truffle_magic.jupyter.notebook.sendable import sendable
 from truffle_magic.jupyter.notebook.picture.cells import Outputs
 from truffle_magic.jupyter.notebook.python.figures import with_images
+from truffle_magic.jupyter.notebook.sendable import sendable
 
 _PIXELS = ("image/png", "image/jpeg")
 

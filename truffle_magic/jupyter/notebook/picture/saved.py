@@ -34,7 +34,9 @@ def file_with(ids: Collection[str], folder: str) -> str | None:
     """The one notebook that has any of these cells, among those last saved in `folder`."""
     found, room = [], MAX_BYTES
     with suppress(OSError), os.scandir(folder) as entries:
-        files = [(_stamp(e.path), e.path) for e in entries if e.name.endswith(".ipynb") and e.is_file()]
+        files = [
+            (_stamp(e.path), e.path) for e in entries if e.name.endswith(".ipynb") and e.is_file()
+        ]
         for (_, size), path in sorted(files, reverse=True)[:_MAX_SEARCHED]:
             if size <= room:
                 room -= size
@@ -90,6 +92,8 @@ def _outputs(outputs: Any, path: str, stamp: _Stamp) -> Outputs:
             start, end = outputs["span"]
             with open(path, "rb") as file:
                 file.seek(start)
-                outputs = load_json(file.read(end - start).decode()) if _stamp(path) == stamp else ()
+                outputs = (
+                    load_json(file.read(end - start).decode()) if _stamp(path) == stamp else ()
+                )
         return [output for output in outputs if isinstance(output, dict)]
     return ()
