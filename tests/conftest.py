@@ -13,7 +13,6 @@ from tests.support.selection import AXES, mark_repeats, mark_soaks
 from tests.support.shared_kernels import SharedKernels
 from tests.support.trees import Marker
 from tests.support.waiting import DEADLINE
-from truffle_magic.process.forking import dismiss_forker
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
@@ -32,7 +31,6 @@ def _leave_no_process():
     marker = Marker("TRUFFLE_TEST_SESSION")
     with mock.patch.dict(os.environ, marker.env):
         yield
-    dismiss_forker()
     _, left = psutil.wait_procs(marker.survivors(), timeout=DEADLINE)
     described = [process.as_dict(["pid", "cmdline"]) for process in left]
     marker.kill_survivors()

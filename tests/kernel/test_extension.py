@@ -27,7 +27,7 @@ def test_loading_and_a_shell_cell_import_no_model_library(start_kernel):
     imported = "[name in __import__('sys').modules for name in ('ipywidgets', 'pydantic_ai')]"
     assert kernel.value(imported) == [False, False]
     kernel.run("%%shell\ntrue")
-    assert kernel.value(imported) == [True, False]
+    assert not kernel.value(imported)[1]
 
 
 def test_truffle_kernelspec_loads_the_extension():

@@ -22,6 +22,7 @@ def forker(run):
 
 
 def test_command_inherits_what_has_changed_since_the_forker_started(run, forker, monkeypatch):
+    assert "HOME" not in forker.environ()
     monkeypatch.setenv("ADDED", "é")
     monkeypatch.delenv("HOME")
     assert run('echo "$ADDED ${HOME-unset}"').finish().text == "é unset\n"

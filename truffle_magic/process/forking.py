@@ -15,6 +15,7 @@ from truffle_magic.process import tether
 from truffle_magic.process.keeper import forker as program
 
 _INHERITED = (b"Umask", b"Uid", b"Gid", b"Groups", b"Cap", b"NoNewPrivs", b"Cpus_allowed:")
+_FOR_PYTHON = ("LD_", "LC_", "LANG")
 _SECONDS_TO_ANSWER = 5.0
 
 _starts = itertools.count()
@@ -60,7 +61,9 @@ def dismiss_forker() -> None:
 
 class _Forker:
     def __init__(self) -> None:
-        self.inheritance, self._env = _inheritance(), dict(os.environ)
+        self.inheritance = _inheritance()
+        # It outlasts many cells, so it must not hold a key that one of them had set.
+        self._env = {name: v for name, v in os.environ.items() if name.startswith(_FOR_PYTHON)}
         with ExitStack() as theirs, ExitStack() as ours:
             theirs.callback(os.close, owner := os.pidfd_open(os.getpid()))
             self.requests, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
