@@ -10,6 +10,7 @@ import { controlsFactory } from "./controls";
 import { element } from "./dom";
 import { Follower } from "./follower";
 import { highlightOurCells } from "./highlight";
+import { serveKernel } from "./page";
 import { type GoToCell, JobsPanel } from "./panel";
 import type { RunFacts } from "./protocol";
 import { keepScrollPositions } from "./scrolling";
@@ -43,6 +44,7 @@ function activate(
     panel.disposed.connect(() => followers.delete(follower));
     panel.content.rendermime.addFactory(controls); // It may have been copied before ours was added.
     follower.ended.connect((_, run) => announce(follower, run, goTo));
+    serveKernel(follower, notebooks);
     highlightOurCells(panel.content);
     keepScrollPositions(panel.content.node);
   };

@@ -4,6 +4,7 @@ import { Notification } from "@jupyterlab/apputils";
 import { PageConfig } from "@jupyterlab/coreutils";
 import { type Kernel, KernelAPI, KernelMessage } from "@jupyterlab/services";
 
+import type { PageRequest } from "./page";
 import { PROTOCOL, type Reply, type Request } from "./protocol";
 
 const CARRIER = "kernel_info_request";
@@ -26,7 +27,7 @@ export class Link {
   }
 
   /** Null if the kernel goes away first. */
-  async ask(request: Request): Promise<Reply | null> {
+  async ask<More = unknown>(request: Request | PageRequest): Promise<(Reply & More) | null> {
     const { kernel } = this;
     if (kernel.isDisposed || kernel.status === "dead") return null;
     const restate = kernel.status === "unknown" || !asksUnnoticed;
@@ -47,7 +48,7 @@ export class Link {
       this.lastError = reply.error;
       Notification.warning(reply.error, { autoClose: false });
     }
-    return reply;
+    return reply as (Reply & More) | null;
   }
 
   async askOrInterrupt(request: Request, stillWanted: () => boolean): Promise<void> {

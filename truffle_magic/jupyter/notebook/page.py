@@ -50,6 +50,8 @@ class Snapshot:
     cells: list[PageCell]
     open_paths: list[str]
     """Of all the notebooks that are open in the same window."""
+    marks: object
+    """From its metadata: which recorded changes it has had."""
 
 
 class _Errand:
@@ -85,7 +87,8 @@ class Page:
         chosen = {"chosen": list(outputs_of), "above": above, "own": self.cell_id}
         answer = self.ask({"action": "read", **chosen}, signal)
         cells = [PageCell(**cell) for cell in answer["cells"]]
-        return Snapshot(_absolute(answer["path"]), cells, [*map(_absolute, answer["open"])])
+        open_paths = [*map(_absolute, answer["open"])]
+        return Snapshot(_absolute(answer["path"]), cells, open_paths, answer.get("marks"))
 
     def ask(
         self, request: Mapping[str, Any], signal: AbortSignal | None = None
