@@ -6,7 +6,7 @@ import pytest
 from tests.support.waiting import wait_until
 
 SET_UP = """
-import asyncio, os, signal, subprocess, sys, threading, time
+import asyncio, itertools, os, signal, subprocess, sys, threading, time
 from truffle_magic import shell
 def begin(): open("begun", "w").close()
 """
@@ -78,7 +78,8 @@ def fit():
 model = fit()
 after = 1
 """
-    assert stopped(start(code)).error == ABORTED
+    cell = stopped(start(code))
+    assert (cell.error, cell.text) == (ABORTED, "[Stopped, so the rest of the cell was not run.]\n")
     assert kernel.value("model, 'after' in globals()") == ("so far", False)
 
 
@@ -109,14 +110,22 @@ with open("begun", "w"): time.sleep(300)
     assert kernel.value("ran") == [1]
 
 
-def test_handler_that_asks_a_loop_to_save_gets_the_grace(start, tmp_path):
-    code = """
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "work",
+    [
+        "while not asked: time.sleep(0.01)\n    time.sleep(2.5)",
+        "for _ in itertools.takewhile((time.time() + 3).__gt__, iter(time.time, 0)): pass",
+    ],
+)
+def test_handler_that_asks_a_loop_to_save_gets_the_grace(start, tmp_path, work):
+    """Both go on for longer than code gets that only waits."""
+    code = f"""
 def fit():
     asked = []
     signal.signal(signal.SIGINT, lambda *_: asked.append(1))
     begin()
-    while not asked: time.sleep(0.01)
-    time.sleep(2.5)  # Longer than code gets that does not react.
+    {work}
     open("checkpoint", "w").close()
 fit()
 """
@@ -127,7 +136,9 @@ fit()
 @pytest.mark.parametrize("wait", ["await asyncio.sleep(300)", "time.sleep(300)"])
 def test_cell_that_awaits_stops_with_its_tasks(kernel, start, wait):
     kernel.run("async def idle(): await asyncio.sleep(300)\nearlier = asyncio.create_task(idle())")
-    cell = start(f"later = asyncio.create_task(idle())\nawait asyncio.sleep(0)\nbegin()\n{wait}")
+    cell = start(
+        f"later = asyncio.create_task(asyncio.sleep(99))\nawait asyncio.sleep(0)\nbegin()\n{wait}"
+    )
     assert stopped(cell).status == "error"
     assert kernel.value("earlier.done(), later.cancelled()") == (False, True)
 

@@ -36,6 +36,7 @@ def test_a_stop_ends_the_job(run, queue, marker, script, state):
     command = run(f"{script}\ntouch next")
     queue.wait_for(state)
     assert command.stop().notes == ()
+    assert command.text.count("queued and waiting") <= 1
     assert queue.jobs() == {}
     assert not Path("next").exists()
     wait_until(lambda: not marker.survivors())

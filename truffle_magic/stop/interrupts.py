@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
+from typing import NamedTuple
 
 from truffle_magic.core.work import Waiting
 from truffle_magic.stop import user_code
@@ -19,9 +20,20 @@ from truffle_magic.stop.scope import Scope
 # Gets our handler run whatever the code has done to SIGINT. A stray one does no harm.
 _NUDGE = getattr(signal, "SIGWINCH", signal.SIGINT)
 _SECONDS_TO_REACT = 2.0
+_CPU_SECONDS_OF_WORK = 0.1
 
 _nested: list["_MainThread"] = []
 """Outermost first, as when a cell calls `shell`. Only the last interrupts any code."""
+
+
+class _Reading(NamedTuple):
+    position: object
+    time: float
+    cpu: float
+
+    @classmethod
+    def of(cls, frame: FrameType) -> "_Reading":
+        return cls((frame.f_code, frame.f_lasti), time.monotonic(), time.thread_time())
 
 
 class EarlyPress:
@@ -57,8 +69,8 @@ class _MainThread:
         self._had_sigint = False
         self._echo_is_due = False
         """The next SIGINT is our own, and no press."""
-        self.unmoved: tuple[object, float] | None = None
-        """Where the code was when its own handler returned, and when, until it has moved on."""
+        self.unmoved: _Reading | None = None
+        """From when the code's own handler returned, until the code has moved on."""
 
     def install(self, undo: ExitStack) -> None:
         _nested.append(self)
@@ -144,9 +156,13 @@ class _MainThread:
 
     def _ignores_it(self, frame: FrameType) -> bool:
         """Code that waits on at the very point where its handler ran is not saving anything."""
-        if self.unmoved and self.unmoved[0] != _position(frame):
+        if (then := self.unmoved) is None:
+            return False
+        now = _Reading.of(frame)
+        if now.position != then.position or now.cpu > then.cpu + _CPU_SECONDS_OF_WORK:
             self.unmoved = None
-        return bool(self.unmoved and time.monotonic() > self.unmoved[1] + _SECONDS_TO_REACT)
+            return False
+        return now.time > then.time + _SECONDS_TO_REACT
 
     def _count(self, sigints: int) -> None:
         if sigints > self._echo_is_due:
@@ -162,11 +178,7 @@ class _MainThread:
 
 def _note_return(frame: FrameType | None) -> None:
     if frame and _nested:
-        _nested[-1].unmoved = _position(frame), time.monotonic()
-
-
-def _position(frame: FrameType) -> object:
-    return frame.f_code, frame.f_lasti
+        _nested[-1].unmoved = _Reading.of(frame)
 
 
 def _reset_in_forked_child() -> None:

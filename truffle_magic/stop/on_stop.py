@@ -39,7 +39,7 @@ def on_stop(callback: Callable[[], object]) -> Registration:
     The cell waits for the callback until the end of the grace period. Where Truffle does not
     handle the stop, as in a plain cell without `Truffle.all_cells`, this only warns.
     """
-    if not callable(callback) or inspect.iscoroutinefunction(callback):
+    if inspect.iscoroutinefunction(callback) or not _takes_no_arguments(callback):
         raise TruffleError(
             "on_stop needs a plain function that takes no arguments, as in on_stop(job.cancel)."
         )
@@ -53,3 +53,13 @@ def on_stop(callback: Callable[[], object]) -> Registration:
         stacklevel=2,
     )
     return Registration(callback, lambda: None)
+
+
+def _takes_no_arguments(callback: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(callback).bind()
+    except TypeError:
+        return False
+    except ValueError:  # A function in C need not have a signature.
+        pass
+    return True

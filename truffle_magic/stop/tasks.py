@@ -1,6 +1,7 @@
 """The asyncio tasks that the model's code starts, and their end on a stop."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from truffle_magic.stop.scope import Scope
 
 @contextmanager
 def cancelling_tasks(owner: Owner, names: dict[str, Any]) -> Iterator[None]:
-    """A stop of the owner's scope cancels each task of the block that runs code from `names`."""
+    """A stop of the owner's scope cancels each task that code from `names` starts or runs in."""
     assert owner.ledger
     loop = asyncio.get_running_loop()
     make_task, scope = loop.get_task_factory(), owner.ledger.scope
@@ -19,7 +20,8 @@ def cancelling_tasks(owner: Owner, names: dict[str, Any]) -> Iterator[None]:
     def new_task(loop: Any, coroutine: Any, **options: Any) -> Any:
         frame = getattr(coroutine, "cr_frame", None)
         # Not a library's task, which may serve a client from an earlier cell.
-        if not (frame and frame.f_globals is names and current_owner() is owner):
+        is_theirs = (frame and frame.f_globals is names) or _starter() is names
+        if not (is_theirs and current_owner() is owner):
             if make_task:
                 return make_task(loop, coroutine, **options)
             return asyncio.Task(coroutine, loop=loop, **options)
@@ -34,6 +36,14 @@ def cancelling_tasks(owner: Owner, names: dict[str, Any]) -> Iterator[None]:
         yield
     finally:
         loop.set_task_factory(make_task)
+
+
+def _starter() -> dict[str, Any]:
+    """The globals of the code that has asked asyncio for a task."""
+    frame = sys._getframe(2)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("asyncio."):
+        frame = frame.f_back
+    return frame.f_globals
 
 
 async def _without_exit(coroutine: Coroutine[Any, Any, Any]) -> Any:

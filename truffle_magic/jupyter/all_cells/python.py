@@ -73,6 +73,7 @@ class _Cells:
         if (ledger := current_ledger()) is None:
             return bool(await run(code, result, async_=async_))
         if ledger.scope.signal.aborted:
+            print("[Stopped, so the rest of the cell was not run.]", file=sys.stderr)
             return self._abort(result)
         with user_code(code), ExitStack() as hooks:
             if async_ and self._shell.loop_runner is self._shell.loop_runner_map["asyncio"][0]:

@@ -1,7 +1,6 @@
 """Keeps our handler and our wrappers out of a plain cell's tracebacks, and a stop's short."""
 
 import sys
-from asyncio import CancelledError
 from types import TracebackType
 from typing import Any
 
@@ -27,9 +26,9 @@ def without_our_frames(show: Any, *args: Any, **options: Any) -> Any:
 
 def _shorten(error: BaseException) -> None:
     """IPython takes up to a second to format a library's frames. ``%debug`` still has them."""
-    if isinstance(error, KeyboardInterrupt | CancelledError):
+    if not hasattr(error, "_render_traceback_"):
         lines = short_traceback(error).splitlines()
-        vars(error).setdefault("_render_traceback_", lambda: lines)
+        vars(error).update(_render_traceback_=lambda: lines)
 
 
 def _unlink_ours(step: TracebackType | None) -> None:

@@ -33,6 +33,7 @@ CLIENTS = {
 
 _RELEASE_PATIENCE = 3.0
 _REPEAT = 1.0
+_LAUNCHING, _LAUNCH = 2.0, 0.05
 _SSH_VALUES = "BbcDEeFIiJLlmOoPpQRSWw"  # Its options that take one.
 _SSH_AS_A_PIPE = ("git-receive-pack", "git-upload-pack", "rsync --server", "scp -", "sftp")
 
@@ -85,13 +86,16 @@ class Clients:
     def signal_steps(self, sruns: "list[Process]") -> None:
         from . import slurm
 
-        for srun in sruns:
-            srun.send(signal.SIGCONT)  # Slurm cannot signal a step that is half launched.
         steps: dict[Process, str] = {}
         try:
             if time.monotonic() < self._watch.deadline:
                 steps = slurm.steps_of(sruns, self._watch)
                 self._targets.update(steps)
+                # Only these: one that is queued would take a bare SIGCONT to submit anew.
+                for srun in steps:
+                    srun.send(signal.SIGCONT)
+                if any(srun.age() < _LAUNCHING for srun in steps):
+                    time.sleep(_LAUNCH)  # Slurm cannot signal a step that is half launched.
                 slurm.scancel(sruns[0], self._watch, list(steps.values()), "--signal=INT")
         except slurm.NoAnswerError:
             steps = {}

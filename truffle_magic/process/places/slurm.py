@@ -228,7 +228,7 @@ class _Job:
                 problem = (
                     f"{self._name} failed before the script began. Its node must be able to write "
                     f"in {self._folder.path.parent}, and to any --output of yours. "
-                    "Pass --cwd with a folder that the nodes share."
+                    "Make that output's folder, or pass --cwd with one that the nodes share."
                 )
                 return Exit(status or 1, problem=problem)
         if reason:

@@ -9,14 +9,14 @@ from truffle_magic.process.places.owner import Order, Owner
 from truffle_magic.process.programs import find_program
 
 # No part begins with a dash. A ProxyCommand may hand the name to a shell, so it holds no syntax.
-_HOST = re.compile(r"(\w[\w.+-]*@)*[\w:][\w.:%+-]*")
+_HOST = re.compile(r"(\w[\w.+-]*@)*(?![^:]*:\d+$)[\w:][\w.:%+-]*")
 
 
 def check(away: Away, *, tty: bool, stdin: bool) -> None:
     if not _HOST.fullmatch(host := away.on.partition(":")[2]):
         raise TruffleError(
             f"{host[:80]!r} is not a host's name. Write ssh:HOST or ssh:USER@HOST, and put any "
-            "options in ~/.ssh/config."
+            "port or options in ~/.ssh/config."
         )
     if stdin:
         raise TruffleError(
