@@ -138,10 +138,6 @@ def test_only_the_call_ends(kernel, run_python, code, told):
     assert kernel.value("kept") == 1
 
 
-def test_magic_syntax_is_explained(run_python):
-    assert "Use bash for commands" in run_python("!ls").results[0]
-
-
 @pytest.mark.parametrize(
     "code",
     [

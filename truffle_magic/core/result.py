@@ -2,12 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings
 
 MimeBundle = Mapping[str, Any]
+
+
+class Display(dict[str, Any]):
+    """A MIME bundle, with what else a notebook keeps of it."""
+
+    def __init__(
+        self,
+        data: MimeBundle,
+        metadata: Mapping[str, Any] | None = None,
+        kind: Literal["display", "value", "error"] = "display",
+    ) -> None:
+        super().__init__(data)
+        self.metadata = dict(metadata or {})
+        """Such as the size at which to show an image."""
+        self.kind = kind
+        """Whether code displayed it, ended with it as its value, or failed with it."""
+
+
+def metadata_of(bundle: MimeBundle) -> dict[str, Any]:
+    return bundle.metadata if isinstance(bundle, Display) else {}
 
 
 @dataclass(frozen=True)
@@ -41,5 +61,11 @@ class Result:
         def safe(text: str) -> str:
             return secrets.mask(clean(text), unfinished=unfinished)
 
-        shown = self.shown and tuple(map_strings(safe, item) for item in self.shown)
+        def safe_item(item: str | MimeBundle) -> Any:
+            data = map_strings(safe, item)
+            if isinstance(item, Display):
+                return Display(data, map_strings(safe, item.metadata), item.kind)
+            return data
+
+        shown = self.shown and tuple(map(safe_item, self.shown))
         return replace(self, text=safe(self.text), diff=safe(self.diff), shown=shown)

@@ -3,8 +3,8 @@
 import functools
 import json
 import textwrap
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from truffle_magic.core.limits import KB, Limits
@@ -13,12 +13,21 @@ from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import INTERRUPTED, one_line, plural, shorten, tail
 from truffle_magic.display import bundles, markup
 from truffle_magic.display.ansi import coloured
-from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Prose
+from truffle_magic.display.for_model import for_model, own_text
+from truffle_magic.display.rendered import Rendered, enclosed, joined
+from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Prose, Said
 
 _MARKS = {None: "●", "success": "✓", "failed": "✗", "interrupted": "■"}
 _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INTERRUPTED}
-# Not in final.css: every saved output holds that sheet, and nbval would fail on a change to it.
+# These are not in final.css. Every saved output holds that sheet, so nbval would fail on a change
+# to it, and an untrusted notebook loses the sheet but keeps a style that has no var().
 _FAILED = "color:var(--jp-error-color1, red)"
+_SOURCE = "font-family:monospace;background-color:rgba(128,128,128,0.08)"
+_NESTED = "margin-left:8px;padding-left:8px;border-left:2px solid #999"
+_SAID = "margin:6px 0;padding:2px 8px;border-left:3px solid #2196f3;white-space:pre-wrap"
+_FROM_THE_START = "display:block"
+_LINES_IN_A_BOX = 15
+_LINES_ON_A_PAGE = 100
 _HEADING_CHARS = 100
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
@@ -34,20 +43,12 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Rendered:
-    html: str = ""
-    text: str = ""
-    figures: tuple[MimeBundle, ...] = ()
-    """To be published after it, each as an output of its own."""
+class _Box:
+    """What scrolls a long text."""
 
-
-def joined(pieces: Iterable[Rendered]) -> Rendered:
-    pieces = list(pieces)
-    return Rendered(
-        "".join(piece.html for piece in pieces),
-        "\n".join(piece.text for piece in pieces if piece.text),
-        tuple(figure for piece in pieces for figure in piece.figures),
-    )
+    ems: int = 22
+    """Its height, as in final.css."""
+    from_start: bool = False
 
 
 def render(block: Block, size: Size) -> Rendered:
@@ -59,12 +60,16 @@ def render(block: Block, size: Size) -> Rendered:
             return Rendered(html, f"✗ {text}")
         case Note(text):
             return Rendered(f'<p class="truffle-note">{markup.escape(text)}</p>', text)
+        case Said(text):
+            text = shorten(text, size.prose_chars)
+            html = f'<div style="{_SAID}"><b>You:</b> {markup.escape(text)}</div>'
+            return Rendered(html, f"You: {markup.visible(text)}")
         case CallBlock():
             return _call(block, size)
         case Output() if size.live:  # With room to scroll back, as it is all that the cell shows.
             return _scroll_back(block.result)
         case Output():
-            return _output(block.result, size, running=block.outcome is None)
+            return _output(block.result, size, running=block.outcome is None, box=_Box(ems=40))
 
 
 def render_latest(blocks: list[Block], size: Size, count: int) -> Rendered:
@@ -99,28 +104,45 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     if block.sub_agent:
         count = _LIVE_STEPS if size.live else _UNLIMITED
         steps = render_latest(block.sub_agent.blocks[:], size, count)
-        steps = Rendered(
-            f'<div class="truffle-steps">{steps.html}</div>', steps.text, steps.figures
-        )
-    output = _output(result, size, running=outcome is None and not result.asking)
-    body = joined([source, steps, output])
+        steps = enclosed(steps, _nested, _nested)
+    # A command's result is at its end, and so is the last that happened before a failure.
+    from_start = outcome == "success" and block.look.language != "bash" and not block.look.folded
+    running = outcome is None and not result.asking
+    output = _output(result, size, running=running, box=_Box(from_start=from_start))
     mark, word = _MARKS[outcome], "waiting for your answer" if result.asking else _WORDS[outcome]
+    state: str = outcome or "running"
+    if result.refused:
+        mark, word, state = "–", "you said no", "refused"
     closed = block.look.folded and outcome == "success"
-    html = (
-        f'<details class="truffle-call truffle-{outcome or "running"}"{"" if closed else " open"}>'
-        f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
-        f"<code>{markup.escape(subject)}</code> "
-        f'<span class="truffle-state">{word}</span></summary>{body.html}</details>'
-    )
     heading = " ".join(filter(None, [mark, block.name, markup.visible(subject), word]))
-    return Rendered(html, f"{heading}\n{textwrap.indent(body.text, '  ')}".rstrip(), body.figures)
+
+    def opening(body: Rendered) -> Rendered:
+        html = (
+            f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}>'
+            f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
+            f"<code>{markup.escape(subject)}</code> "
+            f'<span class="truffle-state">{word}</span></summary>{body.html}</details>'
+        )
+        return Rendered(html, f"{heading}\n{textwrap.indent(body.text, '  ')}".rstrip())
+
+    return enclosed(joined([source, steps, output]), opening, _continued)
+
+
+def _continued(body: Rendered) -> Rendered:
+    html = f'<div class="truffle-call" style="border-top:0">{body.html}</div>'
+    return Rendered(html, textwrap.indent(body.text, "  "))
+
+
+def _nested(steps: Rendered) -> Rendered:
+    return Rendered(f'<div class="truffle-steps" style="{_NESTED}">{steps.html}</div>', steps.text)
 
 
 def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rendered]:
     """A few words for the heading, and the arguments in full if those are not all."""
     look, arguments, language = block.look, block.arguments, block.look.language
     if look.subject:
-        return one_line(str(arguments.get(look.subject, "")), _HEADING_CHARS), Rendered()
+        subject = one_line(str(arguments.get(look.subject, "")), _HEADING_CHARS)
+        return subject, _source(_beside_a_diff(block), "") if whole else Rendered()
     if isinstance(source := arguments.get(look.source), str):
         others = _call_syntax({k: v for k, v in arguments.items() if k != look.source and whole})
         source = source.strip("\n") + f"\n# {others}" * bool(others)
@@ -129,9 +151,22 @@ def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rende
     if "\n" not in source and len(source) <= _HEADING_CHARS and not whole:
         return source, Rendered()
     subject = "" if language else one_line(source, _HEADING_CHARS)
-    source = shorten(source, size.output_chars)
-    html = f'<pre class="truffle-source">{markup.code(source, language)}</pre>'
-    return subject, Rendered(html, markup.visible(source))
+    return subject, _source(shorten(source, size.output_chars), language)
+
+
+def _source(text: str, language: str) -> Rendered:
+    html = f'<pre class="truffle-source" style="{_SOURCE}">{markup.code(text, language)}</pre>'
+    return Rendered(html, markup.visible(text))
+
+
+def _beside_a_diff(block: CallBlock) -> str:
+    """Each argument, but a text of many lines is easier to read in the diff."""
+    return "\n".join(
+        f"{name}: see the diff"
+        if block.result.diff and isinstance(value, str) and "\n" in value and name != "path"
+        else f"{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in block.arguments.items()
+    )
 
 
 def _call_syntax(arguments: Mapping[str, Any]) -> str:
@@ -146,45 +181,67 @@ def _call_syntax(arguments: Mapping[str, Any]) -> str:
 
 def _scroll_back(result: Result) -> Rendered:
     if result.shown is not None:
-        return _output(result, Size(_SCROLL_BACK.max_result_bytes, 0, live=True), running=True)
+        size = Size(_SCROLL_BACK.max_result_bytes, 0, live=True)
+        return _output(result, size, running=True, box=_Box(ems=40))
     return _last_lines(result.text)
 
 
 @functools.lru_cache(maxsize=64)  # Most jobs have printed nothing since the last tick.
 def _last_lines(text: str) -> Rendered:
-    return _item(tail(text, _SCROLL_BACK), _UNLIMITED, live=True, running=False)
+    return _text(tail(text, _SCROLL_BACK), _UNLIMITED, _Box(ems=40))
 
 
-def _output(result: Result, size: Size, *, running: bool) -> Rendered:
+def _output(result: Result, size: Size, *, running: bool, box: _Box) -> Rendered:
+    pieces = []
     if result.diff:
         diff = shorten(_without_file_names(result.diff).rstrip("\n"), size.output_chars)
-        return Rendered(_box(markup.diff(diff), "truffle-diff"), markup.visible(diff))
-    items = (result.text,) if result.shown is None else result.shown
-    if running:
-        items = items[-_LIVE_STEPS:]
-    chars = size.output_chars // max(1, sum(not bundles.is_figure(item) for item in items))
-    return joined(_item(item, max(chars, 200), size.live, running) for item in items)
+        html = _boxed(markup.diff(diff), "truffle-diff", replace(box, from_start=False))
+        pieces.append(Rendered(html, markup.visible(diff)))
+    items = result.shown or ()
+    if result.shown is None and result.refused:
+        items = (result.text.partition("They said: ")[2],)  # The rest is meant for the model.
+    elif result.shown is None and not result.diff:
+        items = (result.text,)
+    if running and (earlier := len(items) - _LIVE_STEPS) > 0:
+        pieces.append(render(Note(f"{plural(earlier, 'earlier output')}…"), size))
+        items = items[earlier:]
+    chars = max(200, size.output_chars // max(1, sum(not bundles.is_figure(i) for i in items)))
+    for item in items:
+        shown = item if isinstance(item, str) else _display(item, chars, size.live)
+        if isinstance(shown, str):
+            lines = shown.rstrip("\n")[-chars:].split("\n")
+            shown = _text("\n".join(lines[-_LIVE_LINES:]) if running else shown, chars, box)
+        pieces.append(shown)
+    return joined(pieces)
 
 
-def _item(item: str | MimeBundle, chars: int, live: bool, running: bool) -> Rendered:
-    if not isinstance(item, str):
-        text = shorten(str(item.get("text/plain", "")), chars)
-        if bundles.is_figure(item):
-            return Rendered(bundles.preview(item), text) if live else Rendered(figures=(item,))
-        if html := bundles.inline_html(item, 4 * chars):
-            return Rendered(f'<div class="truffle-rich">{html}</div>', strip_colour(text))
-        item = text
-    if not (text := item.rstrip("\n")):
+def _display(bundle: MimeBundle, chars: int, live: bool) -> Rendered | str:
+    """Gives its text if that is all that it has."""
+    plain = str(bundle.get("text/plain", ""))
+    if bundles.is_figure(bundle):
+        preview = bundles.preview(bundle) if live else ""
+        return Rendered(preview, shorten(plain, chars)) if preview else Rendered(after=(bundle,))
+    if (html := bundles.inline_html(bundle, 4 * chars)) is None:
+        return Rendered(after=(bundle,))
+    if not html:
+        return plain
+    text = shorten(plain, chars) if own_text(bundle) else for_model(bundle, chars)
+    return Rendered(f'<div class="truffle-rich">{html}</div>', strip_colour(text))
+
+
+def _text(text: str, chars: int, box: _Box) -> Rendered:
+    if not (text := shorten(text.rstrip("\n"), chars)):
         return Rendered()
-    if running:
-        text = "\n".join(text[-chars:].split("\n")[-_LIVE_LINES:])
-    text = shorten(text, chars)
-    return Rendered(_box(coloured(text), "truffle-tail"), markup.visible(strip_colour(text)))
+    return Rendered(_boxed(coloured(text), "truffle-tail", box), markup.visible(strip_colour(text)))
 
 
-def _box(html: str, kind: str) -> str:
+def _boxed(html: str, kind: str, box: _Box) -> str:
+    lines = html.count("\n") + 1
+    rules = [_FROM_THE_START] * (box.from_start and lines > _LINES_IN_A_BOX)
+    rules += [f"max-height:{box.ems}em;overflow:auto"] * (lines > _LINES_ON_A_PAGE)
+    style = f' style="{";".join(rules)}"' if rules else ""
     # The line break is the one that HTML drops after <pre>, so the text keeps its own.
-    return f'<div class="truffle-output {kind} jp-RenderedText"><pre>\n{html}</pre></div>'
+    return f'<div class="truffle-output {kind} jp-RenderedText"{style}><pre>\n{html}</pre></div>'
 
 
 def _without_file_names(diff: str) -> str:

@@ -3,12 +3,12 @@
 import base64
 import html
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from truffle_magic.core.limits import KB, MB
-from truffle_magic.core.result import MimeBundle
+from truffle_magic.core.result import MimeBundle, metadata_of
 from truffle_magic.core.text import shorten
 from truffle_magic.display import markup
 
@@ -16,6 +16,11 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _MAX_PREVIEW_BYTES = 400 * KB
 _MAX_DATA_CHARS = 8 * MB
 _MAX_TEXT_CHARS = 256 * KB
+_INLINE: dict[str, Callable[[str], str]] = {
+    "text/html": str,
+    "text/markdown": markup.markdown,
+    "text/latex": lambda tex: markup.typeset(tex, "div"),
+}
 
 
 def storable(data: Mapping[str, Any]) -> MimeBundle:
@@ -38,6 +43,19 @@ def storable(data: Mapping[str, Any]) -> MimeBundle:
     return {**bundle, "text/plain": text}
 
 
+def storable_metadata(metadata: object) -> dict[str, Any]:
+    with suppress(TypeError, ValueError, RecursionError):
+        if len(encoded := json.dumps(metadata, default=str)) <= _MAX_TEXT_CHARS:
+            return dict(json.loads(encoded, parse_constant=lambda _: None))
+    return {}
+
+
+def kind_of(bundle: MimeBundle) -> str:
+    if is_figure(bundle):
+        return "figure"
+    return "table" if "<table" in bundle.get("text/html", "") else "other"
+
+
 def is_figure(item: str | MimeBundle) -> bool:
     """Images, and whatever only the front end can draw, such as an interactive plot."""
     if isinstance(item, str):
@@ -48,19 +66,26 @@ def is_figure(item: str | MimeBundle) -> bool:
 
 
 def preview(bundle: MimeBundle) -> str:
-    """A figure, as it shows while the cell runs."""
+    """An image as HTML, at its size in a cell. Empty if there is none, or if it is large."""
     for kind in ("image/png", "image/jpeg", "image/svg+xml"):
         data = bundle.get(kind)
         if isinstance(data, str) and len(data) <= _MAX_PREVIEW_BYTES:
             encoded = base64.b64encode(data.encode()).decode() if "svg" in kind else data
             source = html.escape(f"data:{kind};base64,{encoded}")
-            return f'<div class="truffle-rich"><img alt="A figure" src="{source}"></div>'
-    return '<p class="truffle-note">A figure will show here when the cell ends.</p>'
-
-
-def inline_html(bundle: MimeBundle, max_chars: int) -> str:
-    """Empty if it has none, or if it is too large: cutting HTML would break it."""
-    for kind in ("text/html", "text/markdown"):
-        if isinstance(data := bundle.get(kind), str) and len(data) <= max_chars:
-            return data if kind == "text/html" else markup.markdown(data)
+            size = _size(metadata_of(bundle).get(kind))
+            return f'<div class="truffle-rich"><img alt="A figure"{size} src="{source}"></div>'
     return ""
+
+
+def inline_html(bundle: MimeBundle, max_chars: int) -> str | None:
+    """Empty if it has none. None if it is too large, since cutting HTML would break it."""
+    for kind, as_html in _INLINE.items():
+        if isinstance(data := bundle.get(kind), str):
+            return as_html(data) if len(data) <= max_chars else None
+    return ""
+
+
+def _size(metadata: object) -> str:
+    sides = metadata if isinstance(metadata, dict) else {}
+    given = [side for side in ("width", "height") if isinstance(sides.get(side), int | float)]
+    return "".join(f' {side}="{sides[side]}"' for side in given)

@@ -2,16 +2,20 @@
 
 import functools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from truffle_magic.core.limits import KB
-from truffle_magic.core.result import MimeBundle
-from truffle_magic.display.blocks import Rendered, Size, joined, render
-from truffle_magic.display.transcript import Transcript
+from truffle_magic.core.result import MimeBundle, Result
+from truffle_magic.display import bundles
+from truffle_magic.display.blocks import Size, render
+from truffle_magic.display.for_model import for_model
+from truffle_magic.display.rendered import Rendered, joined
+from truffle_magic.display.transcript import Note, Output, Transcript
 
 _MAX_BYTES = 600 * KB
 _MIN_OUTPUT_CHARS = 200
+_MAX_OUTPUTS = 49  # JupyterLab hides whatever follows the 50th, which may be an error or a value.
+_LEFT_OUT = Note("A display is left out here, since JupyterLab shows only 50 outputs of a cell.")
 
 
 def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[MimeBundle]:
@@ -19,9 +23,9 @@ def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[Mi
     size = Size(output_chars, prose_chars=200 * KB)
     while size.output_chars > _MIN_OUTPUT_CHARS:
         if (pieces := _rendered_if_it_fits(transcript, size)) is not None:
-            return list(_outputs(pieces))
+            return _outputs(pieces)
         size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB))
-    return list(_outputs([render(block, size) for block in transcript.blocks]))
+    return _outputs([render(block, size) for block in transcript.blocks])
 
 
 def as_bundle(rendered: Rendered, *, styled: bool = False) -> MimeBundle:
@@ -42,16 +46,45 @@ def _rendered_if_it_fits(transcript: Transcript, size: Size) -> list[Rendered] |
     pieces, room = [], _MAX_BYTES
     for block in transcript.blocks:
         pieces.append(piece := render(block, size))
-        if (room := room - len(piece.html.encode()) - len(piece.text.encode())) < 0:
+        ours = (part for part in piece.parts if isinstance(part, Rendered))
+        if (room := room - sum(len((part.html + part.text).encode()) for part in ours)) < 0:
             return None
     return pieces
 
 
-def _outputs(pieces: list[Rendered]) -> Iterator[MimeBundle]:
-    start = 0
-    for end, piece in enumerate(pieces, 1):
-        if piece.figures or end == len(pieces):
-            if (part := joined(pieces[start:end])).html:
-                yield as_bundle(part, styled=start == 0)
-            yield from piece.figures
-            start = end
+def _outputs(pieces: list[Rendered]) -> list[MimeBundle]:
+    parts = _within_the_limit(joined(pieces).parts)
+    first = next((part for part in parts if isinstance(part, Rendered)), None)
+    return [
+        as_bundle(part, styled=part is first) if isinstance(part, Rendered) else part
+        for part in parts
+    ]
+
+
+def _within_the_limit(parts: list[MimeBundle | Rendered]) -> list[MimeBundle | Rendered]:
+    """Images give up their outputs first, the last one first, since they can move into the HTML."""
+    if len(parts) <= _MAX_OUTPUTS:
+        return parts
+    displays = {n: part for n, part in enumerate(parts) if not isinstance(part, Rendered)}
+    previews = {n: bundles.preview(display) for n, display in displays.items()}
+    apart = sorted(displays, key=lambda n: bool(previews[n]))[:_MAX_OUTPUTS]
+
+    def count() -> int:
+        stretches = sum(n not in apart for n in (0, *(n + 1 for n in apart)) if n < len(parts))
+        return len(apart) + stretches
+
+    while count() > _MAX_OUTPUTS:
+        apart.pop()
+
+    def placed(n: int, part: MimeBundle | Rendered) -> Rendered:
+        if isinstance(part, Rendered):
+            return part
+        if n in apart:
+            return Rendered(after=(part,))
+        text = for_model(part, _MIN_OUTPUT_CHARS)
+        if previews[n]:
+            return Rendered(previews[n], text)
+        blocks = _LEFT_OUT, Output(Result(text), outcome="success")
+        return joined(render(block, Size(KB, KB)) for block in blocks)
+
+    return joined(placed(n, part) for n, part in enumerate(parts)).parts

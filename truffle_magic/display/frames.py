@@ -5,9 +5,11 @@ import time
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB
+from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import duration
 from truffle_magic.display import markup
-from truffle_magic.display.blocks import Rendered, Size, joined, render, render_latest
+from truffle_magic.display.blocks import Size, render, render_latest
+from truffle_magic.display.rendered import Rendered, folded, joined
 from truffle_magic.display.transcript import Note, Transcript
 
 _SIZE = Size(output_chars=4 * KB, prose_chars=6 * KB, live=True)
@@ -15,11 +17,12 @@ _SEAL_AT = 6 * KB
 _MAX_BLOCKS = 12
 
 STEPS_LEFT_OUT = render(Note("The steps in between will show when the cell ends."), _SIZE)
+_NOT_YET = render(Note("A chart or a large table will show here when the call ends."), _SIZE)
 
 
 @dataclass(frozen=True)
 class Frame:
-    body: Rendered
+    body: Rendered | MimeBundle
     final: bool
     """The body will not change again, and the next frame goes below it."""
 
@@ -28,22 +31,25 @@ class Frames:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._rendered = 0
-        self._unsealed: list[Rendered] = []
+        self._unsealed = Rendered()
+        self._sealed: list[Rendered | MimeBundle] = []
 
     def next(self) -> Frame:
         transcript = self._transcript
         settled = transcript.settled
-        while self._rendered < settled:
-            self._unsealed.append(render(transcript.blocks[self._rendered], _SIZE))
+        while self._rendered < settled and not self._sealed:
+            block = render(transcript.blocks[self._rendered], _SIZE)
+            self._unsealed = joined([self._unsealed, block])
             self._rendered += 1
-            if sum(len(piece.html) for piece in self._unsealed) >= _SEAL_AT:
-                sealed, self._unsealed = self._unsealed, []
-                return Frame(joined(sealed), final=True)
+            if self._unsealed.after or len(self._unsealed.html) >= _SEAL_AT:
+                self._sealed, self._unsealed = self._unsealed.parts, Rendered()
+        if self._sealed:
+            return Frame(self._sealed.pop(0), final=True)
         blocks = transcript.blocks[self._rendered :] + (
             [transcript.aside] if transcript.aside else []
         )
         changing = render_latest(blocks, _SIZE, _MAX_BLOCKS)
-        return Frame(joined([*self._unsealed, changing]), final=False)
+        return Frame(folded(joined([self._unsealed, changing]), lambda _: _NOT_YET), final=False)
 
 
 def question(transcript: Transcript) -> str:

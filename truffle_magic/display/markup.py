@@ -5,6 +5,8 @@ import html
 import re
 from typing import TYPE_CHECKING, Any
 
+from truffle_magic.display.maths import maths
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
@@ -25,6 +27,11 @@ def escape(text: str) -> str:
 
 def markdown(text: str) -> str:
     return str(_parser().render(visible(text)))
+
+
+def typeset(tex: str, tag: str) -> str:
+    """`tex` has its delimiters. MathJax skips all of our output but what has these classes."""
+    return f'<{tag} class="tex2jax_process mathjax_process">{escape(tex)}</{tag}>'
 
 
 def code(text: str, language: str) -> str:
@@ -66,4 +73,5 @@ def _parser() -> "MarkdownIt":
 
     options = {"html": False, "highlight": lambda text, language, _: code(text, language)}
     # No images: fetching one would send whatever its address holds to someone else's server.
-    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("image")
+    parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("image")
+    return parser.use(maths, typeset)

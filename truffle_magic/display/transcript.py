@@ -28,6 +28,13 @@ class Note:
     failed: bool = False
 
 
+@dataclass(frozen=True)
+class Said:
+    """What the user typed during the turn."""
+
+    text: str
+
+
 @dataclass
 class Output:
     """Output that needs no heading, such as a shell cell's."""
@@ -49,7 +56,7 @@ class CallBlock(Output):
     sub_agent: Transcript | None = None
 
 
-Block = Prose | Note | Output
+Block = Prose | Note | Said | Output
 
 
 class Transcript:
@@ -102,6 +109,8 @@ class Transcript:
                 block.sub_agent = block.sub_agent or Transcript()
                 block.sub_agent.apply(inner)
                 self.status = block.sub_agent.status
+            case events.Steered(text):
+                self.blocks.append(Said(clean(text)))
             case events.Notice(text, failed):
                 self.blocks.append(Note(text, failed))
             case events.Status():

@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.jupyter.all_cells.tracebacks import without_our_frames
-from truffle_magic.jupyter.all_cells.waits import announcing_waits
+from truffle_magic.jupyter.escapes.waits import announcing_waits
 from truffle_magic.jupyter.magics.entry import OUR_CELL
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.stop.births import watching_births

@@ -17,7 +17,8 @@ from truffle_magic.compat.ipykernel import forwarding
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.patching import patched
-from truffle_magic.display.bundles import storable
+from truffle_magic.core.result import Display
+from truffle_magic.display.bundles import storable, storable_metadata
 from truffle_magic.jupyter.view.captured import Captured
 from truffle_magic.jupyter.view.origin import Origin
 from truffle_magic.stop.owner import Owner, current_owner
@@ -112,17 +113,20 @@ class Capture:
     def _display_methods(self, publisher: Any) -> dict[str, Callable[..., None]]:
         original_publish, original_clear = publisher.publish, publisher.clear_output
 
-        def publish(data: Any, *args: Any, **options: Any) -> None:
-            destination = self._destination(publisher)
-            display_id = (options.get("transient") or {}).get("display_id")
-            if destination and not options.get("update"):
-                destination.display(storable(data), display_id)
-            elif not (destination and destination.update(storable(data), display_id)):
-                original_publish(data, *args, **options)
+        def publish(data: Any, metadata: Any = None, *args: Any, **options: Any) -> None:
+            if destination := self._destination(publisher):
+                shown = Display(storable(data), storable_metadata(metadata))
+                display_id = (options.get("transient") or {}).get("display_id")
+                if not options.get("update"):
+                    destination.display(shown, display_id)
+                    return
+                if destination.update(shown, display_id):
+                    return
+            original_publish(data, metadata, *args, **options)
 
         def clear_output(wait: bool = False) -> None:
             if destination := self._destination(publisher):
-                destination.clear()
+                destination.clear(wait=wait)
             else:
                 original_clear(wait)
 

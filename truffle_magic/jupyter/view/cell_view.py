@@ -9,6 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.events import Notice
 from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.result import metadata_of
 from truffle_magic.display.final import final_output
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.live import LiveOutput
@@ -80,7 +81,7 @@ class CellView:
             if self._captured:
                 print(output["text/plain"])
             else:
-                self.publisher.display(output, {} if n else _metadata(run))
+                self.publisher.display(output, metadata_of(output) | ({} if n else _metadata(run)))
 
     @property
     def can_ask(self) -> bool:

@@ -5,10 +5,10 @@ import threading
 import time
 
 from truffle_magic.core.limits import KB
-from truffle_magic.core.result import MimeBundle
-from truffle_magic.display.blocks import Rendered
+from truffle_magic.core.result import MimeBundle, metadata_of
 from truffle_magic.display.final import as_bundle, style
 from truffle_magic.display.frames import STEPS_LEFT_OUT, Frames, activity, asking_line, status_line
+from truffle_magic.display.rendered import Rendered
 from truffle_magic.jupyter.view import ticker
 from truffle_magic.jupyter.view.button import Button
 from truffle_magic.jupyter.view.cell_run import CellRun
@@ -91,11 +91,13 @@ class LiveOutput:
         frame = self._frames.next()
         if not frame.final and frame.body == self._body:
             return 0
-        self._publisher.update(self._body_slots[-1], as_bundle(frame.body))
-        self._body = frame.body
+        body = frame.body
+        if isinstance(body, Rendered):
+            self._body, body = body, as_bundle(body)
+        self._publisher.update(self._body_slots[-1], body, metadata_of(body))
         if frame.final:
             self._move_on()
-        return len(frame.body.html)
+        return sum(len(str(data)) for kind, data in body.items() if kind != "text/plain")
 
     def _move_on(self) -> None:
         self._body = Rendered()

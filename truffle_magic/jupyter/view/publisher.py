@@ -48,8 +48,9 @@ class Publisher(Origin):
         self._send("display_data", self._content(slot, role, data or {}, {}))
         return slot
 
-    def update(self, slot: str, data: MimeBundle) -> None:
-        self._send("update_display_data", self._content(slot, self._roles[slot], data, {}))
+    def update(self, slot: str, data: MimeBundle, metadata: MimeBundle | None = None) -> None:
+        content = self._content(slot, self._roles[slot], data, metadata or {})
+        self._send("update_display_data", content)
 
     def overwrite(self, slot: str, data: MimeBundle, metadata: MimeBundle) -> None:
         """Puts the final output in `slot`, and empties the others."""

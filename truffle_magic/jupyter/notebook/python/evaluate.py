@@ -7,8 +7,13 @@ import inspect
 import linecache
 import os
 import traceback
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.text import clean, shorten
@@ -19,13 +24,19 @@ _MAX_MESSAGE_CHARS = 2_000
 
 
 async def evaluate(
-    code: str, global_names: dict[str, Any], names: dict[str, Any], signal: AbortSignal
+    shell: InteractiveShell,
+    code: str,
+    source: str,
+    signal: AbortSignal,
+    on_finished: Callable[[], object],
 ) -> object:
-    """Run `code`, which may await, and return the value of its last expression."""
+    """Run `source`, which is `code` as Python and may await. Returns what a cell would show."""
     # The same name on every run, since warnings print it.
     filename = f"{MODEL_CODE}{hashlib.sha256(clean(code).encode()).hexdigest()[:8]}>"
-    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
-    body = ast.parse(code, filename).body
+    lines, as_typed = source.splitlines(keepends=True), code.splitlines(keepends=True)
+    lines = as_typed if len(as_typed) == len(lines) else lines
+    linecache.cache[filename] = (len(code), None, lines, filename)
+    body = ast.parse(source, filename).body
     pieces: list[tuple[Any, str]] = [(ast.Module([statement], []), "exec") for statement in body]
     if body and isinstance(body[-1], ast.Expr):
         pieces[-1] = ast.Expression(body[-1].value), "eval"
@@ -36,16 +47,19 @@ async def evaluate(
     # an operator, however long that took.
     for compiled in [compiler(piece, filename, mode) for piece, mode in pieces]:
         signal.raise_if_aborted()
-        value = eval(compiled, global_names, names)
+        value = eval(compiled, shell.user_global_ns, shell.user_ns)
         if compiled.co_flags & inspect.CO_COROUTINE:
             value = await value
-    return value
+        on_finished()
+    return None if value is None or DisplayHook.semicolon_at_end_of_expression(source) else value
 
 
 def short_traceback(error: BaseException) -> str:
     """The lines of the user's and the model's code, then the error. A library's lines differ from
     one version to the next, and only the library's name helps.
     """
+    if isinstance(error, UsageError):
+        return f"UsageError: {error}"
     steps = []
     for frame, number in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -69,8 +83,7 @@ def short_traceback(error: BaseException) -> str:
 def _message(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and (error.filename or "").startswith(MODEL_CODE):
         line = (error.text or "").strip()[:200]
-        hint = "\nThis is plain Python. Use bash for commands." * line.startswith(("!", "%"))
-        return f"{type(error).__name__}: {error.msg}, on line {error.lineno}: {line}{hint}"
+        return f"{type(error).__name__}: {error.msg}, on line {error.lineno}: {line}"
     inner = error.exceptions[:3] if isinstance(error, BaseExceptionGroup) else ()
     lines = [line for each in (error, *inner) for line in traceback.format_exception_only(each)]
     return shorten("".join(lines).rstrip(), _MAX_MESSAGE_CHARS)

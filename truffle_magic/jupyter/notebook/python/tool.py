@@ -6,14 +6,22 @@ from dataclasses import replace
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.abort import Aborted, AbortSignal
-from truffle_magic.core.result import Result
+from truffle_magic.core.result import Display, Result
 from truffle_magic.core.tool import AnyTool, Call, with_traits
 from truffle_magic.core.traits import Look, Traits
-from truffle_magic.display.bundles import storable
-from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.display.bundles import kind_of, storable, storable_metadata
+from truffle_magic.jupyter.escapes.shell import keeping_commands
+from truffle_magic.jupyter.notebook.changes import Changes, Record
 from truffle_magic.jupyter.notebook.python.containment import contained
 from truffle_magic.jupyter.notebook.python.evaluate import evaluate, short_traceback
 from truffle_magic.jupyter.notebook.python.figures import draw_open_figures, with_images
+from truffle_magic.jupyter.notebook.python.magics import (
+    as_python,
+    autoreloading,
+    hosting_magics,
+    sparing_underscores,
+)
+from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.view.capture import Capture
 from truffle_magic.jupyter.view.captured import Captured
 from truffle_magic.stop.children import Children
@@ -40,32 +48,48 @@ def python_tool(
             captured = Captured(call.limits)
             call.report(captured.snapshot)
             with (
-                changes.watching_variables(),
+                changes.running(code) as record,
+                sparing_underscores(shell.user_ns),
+                keeping_commands(shell, Truffle.of(shell)),
+                hosting_magics(shell),
                 children.owning() as owner,
                 capture.into(captured, owner),
                 cancelling_tasks(owner, shell.user_global_ns),
                 contained(shell, owner),
             ):
-                failure = await _run(code, shell, captured, signal)
+                record.failed = True  # Until it has ended well, since a stop raises.
+                try:
+                    failure = await _run(code, shell, captured, signal, record)
+                finally:
+                    record.shown += map(kind_of, captured.displays())
+                record.failed = bool(failure) or signal.aborted
             signal.raise_if_aborted()
         if failure:
-            captured.display({"text/plain": failure})
-        else:
-            changes.code.append(code)
+            captured.display(Display({"text/plain": failure}, kind="error"))
         return with_images(replace(captured.snapshot(), failed=bool(failure)), call.limits)
 
     return python
 
 
-async def _run(code: str, shell: InteractiveShell, captured: Captured, signal: AbortSignal) -> str:
+async def _run(
+    code: str, shell: InteractiveShell, captured: Captured, signal: AbortSignal, record: Record
+) -> str:
     """Returns the report of its error, if it had one."""
     failure, formatter = "", shell.display_formatter
+
+    def count() -> None:
+        record.finished += 1
+
     try:
         with user_code():
             try:
-                value = await evaluate(code, shell.user_global_ns, shell.user_ns, signal)
-                if value is not None and formatter and (data := formatter.format(value)[0]):
-                    captured.display(storable(data))
+                source = as_python(shell, code)
+                with autoreloading(shell, code, source):
+                    value = await evaluate(shell, code, source, signal, count)
+                if value is not None and formatter and (shown := formatter.format(value))[0]:
+                    captured.display(
+                        Display(storable(shown[0]), storable_metadata(shown[1]), "value")
+                    )
             except (Exception, SystemExit) as error:
                 signal.raise_if_aborted()
                 failure = short_traceback(error)

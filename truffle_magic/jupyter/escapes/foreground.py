@@ -5,12 +5,12 @@ import sys
 from contextlib import suppress
 
 from truffle_magic.core.limits import Limits
-from truffle_magic.jupyter.all_cells.outlet import Outlet
-from truffle_magic.jupyter.all_cells.waits import announcing_waits
+from truffle_magic.jupyter.escapes.outlet import Outlet
+from truffle_magic.jupyter.escapes.waits import announcing_waits
 from truffle_magic.process.command import Command
 from truffle_magic.process.launch import Launch
 from truffle_magic.stop.interrupts import interruptible
-from truffle_magic.stop.owner import current_ledger
+from truffle_magic.stop.owner import acting_for, current_ledger, current_owner
 from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.user_code import is_handling_a_stop
 
@@ -21,7 +21,7 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
     """Returns the exit status. One outlet gets all output, and two get a stream each."""
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
-    ledger = current_ledger()
+    owner, ledger = current_owner(), current_ledger()
     # Also within a cell's scope, whose stop would otherwise raise in the midst of our printing.
     with Scope(limits.grace) as own, interruptible(own), announcing_waits(own):
         scope = ledger.scope if ledger else own
@@ -32,7 +32,8 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
         run = _Run(launch, limits, outlets, tty)
         if not cleans_up:
             scope.add(run.command)
-        run.follow(scope)
+        with acting_for(owner):  # What it prints is the caller's output.
+            run.follow(scope)
         ending = run.command.join()
         if tty:
             run.command.end(limits.grace)  # As the end of its terminal would.

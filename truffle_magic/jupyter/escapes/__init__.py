@@ -1,0 +1,1 @@
+"""IPython's own ways to run a command, under our stop: in every cell, or in the `python` tool."""
