@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.model import call
+from tests.support.saved_notebooks import write_notebook
 from tests.support.trees import Marker
 
 CHECKPOINTING = """
@@ -43,3 +44,27 @@ def run_python(kernel, model):
         return cell
 
     return run_python
+
+
+@pytest.fixture
+def told(kernel, model):
+    """Sends a prompt, and returns what went with it."""
+
+    def told(prompt="Go", cell_id=None):
+        model.reply("ok")
+        assert kernel.run(f"%%agent\n{prompt}", cell_id).status == "ok"
+        messages = model.requests[-1].messages
+        start = max((n + 1 for n, m in enumerate(messages) if m.role == "assistant"), default=0)
+        text = "\n".join(message.text for message in messages[start:])
+        assert text.endswith(prompt)
+        return text.removesuffix(prompt).strip()
+
+    return told
+
+
+@pytest.fixture
+def save_notebook(kernel, tmp_path):
+    """Saves these cells as the notebook that Jupyter Server says the kernel belongs to."""
+    path = tmp_path / "analysis.ipynb"
+    kernel.run_silently(f"__import__('os').environ['JPY_SESSION_NAME'] = {str(path)!r}")
+    return lambda *cells: write_notebook(path, cells)

@@ -5,37 +5,24 @@ from tests.support.model import error
 KEY = "sk-test-0123456789abcdefghijklmnop"
 
 
-@pytest.fixture
-def told(kernel, model):
-    """Sends a prompt, and returns what went with it."""
-
-    def told(prompt="Go"):
-        model.reply("ok")
-        assert kernel.run(f"%%agent\n{prompt}").status == "ok"
-        messages = model.requests[-1].messages
-        start = max((n + 1 for n, m in enumerate(messages) if m.role == "assistant"), default=0)
-        text = "\n".join(message.text for message in messages[start:])
-        assert text.endswith(prompt)
-        return text.removesuffix(prompt).strip()
-
-    return told
-
-
 def test_first_prompt_tells_variables_cells_and_the_error(any_kernel):
-    any_kernel.run("prices = [3, 4]\ndef mean(xs):\n    return sum(xs) / len(xs)")
-    any_kernel.run("mean([])")
+    any_kernel.run("prices = [3, 4]\ndef mean(xs):\n    return sum(xs) / len(xs)", "first")
+    any_kernel.run("mean([])", "second")
     assert any_kernel.run("%truffle context").text.splitlines() == [
         "<notebook_changes>",
+        "Only the cells that have run are known, in the order of their first runs.",
+        "The cell above this request is cell second (In[2]).",
         "New variables:",
         "prices: list of 2 items",
         "mean: function(xs)",
-        "Cells that the user ran:",
-        "In[1]:",
+        "Cells:",
+        "cell first (In[1]):",
         "prices = [3, 4]",
         "def mean(xs):",
         "    return sum(xs) / len(xs)",
-        "In[2] (failed):",
+        "cell second (In[2]) (failed):",
         "mean([])",
+        "Output, not sent: 1 error.",
         "Last error, in In[2]:",
         "Cell In[2], line 1",
         "    mean([])",
@@ -102,9 +89,10 @@ def test_our_own_cells_and_lines_are_not_source(kernel, told):
     kernel.run("%%time\n%%agent\nstacked")
     kernel.run("%truffle nonsense")
     assert told() == ""
-    kernel.run("%truffle history\n%cd .")
-    kernel.run("%%shell\necho hello")
-    assert told().splitlines()[2:-1] == ["In[5]:", "%cd .", "In[6]:", "%%shell", "echo hello"]
+    kernel.run("%truffle history\n%cd -q .", "a")
+    kernel.run("%%shell\necho hello", "b")
+    cells = "Cells:\ncell a (In[5]):\n%cd -q .\ncell b (In[6]):\n%%shell\necho hello\nOutput"
+    assert cells in told()
 
 
 def test_failed_shell_cell_tells_the_end_of_its_output(kernel, told):
@@ -125,7 +113,7 @@ def test_stop_is_no_error_and_hides_none(kernel, told, code):
     kernel.interrupt()
     cell.wait()
     text = told()
-    assert "In[2] (stopped):" in text
+    assert "(In[2]) (stopped):" in text
     assert "Last error, in In[1], 1 cell before the latest:" in text
     assert "KeyError: 'missing'" in text
 
@@ -201,7 +189,7 @@ def test_everything_at_its_largest_stays_under_8_kb(kernel, told):
     kernel.run(f"raise ValueError('{'😀' * 5_000}')")
     text = told()
     assert len(text.encode()) < 8_000
-    assert all(part in text for part in ("v999", "Gone", "earlier cells left out", "ValueError"))
+    assert all(part in text for part in ("v999", "Gone", "more cells left out", "ValueError"))
 
 
 def test_odd_names_and_lone_surrogates_make_a_valid_request(kernel, told):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.store.support import FILE, REPLAY, ask, say, start_afresh
 from tests.support.model import call, error
+from tests.support.saved_notebooks import code_cell
 
 
 def answers(request):
@@ -25,9 +26,30 @@ def test_same_cell_and_prompt_replaces_its_turn_and_drops_later_ones(kernel, mod
     assert "replaces the cell's earlier turn and drops 1 later turn" in cell.text
 
 
-def test_changed_prompt_adds_a_turn(kernel, model, three_turns):
-    assert say(kernel, model, "changed", cell_id="b").text.strip() == "Done."
-    assert answers(model.requests[-1]) == ["answer a", "answer b", "answer c"]
+def test_changed_prompt_in_the_last_cell_adds_a_turn(kernel, model, three_turns):
+    for prompt in ("changed", "changed again"):
+        assert say(kernel, model, prompt, cell_id="c").text.strip() == "Done."
+    assert answers(model.requests[-1]) == ["answer a", "answer b", "answer c", "Done."]
+
+
+def test_running_down_the_page_keeps_the_corrected_turn_alone(kernel, model, three_turns):
+    for prompt, cell_id in [("typo", "a"), ("mended", "a"), ("prompt b", "b"), ("prompt c", "c")]:
+        say(kernel, model, prompt, f"new {prompt}", cell_id=cell_id)
+    assert answers(model.requests[-1]) == ["new mended", "new prompt b"]
+    assert "prompt a" not in model.requests[-1].text
+    start_afresh(kernel, "%truffle resume")
+    say(kernel, model, "b mended", cell_id="b")
+    assert answers(model.requests[-1]) == ["new mended"]
+    assert "Restored 3 turns, up to 'prompt c'" in kernel.run("%truffle restore").text
+
+
+def test_turn_of_a_cell_that_was_put_in_above_stays(kernel, model, three_turns, save_notebook):
+    save_notebook(*[code_cell(name, f"%%agent\nprompt {name}") for name in "axbc"])
+    say(kernel, model, "prompt x", "answer x", cell_id="x")
+    say(kernel, model, "prompt b", "new b", cell_id="b")
+    start_afresh(kernel, "%truffle resume")
+    say(kernel, model, "prompt c", cell_id="c")
+    assert answers(model.requests[-1]) == ["answer a", "answer x", "new b"]
 
 
 def test_user_and_model_are_told_what_the_dropped_turns_changed(kernel, model):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from truffle_magic.core.errors import TruffleError
@@ -25,11 +25,15 @@ class Compaction:
     """Tool results are cut short in this many messages."""
 
 
+def _new_id() -> str:
+    return os.urandom(6).hex()
+
+
 @dataclass(eq=False)
 class Turn:
     prompt: str
     cell_id: str | None = None
-    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    id: str = field(default_factory=_new_id)
     messages: list[ModelMessage] = field(default_factory=list)
     compaction: Compaction = field(default_factory=Compaction)
     """As of this turn, so that dropping later turns also drops their summaries."""
@@ -39,11 +43,26 @@ class Turn:
     """The Python that ran without error."""
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a prompt's cell is among the other prompts' cells."""
+
+    is_last: bool = True
+    """Then it serves as a chat box, and each new prompt in it adds a turn."""
+    above: frozenset[str] = frozenset()
+    """The cells that are known to come before it."""
+
+
+_CHAT_BOX = Place()
+
+
 class Conversation:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self.former: list[list[Turn]] = []
         """The turns as they were before each time that some were dropped."""
+        self.cells: list[str] = []
+        """The cells that have had an answer, in the order of their first."""
         self.on_message: Callable[[ModelMessage], object] = lambda message: None
         self._replacing = False
 
@@ -55,26 +74,36 @@ class Conversation:
     def compaction(self) -> Compaction:
         return self.turns[-1].compaction if self.turns else Compaction()
 
-    def replaced_by(self, prompt: str, cell_id: str | None) -> list[Turn]:
-        """The turns that `begin` would drop: this cell's, if it is run again, and all later."""
-        for n, turn in enumerate(self.turns if cell_id else ()):
-            if turn.cell_id == cell_id and turn.prompt == prompt:
-                return self.turns[n:]
+    def replaced_by(self, prompt: str, cell_id: str | None, place: Place = _CHAT_BOX) -> list[Turn]:
+        """The turns that `begin` would drop: this cell's, and later ones unless they are above."""
+        own = [n for n, turn in enumerate(self.turns) if cell_id and turn.cell_id == cell_id]
+        same = [n for n in own if self.turns[n].prompt == prompt]
+        for start in same[:1] or ([] if place.is_last else own[-1:]):
+            return [turn for turn in self.turns[start:] if turn.cell_id not in place.above]
         return []
 
-    def begin(self, prompt: str, cell_id: str | None = None) -> Turn:
-        dropped = self.replaced_by(prompt, cell_id)
+    def begin(self, prompt: str, cell_id: str | None = None, place: Place = _CHAT_BOX) -> Turn:
+        dropped = self.replaced_by(prompt, cell_id, place)
         self._replacing = bool(dropped)
         if dropped:
-            self.former.append(self.turns)
-            self.turns = self.turns[: -len(dropped)]
+            self.former.append(before := self.turns)
+            start = before.index(dropped[0])
+            self.turns = before[:start]
+            # With new ids, since a saved turn names the one before it.
+            self.turns += [
+                replace(turn, id=_new_id(), compaction=self.compaction)
+                for turn in before[start:]
+                if turn not in dropped
+            ]
         self.turns.append(Turn(prompt, cell_id, compaction=self.compaction))
         return self.turns[-1]
 
     @contextmanager
-    def turn(self, prompt: str, cell_id: str | None = None) -> Iterator[Turn]:
+    def turn(
+        self, prompt: str, cell_id: str | None = None, place: Place = _CHAT_BOX
+    ) -> Iterator[Turn]:
         """A turn that fails before any reply is taken out again, so that it can be retried."""
-        turn = self.begin(prompt, cell_id)
+        turn = self.begin(prompt, cell_id, place)
         try:
             yield turn
         except TruffleError:
@@ -88,5 +117,7 @@ class Conversation:
         self.turns = self.former.pop()
 
     def add(self, message: ModelMessage) -> None:
-        self.turns[-1].messages.append(message)
+        (turn := self.turns[-1]).messages.append(message)
+        if message.kind == "response" and turn.cell_id and turn.cell_id not in self.cells:
+            self.cells.append(turn.cell_id)
         self.on_message(message)

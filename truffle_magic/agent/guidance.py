@@ -1,17 +1,19 @@
-"""``AGENTS.md``: what a project wants its agents to know."""
+"""``AGENTS.md`` and skills: what a project and its user want their agents to know."""
 
 import os
 from dataclasses import dataclass
 
+from truffle_magic.agent.skills import find_skills, listing
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.text import TRUNCATED
+from truffle_magic.core.text import TRUNCATED, one_line, plural
 from truffle_magic.core.tool import Call
 from truffle_magic.tools.read import read
 
 _NAME = "AGENTS.md"
 _MAX_BYTES = 32 * KB
+_MAX_FAULTS = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,18 @@ class Guidance:
 
 
 def read_guidance(signal: AbortSignal) -> Guidance:
+    standing, (skills, faults) = _standing_instructions(signal), find_skills(signal)
+    listed, left_out = listing(skills)
+    names = [skill.name for skill in skills if skill.of_project]
+    found = f"Found {plural(len(names), 'skill')} in the project: {one_line(', '.join(names), 200)}."
+    if len(faults) > _MAX_FAULTS:
+        faults[_MAX_FAULTS:] = [f"Left out {plural(len(faults) - _MAX_FAULTS, 'more skill')} too."]
+    notices = [standing.notice, found * bool(names), *faults, *left_out]
+    text = "\n\n".join(filter(None, [standing.text, listed]))
+    return Guidance(text, "\n".join(filter(None, notices)))
+
+
+def _standing_instructions(signal: AbortSignal) -> Guidance:
     if not os.path.exists(_NAME):
         return Guidance()
     # A cloned repository could otherwise send any file of the user's to the model.

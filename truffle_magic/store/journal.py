@@ -121,6 +121,8 @@ class _Reader:
         conversation.turns = self._chain(self._head)
         # A turn with only its prompt had failed, and was taken out again.
         answered = [turn.id for turn in self.turns.values() if len(turn.messages) > 1]
+        cells = (self.turns[turn_id].cell_id for turn_id in answered)
+        conversation.cells = list(dict.fromkeys(c for c in cells if c and isinstance(c, str)))
         inner = {*map(self._parents.get, answered), *(turn.id for turn in conversation.turns)}
         conversation.former = [self._chain(tip) for tip in answered if tip not in inner]
         return conversation

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -12,11 +13,13 @@ from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.agent.guidance import Guidance
 from truffle_magic.agent.run import Run
 from truffle_magic.core.events import Emit, Notice
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
 from truffle_magic.jupyter.notebook.picture import Picture
+from truffle_magic.jupyter.notebook.place import place_of
 from truffle_magic.jupyter.notebook.saving import Saving
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.undo import UndoStack
@@ -33,9 +36,9 @@ class Chat:
     """Others read its attributes, and change them only through its methods."""
 
     def __init__(self, shell: InteractiveShell, settings: Truffle, watch: Watch) -> None:
-        self._shell, self._settings = shell, settings
+        self._shell, self._settings, self._watch = shell, settings, watch
         self.picture: Final = Picture(shell, watch)
-        self.context: Final = Context(shell)
+        self.context: Final = Context(shell, self.picture)
         self.mcp: Final = McpServers()
         self.tape: Tape | None = None
         self.undo: Final = UndoStack(shell, settings)
@@ -56,6 +59,10 @@ class Chat:
     def tell_model(self, note: str) -> None:
         """With the next prompt."""
         self._notes.append(note)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._notes
 
     def count(self, label: str, usage: Usage) -> None:
         if usage.requests:
@@ -78,16 +85,18 @@ class Chat:
         """Yields what goes before the prompt. It counts as told only if the turn stays."""
         conversation, notes, notices = self.conversation, list(self._notes), []
         self.last_model = model
-        if dropped := conversation.replaced_by(prompt, cell_id):
+        notebook = await off_loop(partial(self.picture.viewer(), run.signal))
+        place = place_of(cell_id, notebook, conversation.cells, self._watch.deleted)
+        if dropped := conversation.replaced_by(prompt, cell_id, place):
             self.context.forget()
-            told, shown = _about_dropping(dropped)
+            told, shown = _about_dropping(dropped, prompt)
             notes, notices = [*notes, told], [shown]
         level = self._settings.context
-        briefing = await self.context.briefing(prompt, level, run.limits, run.signal)
+        briefing = await self.context.briefing(prompt, notebook, level, run.limits, run.signal)
         for notice in [*notices, *briefing.notices]:
             emit(Notice(notice))
         try:
-            with conversation.turn(prompt, cell_id) as turn:
+            with conversation.turn(prompt, cell_id, place) as turn:
                 summarised = turn.compaction.summarised
                 yield [*notes, *briefing.parts]
         finally:
@@ -105,13 +114,14 @@ class Chat:
                 emit(Notice(warning))
 
 
-def _about_dropping(dropped: list[Turn]) -> tuple[str, str]:
+def _about_dropping(dropped: list[Turn], prompt: str) -> tuple[str, str]:
     """For the model, and for the user."""
     effects = one_line("; ".join(_effects(dropped)), 1_500)
     stays = f" What was done stays: {effects}." * bool(effects)
     later = f" and drops {plural(len(dropped) - 1, 'later turn')}" * (len(dropped) > 1)
+    did = "is running this request again" if dropped[0].prompt == prompt else "changed a request"
     return (
-        f"The user is running this request again, so {plural(len(dropped), 'turn')} left the "
+        f"The user {did}, so {plural(len(dropped), 'turn')} left the "
         f"conversation. Variables and files were not rewound.{stays}",
         f"This replaces the cell's earlier turn{later}; %truffle restore undoes that.{stays}",
     )

@@ -89,6 +89,8 @@ class CellExecution:
 class Watch:
     def __init__(self) -> None:
         self._by_request: dict[str, CellExecution] = {}
+        self.deleted: set[str] = set()
+        """The cells that the page says it has deleted."""
 
     @property
     def executions(self) -> list[CellExecution]:
@@ -125,7 +127,8 @@ class Watch:
             new.after, new.first_time = former.after, former.first_time
         elif earlier:
             new.after = earlier[-1].id
-        gone = {cell_id, *(metadata.get("deletedCells") or ())}
+        self.deleted = {*self.deleted, *(metadata.get("deletedCells") or ())} - {cell_id}
+        gone = {cell_id, *self.deleted}
         kept = [item for item in self._by_request.items() if item[1].id not in gone][-_MAX_RUNS:]
         room = _MAX_CHARS
         for _, each in reversed(kept):

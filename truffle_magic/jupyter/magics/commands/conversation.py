@@ -4,6 +4,8 @@ from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.turn import stoppable
 from truffle_magic.core.events import Event, Notice
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.result import Image
 from truffle_magic.core.text import shorten
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
@@ -33,9 +35,16 @@ def reset(session: Session) -> str:
 
 
 def context(session: Session) -> str:
-    if (level := session.settings.context) == "none":
-        return "Nothing: Truffle.context is 'none'."
-    return session.chat.context.preview(level) or "Nothing: the notebook has not changed."
+    chat, level, look = session.chat, session.settings.context, session.chat.picture.viewer()
+
+    async def preview(scope: Scope) -> list[str | Image]:
+        notebook = await off_loop(lambda: look(scope.signal))
+        return await chat.context.preview(notebook, level, session.settings.limits())
+
+    parts = [*chat.notes, *(run_stoppably(preview) if level != "none" else ())]
+    cause = "Truffle.context is 'none'" if level == "none" else "the notebook has not changed"
+    texts = (p if isinstance(p, str) else f"[An image of {len(p.data):,} bytes]" for p in parts)
+    return "\n".join(texts) or f"Nothing: {cause}."
 
 
 def usage(session: Session) -> str:

@@ -1,8 +1,9 @@
 """Describes one value. Only code of the few types that are known here is ever run."""
 
 import inspect
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -25,6 +26,34 @@ _UNITS = {
 }
 _LAZY = dict.fromkeys(["polars.LazyFrame", "dask.DaskMethodsMixin", "dask_expr.FrameBase"])
 _COLUMNS_IN_A_ROW = 30
+_MAX_NAMED_COLUMNS = 30
+MORE = "… "
+WORD = re.compile(r"\w+")
+
+
+class Named:
+    """What the prompt or the failed cell names. That is never what gets cut."""
+
+    def __init__(self, text: str = "") -> None:
+        self._text = text.casefold()
+        self.words = frozenset(WORD.findall(text))
+        self._folded = {word.casefold() for word in self.words}
+
+    def columns(self, table: Table | None) -> list[int]:
+        """Their positions."""
+        labels = table.labels or () if table and self._text else ()
+        return [n for n, label in enumerate(labels) if self._has(label)][:_MAX_NAMED_COLUMNS]
+
+    def _has(self, label: object) -> bool:
+        if type(label) is tuple and label:
+            label = label[-1]
+        if type(label) is not str and type(label) is not int:
+            return False
+        text = str(label).casefold() if type(label) is str else literal(label, 20)
+        if text in self._folded or text.isidentifier():
+            return text in self._folded
+        words = WORD.findall(text)
+        return bool(words) and self._folded.issuperset(words) and text in self._text
 
 
 @dataclass(frozen=True)
@@ -35,6 +64,7 @@ class Detail:
     value: int = 0
     """Characters for a value. With none, no data is shown."""
     source: bool = False
+    named: Named = field(default_factory=Named)
 
 
 def stamp(value: object) -> int:
@@ -90,10 +120,26 @@ def _schema(table: Table, detail: Detail) -> str:
     if table.labels is None:
         facts.append(f"dtype {table.dtypes[0]}")
     elif table.labels:
-        pairs = zip(table.labels, table.dtypes, strict=True)
-        columns = (f"{literal(label, 100)}: {dtype}" for label, dtype in pairs)
-        facts.append(f"columns {listing(columns, len(table.labels), detail.columns)}")
+        facts.append(f"columns {_columns(table, detail)}")
     return ", ".join(facts)
+
+
+def _columns(table: Table, detail: Detail) -> str:
+    """The first that fit, and then those that are named."""
+    labels = table.labels or ()
+
+    def column(position: int) -> str:
+        return f"{literal(labels[position], 100)}: {table.dtypes[position]}"
+
+    named = {n: column(n) for n in detail.named.columns(table)}
+    room, first = detail.columns - sum(len(text) + 2 for text in named.values()), list[str]()
+    for n in range(len(labels)):
+        if n not in named and (room := room - len(column(n)) - 2) < 0 and (first or named):
+            break
+        first.append(column(n))
+    later = [text for n, text in named.items() if n >= len(first)]
+    hidden = len(labels) - len(first) - len(later)
+    return ", ".join([*first, *[f"{MORE}{hidden:,} more"] * bool(hidden), *later])
 
 
 def _rows(table: Table, detail: Detail) -> list[str]:
