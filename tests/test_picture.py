@@ -1,7 +1,5 @@
 """The picture of the notebook, without a kernel."""
 
-import json
-
 import pytest
 from jupyter_client.session import Session
 
@@ -79,20 +77,20 @@ def test_odd_and_long_outputs_are_bounded_text():
 
 
 def test_watch_keeps_the_latest_within_its_memory_and_then_lets_go():
-    class Socket:
-        def send_multipart(self, *frames, **options):
-            pass
+    class Unconnected(Session):
+        def send(self, stream, kind, content, parent):
+            return self.msg(kind, content, parent)
 
-    session, watch = Session(key=b""), Watch()
+    session, watch = Unconnected(), Watch()
     with watch.following(session):
         for n in range(12):
             request = session.msg("execute_request", {}, metadata={"cellId": f"c{n}"})
             started = {"code": "", "execution_count": n}
-            session.send(Socket(), "execute_input", started, parent=request)
+            session.send(None, "execute_input", started, parent=request)
             for _ in range(6):
-                session.send(Socket(), "display_data", {"data": {"a/b": "x" * 2 * MB}}, request)
+                session.send(None, "display_data", {"data": {"a/b": "x" * 2 * MB}}, request)
             for text in ("first\n", "line\n" * 100_000, "last\n"):
-                session.send(Socket(), "stream", {"name": "stdout", "text": text}, request)
+                session.send(None, "stream", {"name": "stdout", "text": text}, request)
     assert sum(each.size for each in watch.executions) <= 40 * MB
     assert watch.executions[0].outputs == []
     lines = watch.executions[-1].outputs[-1]["text"].splitlines()

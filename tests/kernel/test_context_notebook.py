@@ -76,6 +76,13 @@ def test_run_since_the_save_wins_and_none_sends_nothing(kernel, told, save_noteb
     assert "stale" not in text
 
 
+def test_output_from_before_the_extension_was_loaded_is_seen(kernel, told):
+    kernel.run_silently("%unload_ext truffle_magic")
+    kernel.run("print(6 * 7); 7 * 11")
+    kernel.run(f"%load_ext truffle_magic\n{FULL}")
+    assert "7 * 11\nOutput:\n42\n77" in told()
+
+
 @pytest.mark.full
 def test_named_columns_and_variables_are_never_cut(kernel, told):
     kernel.run_silently(

@@ -43,7 +43,7 @@ def test_running_down_the_page_keeps_the_corrected_turn_alone(kernel, model, thr
     assert "Restored 3 turns, up to 'prompt c'" in kernel.run("%truffle restore").text
 
 
-def test_turn_of_a_cell_that_was_put_in_above_stays(kernel, model, three_turns, save_notebook):
+def test_turn_of_a_cell_that_was_put_in_above_stays(kernel, model, save_notebook, three_turns):
     save_notebook(*[code_cell(name, f"%%agent\nprompt {name}") for name in "axbc"])
     say(kernel, model, "prompt x", "answer x", cell_id="x")
     say(kernel, model, "prompt b", "new b", cell_id="b")

@@ -27,7 +27,9 @@ def read_guidance(signal: AbortSignal) -> Guidance:
     standing, (skills, faults) = _standing_instructions(signal), find_skills(signal)
     listed, left_out = listing(skills)
     names = [skill.name for skill in skills if skill.of_project]
-    found = f"Found {plural(len(names), 'skill')} in the project: {one_line(', '.join(names), 200)}."
+    found = (
+        f"Found {plural(len(names), 'skill')} in the project: {one_line(', '.join(names), 200)}."
+    )
     if len(faults) > _MAX_FAULTS:
         faults[_MAX_FAULTS:] = [f"Left out {plural(len(faults) - _MAX_FAULTS, 'more skill')} too."]
     notices = [standing.notice, found * bool(names), *faults, *left_out]

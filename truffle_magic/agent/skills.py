@@ -62,7 +62,9 @@ def listing(skills: Sequence[Skill]) -> tuple[str, list[str]]:
     for width in _DESCRIPTION_WIDTHS:
         lines, room = list[str](), _MAX_LIST_BYTES
         for skill in skills:
-            line = f"- {skill.name} ({skill.path}): {one_line(secrets.mask(skill.description), width)}"
+            line = (
+                f"- {skill.name} ({skill.path}): {one_line(secrets.mask(skill.description), width)}"
+            )
             if (room := room - len(line.encode(errors="replace")) - 1) >= 0:
                 lines.append(line)
         if room >= 0:
@@ -86,7 +88,9 @@ def _files() -> Iterator[tuple[Path, Path | None]]:
     for place, project in (places | {home: None}).items():
         for folder in (place / each for each in _FOLDERS):
             with suppress(OSError):
-                paths = (folder / n / "SKILL.md" for n in sorted(os.listdir(folder))[:_MAX_IN_A_FOLDER])
+                paths = (
+                    folder / n / "SKILL.md" for n in sorted(os.listdir(folder))[:_MAX_IN_A_FOLDER]
+                )
                 yield from ((path, project) for path in paths if os.path.isfile(path))
 
 

@@ -89,6 +89,7 @@ class CellExecution:
 class Watch:
     def __init__(self) -> None:
         self._by_request: dict[str, CellExecution] = {}
+        self.first_count: int | None = None
         self.deleted: set[str] = set()
         """The cells that the page says it has deleted."""
 
@@ -123,6 +124,7 @@ class Watch:
         cell_id = metadata.get("cellId")
         cell_id = cell_id if isinstance(cell_id, str) and cell_id else None
         new = CellExecution(cell_id, content["code"], content["execution_count"])
+        self.first_count = min(self.first_count or new.count, new.count)
         if former := next((each for each in earlier if each.id == cell_id), None):
             new.after, new.first_time = former.after, former.first_time
         elif earlier:

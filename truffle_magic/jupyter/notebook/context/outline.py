@@ -59,7 +59,7 @@ def outline(
     runs = {run.source: run for run in ran}
     cells = [cell for cell in notebook.cells if cell.id != notebook.here and _is_users(cell)]
     by_code = {_code(cell): cell for cell in cells if cell.kind == "code"}
-    # A run from before %load_ext, or of a cell that has been changed since, has only its number.
+    # A run whose source no cell has any more is told by its number alone.
     strays = {
         run.source: Cell(f"In[{run.number}]", "code", run.source, None, run.number)
         for run in ran

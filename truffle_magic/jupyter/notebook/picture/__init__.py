@@ -13,6 +13,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.notebook.page import Page, PageCell, page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook, Outputs
 from truffle_magic.jupyter.notebook.picture.saved import NO_ID, file_with, saved_cells
+from truffle_magic.jupyter.notebook.picture.unwatched import unwatched
 from truffle_magic.jupyter.notebook.saving import notebook_of
 from truffle_magic.jupyter.notebook.watch import CellExecution, Watch
 from truffle_magic.jupyter.view.origin import Origin
@@ -61,6 +62,9 @@ class Picture:
         saved_at = 0.0
         with suppress(OSError):
             saved_at = os.path.getmtime(path) if path and saved else 0.0
+        sources = {each.source for each in saved or ()} | {each.source for each in executions}
+        earlier = unwatched(self._shell, self._watch.first_count)
+        executions[:0] = [each for each in earlier if each.source not in sources]
         cells, here = _merged(saved or (), saved_at, executions, here)
         doubt = _SILENT * bool(page) + (_FROM_FILE if saved else _FROM_KERNEL)
         return Notebook(path, cells, here, doubt)
