@@ -89,10 +89,16 @@ def test_our_own_cells_and_lines_are_not_source(kernel, told):
     kernel.run("%%time\n%%agent\nstacked")
     kernel.run("%truffle nonsense")
     assert told() == ""
-    kernel.run("%truffle history\n%cd -q .", "a")
+    kernel.run("%truffle history\n%cd .", "a")
     kernel.run("%%shell\necho hello", "b")
-    cells = "Cells:\ncell a (In[5]):\n%cd -q .\ncell b (In[6]):\n%%shell\necho hello\nOutput"
-    assert cells in told()
+    cells = told().partition("Cells:\n")[2].splitlines()[:-1]
+    assert [line for line in cells if not line.startswith("Output")] == [
+        "cell a (In[5]):",
+        "%cd .",
+        "cell b (In[6]):",
+        "%%shell",
+        "echo hello",
+    ]
 
 
 def test_failed_shell_cell_tells_the_end_of_its_output(kernel, told):

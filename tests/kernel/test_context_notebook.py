@@ -24,7 +24,7 @@ def test_outputs_are_listed_by_default_and_sent_at_full(any_kernel, model):
     any_kernel.run_silently(f"%env MY_TOKEN={KEY}")
     any_kernel.run(OUTPUTS)
     listed = any_kernel.run("%truffle context").text
-    assert "Output, not sent: 1 printed line, 1 value, 1 table, 1 figure." in listed
+    assert "Output, not sent: 1 printed line, 1 display, 1 table, 1 figure." in listed
     assert "classes: 42" not in listed
     any_kernel.run(FULL)
     sent = any_kernel.run("%truffle context").text

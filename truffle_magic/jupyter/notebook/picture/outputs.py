@@ -46,7 +46,7 @@ def _kind(output: Mapping[str, Any]) -> str:
         return "figure"
     if "<table" in _joined(data.get("text/html")):
         return "table"
-    return "value" * any(data.values())
+    return "display" * any(data.values())
 
 
 def _text(output: Mapping[str, Any], max_chars: int) -> str:
