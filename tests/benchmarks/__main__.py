@@ -22,6 +22,7 @@ from tests.benchmarks import (
     ssh,
     stops,
     trees,
+    undo,
 )
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.installs import CACHE, ROOT
@@ -43,6 +44,7 @@ GROUPS = {
         context,
         companion,
         replay,
+        undo,
         loading,
     )
 }

@@ -41,7 +41,7 @@ def test_undo_restores_bindings_and_files_and_lists_the_rest(kernel, model, busy
     assert kernel.value("frame is before, doomed, 'new' in globals()") == (True, 2, False)
     assert (tmp_path / "old.txt").read_bytes() == b"one\r\n"
     assert not (tmp_path / "new.txt").exists()
-    assert "changed in place" in said
+    assert "Restored old.txt, new.txt (removed), frame, doomed, new (removed)." in said
     assert "touch side-effect" in said
     assert "nothing to export" in kernel.run("%truffle export").error
     assert "nothing to undo" in kernel.run("%truffle undo").text
@@ -73,25 +73,70 @@ def test_stopped_turn_can_be_undone(kernel, model):
     assert kernel.value("x, alive()") == ("mine", None)
 
 
-@pytest.mark.parametrize("keep", [True, False])
-def test_old_values_are_held_for_one_turn_or_not_at_all(kernel, model, run_python, keep):
+@pytest.mark.parametrize(("keep", "reset"), [(True, "%truffle reset"), (False, "pass")])
+def test_old_values_are_held_until_a_reset_or_not_at_all(kernel, model, run_python, keep, reset):
     kernel.run(f"%config Truffle.undo_variables = {keep}")
     kernel.run("import weakref\nclass Big: pass\nbig = Big(); alive = weakref.ref(big)")
     run_python("big = None")
     assert kernel.value("alive() is not None") is keep
     assert keep or "undo_variables is off" in kernel.run("%truffle undo").text
-    model.reply("Done.")
-    kernel.run("%%agent\nNext")
+    kernel.run(reset)
     assert kernel.value("alive() is None")
 
 
 def test_export_puts_the_code_that_worked_into_a_new_cell(kernel, run_python):
     assert "nothing to export" in kernel.run("%truffle export").error
-    run_python("a = 1", "1 / 0")
+    run_python("a = 1", "print(a)", "c = 3; 1 / 0")
     run_python("b = a + 1")
-    for line, code in [("", "a = 1\n\nb = a + 1"), ("--last", "b = a + 1")]:
+    for line, code in [("", "a = 1\nc = 3\nb = a + 1"), ("--last", "a = 1\nb = a + 1")]:
         (payload,) = kernel.run(f"%truffle export {line}").payloads
         assert payload == {"source": "set_next_input", "text": code, "replace": False}
+
+
+def test_export_runs_in_an_empty_namespace_with_each_figure_and_table(kernel, run_python):
+    mine = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 2]})"
+    kernel.run(mine)
+    run_python("import matplotlib.pyplot as plt\ndef clean(d): return d * 2\nnope", "%pwd")
+    for code in ("plt.plot(clean(df).a)", "df.describe()", "df.a.hist()"):
+        run_python(code)
+    (payload,) = kernel.run("%truffle export").payloads
+    kernel.run(f"%reset -f\n{mine}")
+    cell = kernel.run(payload["text"])
+    assert cell.status == "ok", cell
+    kinds = [{"image/png", "text/html"} & each.get("data", {}).keys() for each in cell.outputs]
+    assert list(filter(None, kinds)) == [{"image/png"}, {"text/html"}, {"image/png"}]
+    assert "pwd" not in payload["text"]
+
+
+def test_undo_goes_turn_by_turn_past_the_users_cells_and_is_saved(kernel, model, run_python):
+    kernel.run("rows = [1]; x = 'mine'")
+    run_python("kept = 1")
+    assert "made n; changed rows." in run_python("n = 5; rows.append(2)").text
+    run_python("print(rows)", line="--out x")
+    run_python("len(rows)")
+    kernel.run("n = 5")
+    assert "Restored x." in kernel.run("%truffle undo").text
+    assert kernel.run("%truffle undo").text.splitlines()[1:] == [
+        "Restored rows.",
+        "Not restored: n, which has been changed since.",
+    ]
+    assert kernel.value("rows, x, n") == ([1], "mine", 5)
+    kernel.run("%truffle reset")
+    kernel.run("%truffle resume")
+    assert kernel.run("%truffle export").payloads[0]["text"] == "kept = 1\nn = 5"
+
+
+@pytest.mark.full
+def test_export_makes_a_cell_for_each_table_in_jupyterlab(lab, model):
+    model.reply(call("python", code="df.head()"), call("python", code="n = 1\ndf.tail(n)"))
+    model.reply("Done.")
+    mine = "%load_ext truffle_magic\nimport pandas\ndf = pandas.DataFrame({'a': [1]})"
+    notebook = lab.open([mine, "%%agent\nGo", "%truffle export", "'last'"])
+    for index in range(3):
+        notebook.run(index)
+        notebook.wait_idle()
+    sources = [cell.source for cell in notebook.save().cells[3:]]
+    assert sources == ["df.head()", "n = 1\ndf.tail(n)", "'last'"]
 
 
 def test_out_keeps_the_answer(kernel, model):

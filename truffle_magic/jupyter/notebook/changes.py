@@ -1,29 +1,26 @@
 """What one turn changed: variables, files, and what else cannot be told."""
 
+import ast
 import hashlib
 import os
+import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import FileChange
+from truffle_magic.jupyter.notebook.work.pieces import Piece
+from truffle_magic.jupyter.notebook.work.statements import Statement, as_magic, parse
+from truffle_magic.jupyter.notebook.work.variables import Variables
 
-UNBOUND = object()
 _MAX_LISTED = 20
-
-
-@dataclass
-class Rebinding:
-    existed: bool
-    exists: bool
-    before: object
-    after: Callable[[], object]
-    """Weak where it can be, so that a later ``del`` still frees the memory."""
 
 
 @dataclass
@@ -61,13 +58,16 @@ class Record:
 
 
 class Changes:
-    def __init__(self, names: dict[str, Any], *, keep_values: bool) -> None:
-        self.names, self.keeps_values = names, keep_values
-        self.variables: dict[str, Rebinding] = {}
+    def __init__(
+        self, shell: InteractiveShell, keep_values: bool, on_assign: Callable[["Changes"], object]
+    ) -> None:
+        self._shell, self._on_assign = shell, on_assign
+        self.variables = Variables(shell.user_ns, shell.user_ns_hidden, keep_values)
         self.files: dict[str, Rewrite] = {}
         self.steps: list[Reversible] = []
         self.code: list[str] = []
-        self.ran_python = False
+        self.turn: Turn | None = None
+        self.is_running = False
         self.opaque_calls: list[str] = []
         """The commands, and the calls of other tools, whose effects are unknown."""
         self._started: dict[tuple[str, ...], CallStarted] = {}
@@ -76,11 +76,17 @@ class Changes:
 
     @contextmanager
     def running(self, code: str) -> Iterator[Record]:
-        record = Record()
-        with self.watching_variables():
-            yield record
-        if self._exporting and not record.failed:
-            self.code.append(code)
+        record, statements, stopped = Record(), statements_of(self._shell, code), True
+        reads = {name for each in statements for name in each.reads}
+        alters = {name for each in statements for name in each.alters}
+        self.is_running = True
+        try:
+            with self.variables.watching(reads, alters):
+                yield record
+            stopped = False
+        finally:
+            self.is_running = False
+            self._note_code(statements, record, stopped)
 
     @contextmanager
     def not_exported(self) -> Iterator[None]:
@@ -91,23 +97,14 @@ class Changes:
         finally:
             self._exporting = before
 
-    @contextmanager
-    def watching_variables(self) -> Iterator[None]:
-        self.ran_python = True
-        identities = _identities(self.names)
-        values = dict(self.names) if self.keeps_values else {}
-        try:
-            yield
-        finally:
-            now = _identities(self.names)
-            for name in {**identities, **now}:
-                if identities.get(name) != now.get(name):
-                    self._note_variable(name, name in identities, values.get(name, UNBOUND))
-            values.clear()  # The traceback of a stop keeps this frame, and would keep them all.
+    def watching_variables(self) -> AbstractContextManager[None]:
+        return self.variables.watching((), ())
 
     def assign(self, name: str, value: object) -> None:
         """For ``--out``, after the turn."""
-        self.names[name] = value
+        with self.variables.watching((), ()):
+            self._shell.user_ns[name] = value
+        self._on_assign(self)
 
     def note_step(self, step: Reversible) -> None:
         self.steps.append(step)
@@ -130,47 +127,51 @@ class Changes:
 
     def summary(self) -> list[str]:
         """Phrases such as ``made a, b`` and ``wrote c.py``."""
-        groups: dict[str, list[str]] = {"made": [], "rebound": [], "deleted": []}
-        for name, change in self.variables.items():
-            verb = "made" if not change.existed else "rebound" if change.exists else "deleted"
-            groups[verb].append(name)
+        self.variables.settle()
+        groups: dict[str, list[str]] = {"made": [], "rebound": [], "changed": [], "deleted": []}
+        for name, change in self.variables.changes.items():
+            groups[change.verb].append(name)
         groups["wrote"] = [rewrite.name for rewrite in self.files.values()]
+        for step in self.steps:
+            if step.name not in (names := groups.setdefault(step.verb, [])):
+                names.append(step.name)
         return [f"{verb} {listed(names)}" for verb, names in groups.items() if names]
 
     def effects(self) -> list[str]:
         """The summary, and what ran that may have changed more."""
         return self.summary() + [f"ran {listed(self.opaque_calls)}"] * bool(self.opaque_calls)
 
-    def _note_variable(self, name: str, existed: bool, before: object) -> None:
-        value = self.names.get(name, UNBOUND)
-        change = self.variables.setdefault(name, Rebinding(existed, True, before, object))
-        change.exists = value is not UNBOUND
-        if self.keeps_values:
-            change.after = _reference(value)
-        if not (change.existed or change.exists) or (change.exists and change.before is value):
-            del self.variables[name]
+    def is_empty(self) -> bool:
+        return not (self.effects() or self.variables.unchecked)
+
+    def _note_code(self, statements: list[Statement], record: Record, stopped: bool) -> None:
+        ran, broken = statements[: record.finished], statements[record.finished :][:1]
+        for each in ran + broken:
+            if each.leaves_kernel:
+                magic = as_magic(getattr(each.node, "value", each.node))
+                self.opaque_calls.append(one_line(magic or ast.unparse(each.node), 60))
+        facts = {*record.shown} - {"other"}
+        if "figure" in facts and "matplotlib.pyplot" in sys.modules:
+            facts.add("pyplot")
+        # A loop or a block may have done part of its work.
+        if any(hasattr(each.node, "body") and (each.binds or each.alters) for each in broken):
+            facts.add("stopped" if stopped else "failed")
+            ran += [] if stopped else broken
+        if self._exporting and (ran or "stopped" in facts):
+            self.code.append(Piece(ran, facts).stored())
+
+
+def statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
+    try:
+        return parse(shell.input_transformer_manager.transform_cell(code))
+    except Exception:  # Whoever runs the code reports it.
+        return []
 
 
 def listed(names: list[str]) -> str:
     more = len(names) - _MAX_LISTED
     shown = ", ".join(one_line(name, 120) for name in names[:_MAX_LISTED])
     return shown + f" and {plural(more, 'other')}" * (more > 0)
-
-
-def _identities(names: dict[str, Any]) -> dict[str, int]:
-    return {
-        name: id(value)
-        for name, value in names.copy().items()
-        if isinstance(name, str) and not (name.startswith("__") and name.endswith("__"))
-    }
-
-
-def _reference(value: object) -> Callable[[], object]:
-    try:
-        weak = weakref.ref(value)
-    except TypeError:
-        return lambda: value
-    return lambda: object() if (alive := weak()) is None else alive
 
 
 def _shown_path(path: str) -> str:

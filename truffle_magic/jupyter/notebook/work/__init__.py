@@ -1,0 +1,1 @@
+"""The parts of undo and export: what code says that it does, and what it did to values."""

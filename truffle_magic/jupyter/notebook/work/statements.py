@@ -1,0 +1,181 @@
+"""What each top-level statement reads, binds and may change, as far as its text tells."""
+
+import ast
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+_LOOKING_FUNCTIONS = {"print", "display", "len", "type", "dir", "repr", "str", "help", "round"}
+_LOOKING_FUNCTIONS |= {"isinstance", "hasattr", "int", "float", "range", "abs", "pprint"}
+_LOOKING_METHODS = set(
+    """head tail describe info isna isnull notna sum mean median min max std count nunique unique
+    value_counts corr groupby sort_values round keys values items tolist to_list to_string any all
+    duplicated memory_usage glimpse null_count format get_ipython""".split()  # noqa: SIM905
+)
+_DRAWING = {"plot", "hist", "scatter", "bar", "barh", "line", "boxplot", "imshow", "show"}
+_SHELL = {"system", "getoutput"}
+_LOOKING_MAGIC = re.compile(
+    r"%(pinfo2?|psource|whos?|pwd|ls)\b.*|!(ls|pwd|cat|head|tail|wc)\b[^>|;&]*"
+)
+_MAGICS_OF_CODE = {"time", "timeit", "capture", "prun"}
+_BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
+_WRITING = re.compile(
+    r"to_(csv|parquet|excel|pickle|sql|feather)|save.*|write.*|dump|unlink|rmtree"
+)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_INNER_SCOPES = (*_SCOPES, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(eq=False)
+class Statement:
+    node: ast.stmt
+    text: str
+    """With the comments above it."""
+    reads: set[str] = field(default_factory=set)
+    binds: set[str] = field(default_factory=set)
+    alters: set[str] = field(default_factory=set)
+    """The names whose values it may change in place."""
+    acts: bool = False
+    """Whether it may do more than work out a value, bind names and print."""
+    leaves_kernel: bool = False
+    """Whether it runs a command or seems to write a file."""
+
+    @property
+    def is_probe(self) -> bool:
+        return not (self.acts or self.binds or self.alters)
+
+
+def parse(source: str) -> list[Statement]:
+    """Of source that IPython has transformed. Empty if it does not parse."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    lines, statements, done = source.encode().splitlines(keepends=True), [], 0
+    for node, following in zip(body, [*body[1:], None], strict=False):
+        end = node.end_lineno or node.lineno
+        own = lines[min(done, node.lineno - 1) : end]
+        if following and following.lineno == end:
+            own[-1] = own[-1][: node.end_col_offset]
+        if done == node.lineno:
+            own[0] = own[0][node.col_offset :]
+        statements.append(statement := Statement(node, b"".join(own).decode().rstrip()))
+        _study(statement)
+        done = end
+    return statements
+
+
+def as_magic(node: ast.AST) -> str | None:
+    """The ``%magic`` or ``!command`` that IPython made this call of."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
+            words = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
+            if method in _SHELL and words:
+                return "!" * (1 + (method == "getoutput")) + words[0]
+            if method in ("run_line_magic", "run_cell_magic") and len(words) > 1:
+                return "\n".join(["%" * (len(words) - 1) + " ".join(words[:2]).strip(), *words[2:]])
+    return None
+
+
+def called(node: ast.AST) -> str:
+    """The last name of what a call calls."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
+            return name
+    return ""
+
+
+def root(node: ast.AST) -> str:
+    """``df``, for ``df.loc[0].a()``."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _study(statement: Statement) -> None:
+    nodes = list(ast.walk(statement.node))
+    for node in nodes:
+        match node:
+            case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
+                statement.reads.add(name)
+    if statement.reads & _BY_STRING:
+        texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+        statement.reads.update(re.findall(r"\w+", " ".join(texts)))
+    for node, outermost in _running(statement.node):
+        if outermost or isinstance(node, ast.NamedExpr):
+            statement.binds.update(_bound(node))
+        match node:
+            case (
+                ast.Attribute(ctx=ast.Store() | ast.Del())
+                | ast.Subscript(ctx=ast.Store() | ast.Del())
+            ):
+                statement.alters.add(root(node))
+            case ast.AugAssign(target):
+                statement.alters.add(root(target))
+            case ast.Call():
+                _study_call(node, statement)
+            case ast.Await():
+                statement.acts = True
+
+
+def _study_call(call: ast.Call, statement: Statement) -> None:
+    name, keywords = called(call), {each.arg for each in call.keywords}
+    if magic := as_magic(call):
+        _study_magic(magic, statement)
+        return
+    looking = _LOOKING_FUNCTIONS if isinstance(call.func, ast.Name) else _LOOKING_METHODS
+    if name == "get_ipython" or (name in looking and not keywords & {"inplace", "out", "file"}):
+        return
+    statement.acts = True
+    statement.leaves_kernel |= bool(_WRITING.fullmatch(name))
+    if name not in _DRAWING:
+        statement.alters.add(root(call))
+    if isinstance(call.func, ast.Name) or name == "shuffle" or "out" in keywords:
+        statement.alters.update(map(root, [*call.args, *(each.value for each in call.keywords)]))
+
+
+def _study_magic(magic: str, statement: Statement) -> None:
+    if _LOOKING_MAGIC.fullmatch(magic):
+        statement.reads.update(re.findall(r"[${](\w+)", magic))
+        return
+    statement.acts = True
+    statement.leaves_kernel |= magic.startswith(("!", "%%bash", "%%sh", "%%writefile", "%pip"))
+    head, _, body = magic.partition("\n")
+    name, _, line = head.lstrip("%").partition(" ")
+    statement.reads.update(re.findall(r"[${](\w+)", head))
+    if name in _MAGICS_OF_CODE:
+        code = body or re.sub(r"^(-\w ?\d* +)*", "", line)
+        for inner in parse(TransformerManager().transform_cell(code)):  # type: ignore[no-untyped-call]
+            statement.reads |= inner.reads
+            statement.binds |= inner.binds
+            statement.alters |= inner.alters
+
+
+def _running(top: ast.AST) -> Iterator[tuple[ast.AST, bool]]:
+    """The nodes outside any function's body, and whether each is in the notebook's own scope."""
+    waiting = [(top, True)]
+    while waiting:
+        node, outermost = waiting.pop()
+        yield node, outermost
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            outermost &= not isinstance(node, _INNER_SCOPES)
+            waiting += [(child, outermost) for child in ast.iter_child_nodes(node)]
+
+
+def _bound(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.NamedExpr(ast.Name(name)):
+            return [name]
+        case ast.ImportFrom(str(module), [ast.alias("*")]):
+            members = getattr(sys.modules.get(module), "__dict__", {})
+            return list(members.get("__all__") or (name for name in members if name[0] != "_"))
+        case ast.alias(name, alias):
+            return [alias or name.partition(".")[0]]
+        case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
+            return [name]
+    return [node.name] if isinstance(node, _SCOPES) else []
