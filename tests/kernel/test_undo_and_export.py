@@ -96,7 +96,7 @@ def desk(shell):
     [
         (FRAME, "df['new'] = 1"),
         (FRAME, "df.loc[0, 'a'] = 'y'"),
-        (FRAME, "df.dropna(inplace=True)"),
+        (FRAME, "df.fillna({'a': 'z'}, inplace=True)"),
         (FRAME, "df.index.name = 'id'"),
         (FRAME, "df['b'] /= 100; df = df.dropna()"),
         (FRAME + "\ndf = df.b", "df.iloc[0] = 1"),
@@ -176,6 +176,13 @@ def test_memory_is_freed(desk, way, monkeypatch):
     desk.turn("del df")
     assert alive() is not None
     desk.user("%reset -f") if way == "reset" else desk.turn("x = 1")
+    assert alive() is None
+
+
+def test_deleting_what_the_agent_made_frees_it(desk):
+    desk.turn("import numpy\nmade = [numpy.ones(3)]")
+    alive = weakref.ref(desk.names["made"][0])
+    desk.user("del made")
     assert alive() is None
 
 

@@ -93,6 +93,7 @@ def test_export_puts_the_code_that_worked_into_a_new_cell(kernel, run_python):
         assert payload == {"source": "set_next_input", "text": code, "replace": False}
 
 
+@pytest.mark.full
 def test_export_runs_in_an_empty_namespace_with_each_figure_and_table(kernel, run_python):
     mine = "import pandas as pd\ndf = pd.DataFrame({'a': [1, 2, 2]})"
     kernel.run(mine)

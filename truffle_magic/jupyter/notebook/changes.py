@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -96,9 +96,6 @@ class Changes:
             yield
         finally:
             self._exporting = before
-
-    def watching_variables(self) -> AbstractContextManager[None]:
-        return self.variables.watching((), ())
 
     def assign(self, name: str, value: object) -> None:
         """For ``--out``, after the turn."""

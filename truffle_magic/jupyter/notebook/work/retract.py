@@ -1,11 +1,14 @@
 """Takes what was undone out of the code that export will give."""
 
+import ast
 from collections.abc import Sequence
 
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.jupyter.notebook.work.pieces import Piece
-from truffle_magic.jupyter.notebook.work.statements import Statement, parse
+from truffle_magic.jupyter.notebook.work.statements import Statement, called, parse
 from truffle_magic.jupyter.notebook.work.variables import Change
+
+_OF_CONTAINERS = {"append", "extend", "insert", "update", "add", "remove", "clear", "sort"}
 
 
 def retract(turns: Sequence[Turn], undone: dict[str, Change], some_hold: bool) -> None:
@@ -47,7 +50,9 @@ def retract(turns: Sequence[Turn], undone: dict[str, Change], some_hold: bool) -
 
 def _serves_only(statement: Statement, names: set[str]) -> bool:
     written = statement.binds | statement.alters
-    return statement.is_probe or (bool(written) and written <= names and not statement.acts)
+    calls = {called(node) for node in ast.walk(statement.node) if isinstance(node, ast.Call)}
+    contained = not statement.acts or (bool(calls) and calls <= _OF_CONTAINERS)
+    return statement.is_probe or (bool(written) and written <= names and contained)
 
 
 def _loan(name: str, turn_id: str, change: Change) -> tuple[str, str]:

@@ -51,9 +51,8 @@ class Variables:
     @contextmanager
     def watching(self, reads: Iterable[str], alters: Iterable[str]) -> Iterator[None]:
         self._unsettled = True
-        if self._keeps_values:
-            self._copy(reads)
-        for name in sorted(alters):
+        reached = self._copy(reads) if self._keeps_values else set()
+        for name in sorted({*alters, *reached}):
             if self._is_original(name) and name not in self.unchecked:
                 found = self._watched.get(name) or survey([self._names[name]], -1)
                 self.unchecked += [name] * (not found.complete)
@@ -81,7 +80,8 @@ class Variables:
         self._watched, self._parts = {}, {}
         if not self._keeps_values:
             return
-        self.held_bytes = sum(part.size for part in edited if part.whole)
+        copied = {part for change in self.changes.values() for part in change.edited if part.whole}
+        self.held_bytes = sum(part.size for part in copied)
         allowance = MAX_BYTES
         for name, change in self.changes.items():
             value = self._names.get(name, UNBOUND)
@@ -97,6 +97,7 @@ class Variables:
         for name, change in self.changes.items():
             if name in binds:
                 change.obstacle = "which has been changed since"
+                change.before, change.after, change.edited = UNBOUND, object, []  # For a del.
             elif name in uses and not change.checkable:
                 change.obstacle = "which you have used since, and may have changed"
 
@@ -145,9 +146,9 @@ class Variables:
             return "which was too large to copy"
         return change.obstacle
 
-    def _copy(self, reads: Iterable[str]) -> None:
-        """Whatever the code can reach of the values that were there before the turn."""
-        waiting, seen = sorted(reads, reverse=True), set(self._watched)
+    def _copy(self, reads: Iterable[str]) -> set[str]:
+        """What the code can reach of the values from before the turn. Returns functions' reads."""
+        waiting, seen, reached = sorted(reads, reverse=True), set(self._watched), set[str]()
         while waiting:
             if (name := waiting.pop()) in seen or not self._is_original(name):
                 continue
@@ -157,7 +158,10 @@ class Variables:
             for part in found.parts:
                 if self._parts.setdefault(id(part.value), part).whole and part.copy is None:
                     part.copy = part.kind.copy(part.value)
-            waiting += [each for code in found.functions for each in globals_of(code, "LOAD")]
+            more = [each for code in found.functions for each in globals_of(code, "LOAD")]
+            waiting += more
+            reached.update(more)
+        return reached
 
     def _is_original(self, name: str) -> bool:
         value = self._names.get(name, UNBOUND)
