@@ -9,6 +9,7 @@ from pydantic_ai.messages import ToolReturnPart
 
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
+from truffle_magic.agent.refusal import SAID_NO, Refused
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import checked_arguments
 from truffle_magic.core.abort import Aborted, AbortSignal
@@ -19,6 +20,8 @@ from truffle_magic.core.secrets import MASK
 from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.core.traits import Traits
+from truffle_magic.core.work import Work
+from truffle_magic.process.command import Command
 
 _NOT_RUN = Result("Not run.")
 
@@ -38,18 +41,21 @@ class Execution:
         self._request, self._tools, self._run, self._emit = request, tools, run, emit
         self._call = Call(
             limits=run.limits,
-            adopt=run.scope.add,
+            adopt=self._adopt,
             change_lock=run.change_lock,
             delegate=delegate,
             approve=self._approve if run.approve else None,
             on_change=run.on_change,
+            is_steered=lambda: run.steering.is_urgent,
         )
-        self._traits = tools[request.name].traits if request.name in tools else Traits()
+        tool = tools.get(request.name)
+        self._traits = tool.traits_for(request.arguments) if tool else Traits()
         self.finished = anyio.Event()
         self._path = (*callers, request.id)
         self._started: CallStarted | None = None
         self._held: Result | None = _NOT_RUN
         """What shows in place of the tool's own output, while the call may not go ahead."""
+        self._work: list[Work] = []
         self._returned: ToolReturnPart | None = None
 
     @property
@@ -80,6 +86,18 @@ class Execution:
             self._end(result, "interrupted")
         else:
             self._end(result, "failed" if result.failed else "success")
+            self._note_leftovers()
+
+    def _adopt(self, work: Work) -> None:
+        self._work.append(work)
+        self._run.scope.add(work)
+
+    def _note_leftovers(self) -> None:
+        request = self._request
+        source = str(request.arguments.get(self._traits.look.source, request.name))
+        for work in self._work:
+            if isinstance(work, Command):
+                self._run.leftovers.watch(one_line(self._run.secrets.mask(source), 80), work.gone)
 
     def settle(self) -> ToolReturnPart:
         """The result. A call that has none yet gets its output so far, marked as interrupted."""
@@ -99,13 +117,13 @@ class Execution:
         if request.fault:
             raise TruffleError(request.fault)
         arguments = checked_arguments(tool, request.arguments)
-        if tool.traits.changes == "files":
+        if self._traits.changes == "files":
             if mask := MASK.search(repr({**arguments, "path": None})):
                 raise TruffleError(
                     f"{mask[0]} stands for a secret, and writing it would destroy the real value. "
                     "Use edit on the text around it."
                 )
-        elif not tool.read_only:
+        elif self._traits.changes != "nothing":
             await self._approve(Result())
             self._held = _NOT_RUN
         return tool, arguments
@@ -122,7 +140,7 @@ class Execution:
                 self._held = _NOT_RUN
         if isinstance(answer, str) or not answer:
             said = f" They said: {one_line(answer)}" if isinstance(answer, str) and answer else ""
-            raise TruffleError(f"Not run: the user said no. Do not try another way.{said}")
+            raise Refused(SAID_NO + said, preview.diff)
         self._held = None
 
     def _announce(self) -> None:

@@ -13,6 +13,7 @@ import anyio.to_thread
 import pydantic
 import pydantic_core
 
+from truffle_magic.agent.refusal import Refused
 from truffle_magic.core.abort import Aborted, AbortSignal, call_soon_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
@@ -83,6 +84,8 @@ async def _invoke(
 
 
 def failure(error: BaseException) -> Result:
+    if isinstance(error, Refused):
+        return error.result
     if isinstance(error, TruffleError):
         return Result(str(error), failed=True)
     return Result(one_line(f"{type(error).__name__}: {error}", 2_000), failed=True)

@@ -13,7 +13,7 @@ from truffle_magic.agent.history import ToolCall, as_text, user_message
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import definition_of
 from truffle_magic.core.abort import cancel_on_abort
-from truffle_magic.core.events import Emit, SubAgentEvent
+from truffle_magic.core.events import Emit, Notice, Steered, SubAgentEvent
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.text import INTERRUPTED, map_strings, shorten
 from truffle_magic.core.tool import Call
@@ -43,19 +43,40 @@ class Loop:
         self._text = ""
 
     async def answer(self, *prompt: str | Image) -> str:
-        with cancel_on_abort(self._run.signal):
-            await self._converse(prompt)
-            while self._typed_answer and (reminder := self._typed_answer.reminder(self._text)):
-                await self._converse((reminder,))
+        try:
+            with cancel_on_abort(self._run.signal):
+                await self._converse(prompt)
+                while self._typed_answer and (reminder := self._typed_answer.reminder(self._text)):
+                    await self._converse((reminder,))
+        finally:
+            if self._run.signal.aborted and not self._callers:
+                for note in self._run.leftovers.notes:
+                    self._conversation.add(user_message(f"[{note}]"))
+                    self._emit(Notice(note))
         return self._text
 
     async def _converse(self, prompt: Sequence[str | Image]) -> None:
         self._conversation.add(user_message(*map_strings(self._run.secrets.mask, list(prompt))))
-        while calls := await self._ask_model():
-            await self._run_tools(calls)
+        while (calls := await self._ask_model()) or self._is_steered:
+            if calls:
+                await self._run_tools(calls)
+
+    @property
+    def _is_steered(self) -> bool:
+        """The user speaks to the cell's own agent, and never to a sub-agent."""
+        return not self._callers and bool(self._run.steering.waiting)
+
+    def _take_messages(self) -> None:
+        for text in map(self._run.secrets.mask, self._run.steering.take()):
+            self._conversation.add(user_message(text))
+            self._emit(Steered(text))
+        if self._typed_answer:
+            self._typed_answer.given = False  # It was given without them.
 
     async def _ask_model(self) -> list[ToolCall]:
         self._run.signal.raise_if_aborted()
+        if self._is_steered:
+            self._take_messages()
         if self._typed_answer and self._typed_answer.given:
             return []
         self._text, calls = await ask(

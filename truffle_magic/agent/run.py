@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from truffle_magic.agent.leftovers import Leftovers
+from truffle_magic.agent.steering import Steering
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
@@ -36,6 +38,7 @@ class Run:
     """Given a call's id, may hold it back or refuse it."""
     on_change: Callable[[FileChange], object] = lambda change: None
     typed_answer: TypedAnswer | None = None
+    steering: Steering = field(default_factory=Steering)
     secrets: Secrets = field(default_factory=Secrets.from_environment)
     change_lock: anyio.Lock = field(default_factory=anyio.Lock)
     asking_lock: anyio.Lock = field(default_factory=anyio.Lock)
@@ -47,6 +50,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.children = Children(self.scope)
+        self.leftovers = Leftovers(self.signal)
 
     @property
     def signal(self) -> AbortSignal:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, Generic, ParamSpec, TypeVar, overload
@@ -21,6 +21,8 @@ from truffle_magic.core.work import Work
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+WAIT_CUT_SHORT = "The wait ended early, since the user has sent a message."
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Call:
     """If set, shows the user what is about to happen, and raises unless they agree."""
     on_change: Callable[[FileChange], object] = lambda change: None
     """Told of each change to a file as it lands, from any thread."""
+    is_steered: Callable[[], bool] = lambda: False
+    """Whether the user has sent a message. A call that only waits then gives `WAIT_CUT_SHORT`."""
     _progress: Callable[[], Result] = Result
 
     def report(self, progress: Callable[[], Result]) -> None:
@@ -92,6 +96,10 @@ class Tool(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+    def traits_for(self, arguments: Mapping[str, Any]) -> Traits:
+        """Of one call. A tool of which some calls only read overrides this."""
+        return self.traits
 
     def hidden_arguments(self, signal: AbortSignal, call: Call) -> dict[str, object]:
         """The arguments that the run supplies and the model never sees."""

@@ -16,6 +16,8 @@ from truffle_magic.process.exit import Exit
 from truffle_magic.process.running import Running
 from truffle_magic.stop.scope import Scope
 
+AGENTS = "agent:"
+"""Starts the name of each job that an agent starts. No kept job's name has a colon."""
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 
 

@@ -25,6 +25,8 @@ class Request:
     no_raise: bool = False
     slots: int | None = None
     keep: str | None = None
+    agents: str | None = None
+    """If an agent starts it, its name. An agent may stop only such a job."""
     wants_result: bool = False
     cell_id: str | None = None
 

@@ -21,6 +21,10 @@ _numbers = itertools.count(1)
 _slots = Slots()
 
 
+def next_number() -> str:
+    return str(next(_numbers))
+
+
 def submit(request: Request, scope: Scope) -> tuple[Job, str]:
     """With a line for the user if it is an earlier job, which has a scope of its own.
 
@@ -38,7 +42,7 @@ def submit(request: Request, scope: Scope) -> tuple[Job, str]:
         ):
             return earlier
         _refuse_a_shared_log(request)
-        job = Job(request.keep or str(next(_numbers)), request, scope, folder)
+        job = Job(request.keep or request.agents or next_number(), request, scope, folder)
         start = functools.partial(_start, job, launch)
         _slots.enter(job, start) if request.slots else start()
         enlist(job)
@@ -58,7 +62,7 @@ def _start(job: Job, launch: Launch) -> None:
         limits=request.limits,
         stdin=request.stdin,
         apart=request.wants_result,
-        log_name=job.name,
+        log_name=job.name.replace(":", "-"),
     )
     job.begin(command)
 

@@ -7,6 +7,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import duration
 from truffle_magic.jobs import Job, all_jobs, job_named
 from truffle_magic.jupyter.view import board
+from truffle_magic.jupyter.view.approval import as_refusal
 from truffle_magic.stop.scope import Scope
 
 
@@ -40,7 +41,9 @@ def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
             _press(run.scope, kills)
         case {"type": "answer", "question": int(number), "text": str(text)} if pinned and run:
             pinned.answered = number
-            run.answer_to(number, text)
+            run.answer_to(number, as_refusal(text) if asked.get("refuses") else text)
+        case {"type": "steer", "text": str(text)} if run:
+            return {"taken": run.steer(text)}
         case {"type": "jobs"}:
             return {"jobs": [_row(job) for job in reversed(all_jobs())]}
         case {"type": "stopJob", "job": str(name), "kills": bool(kills)}:

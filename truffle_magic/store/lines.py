@@ -36,6 +36,8 @@ class LinesFile:
     max_bytes: int
     about: Mapping[str, str] = field(default_factory=dict)
     """More fields for the first line of a new file."""
+    newest: int = VERSION
+    """The highest version of this kind of file."""
 
     def read(
         self, damaged: Sized = (), signal: AbortSignal | None = None
@@ -65,8 +67,11 @@ class LinesFile:
         except OSError as error:
             raise TruffleError(f"Cannot read {self.name}: {error.strerror}.") from None
 
-    def append(self, lines: Sequence[Line], secrets: Secrets) -> int:
-        """Write all of `lines` or none, next to each other, and return the bytes added."""
+    def append(self, lines: Sequence[Line], secrets: Secrets, version: int = VERSION) -> int:
+        """Write all of `lines` or none, next to each other, and return the bytes added.
+
+        Lines of a later `version` get a header of their own, at which an older release stops.
+        """
         safe = _masked(map_strings(clean, list(lines)), secrets)
         try:
             with open(self.path, "a+b", 0, opener=_privately) as file:
@@ -76,8 +81,9 @@ class LinesFile:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(max(0, size - 1))
                 after_tear = file.read(1) not in (b"", b"\n")
-                header = _encode({"truffle": self.kind, "version": VERSION, **self.about})
-                data = b"\n" * after_tear + header * (not has_header) + b"".join(map(_encode, safe))
+                header = _encode({"truffle": self.kind, "version": version, **self.about})
+                header *= version > VERSION or not has_header
+                data = b"\n" * after_tear + header + b"".join(map(_encode, safe))
                 self._check_size(size + len(data), "would be")
                 try:
                     while data:
@@ -112,10 +118,10 @@ class LinesFile:
             value = None
         line = value if isinstance(value, dict) else None
         if line and line.get("truffle") == self.kind:
-            if line.get("version") != VERSION:
+            if line.get("version") not in range(VERSION, self.newest + 1):
                 raise TruffleError(
                     f"{self.name} has format version {str(line.get('version'))[:20]}, and this "
-                    f"release reads version {VERSION}. Upgrade truffle_magic."
+                    f"release reads version {self.newest}. Upgrade truffle_magic."
                 )
         elif not has_header:
             start = json.dumps({"truffle": self.kind})[:-1]

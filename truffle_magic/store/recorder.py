@@ -12,7 +12,16 @@ from truffle_magic.core import events
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.nesting import check_depth, load_json
 from truffle_magic.store import steps
-from truffle_magic.store.steps import CallMade, End, RecordedTurn, Reply, Returned, Start
+from truffle_magic.store.steps import (
+    CallMade,
+    End,
+    Message,
+    Middle,
+    RecordedTurn,
+    Reply,
+    Returned,
+    Start,
+)
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -37,7 +46,7 @@ class _Agent:
 class Recorder:
     def __init__(self, start: Start, *, full_results: bool) -> None:
         self._start, self._full_results = start, full_results
-        self._steps: list[Reply | Returned] = []
+        self._steps: list[Middle] = []
         self._agents: dict[tuple[str, ...], _Agent] = defaultdict(_Agent)
 
     def follow(self, event: events.Event) -> None:
@@ -56,6 +65,8 @@ class Recorder:
                 cut_by = reason if reason in ("length", "content_filter") else None
                 self._steps.append(agent.take_reply(calls=_calls(response), cut_by=cut_by))
                 agent.replies, agent.calls = agent.replies + 1, 0
+            case events.Steered(text):
+                self._steps.append(Message(text=text))
             case events.CallStarted(call_id):
                 agent.calls += 1
                 place = steps.place_of(agent.place, agent.replies, agent.calls)
@@ -71,7 +82,7 @@ class Recorder:
             end = End(outcome="success")
         elif not isinstance(error, Exception):
             end = End(outcome="stopped", error=str(reason) * isinstance(reason, TruffleError))
-        elif self._steps:
+        elif not all(isinstance(step, Message) for step in self._steps):
             end = End(outcome="failed", error=str(error))
         else:
             return None
@@ -88,7 +99,7 @@ class Recorder:
         if event.outcome == "interrupted":
             return Returned(call=place, outcome="interrupted", text=text)
         if not event.ran:
-            return Returned(call=place, outcome="refused", text=text)
+            return Returned(call=place, outcome="refused", text=text, diff=event.result.diff)
         digest = steps.digest(event.result.text)
         return Returned(call=place, outcome=event.outcome, sha256=digest, text=text)
 

@@ -12,16 +12,18 @@ from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.limits import MB
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
-from truffle_magic.store.lines import LinesFile
-from truffle_magic.store.steps import STEP, End, RecordedTurn, Reply, Returned, Start
+from truffle_magic.store.lines import VERSION, LinesFile
+from truffle_magic.store.steps import STEP, End, Message, Middle, RecordedTurn, Start
 
 MAX_BYTES = 64 * MB
+_STEERED = 2
+"""The version that a turn with a message needs. Files without one still suit older releases."""
 
 
 class Recording:
     def __init__(self, name: str) -> None:
         self.file = LinesFile(
-            os.path.abspath(os.path.expanduser(name)), name, "recording", MAX_BYTES
+            os.path.abspath(os.path.expanduser(name)), name, "recording", MAX_BYTES, newest=_STEERED
         )
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
         self._read_at: tuple[int, int] | None = None
@@ -50,7 +52,8 @@ class Recording:
             for step in (turn.start, *turn.steps, turn.end)
         ]
         before = self._read_at[0] if self._read_at else 0
-        added = self.file.append(lines, secrets)
+        is_steered = any(isinstance(step, Message) for step in turn.steps)
+        added = self.file.append(lines, secrets, _STEERED if is_steered else VERSION)
         if (stamp := self._stamp()) and stamp[0] == before + added:  # No one else has written.
             self.turns[turn.start.prompt, turn.start.occurrence], self._read_at = turn, stamp
 
@@ -74,7 +77,7 @@ class Recording:
 
     def _read(self, damaged: list[int], signal: AbortSignal | None) -> Iterator[RecordedTurn]:
         start: Start | None = None
-        steps: list[Reply | Returned] = []
+        steps: list[Middle] = []
         started_at = 0
         for number, line in self.file.read(damaged, signal):
             if line and "truffle" in line:

@@ -9,14 +9,16 @@ from typing import NoReturn
 import anyio
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
 
+from truffle_magic.agent.refusal import SAID_NO, Refused
 from truffle_magic.agent.run import Run
 from truffle_magic.core import events
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit
 from truffle_magic.core.text import one_line
+from truffle_magic.core.tool import WAIT_CUT_SHORT
 from truffle_magic.models.replier import Request
 from truffle_magic.models.usage import Usage
-from truffle_magic.store.steps import RecordedTurn, Reply, Returned, digest, place_of
+from truffle_magic.store.steps import Message, RecordedTurn, Reply, Returned, digest, place_of
 
 
 class Replay:
@@ -26,8 +28,12 @@ class Replay:
         self._unplayed = [step for step in turn.steps if isinstance(step, Reply)]
         # What had finished, in order. Each step happens once all before it have.
         self._pending = [
-            step for step in turn.steps if getattr(step, "outcome", None) != "interrupted"
+            step
+            for step in turn.steps
+            if not isinstance(step, Message) and getattr(step, "outcome", None) != "interrupted"
         ]
+        self._messages = _messages_by_reply(turn)
+        run.steering.replay(self._messages[0])
         self._progress = anyio.Event()
         self._calls: dict[str, tuple[str, str]] = {}
         self.replier = _Replier(self)
@@ -69,6 +75,8 @@ class Replay:
         self._settle([reply])
         if reply.cut_by == "stop":
             await self._break_off(agent)
+        if not agent:
+            self._run.steering.replay(self._messages[number])
         parts: list[ModelResponsePart] = [TextPart(reply.text)]
         for n, call in enumerate(reply.calls, 1):
             call_id = f"replay_{os.urandom(8).hex()}"
@@ -91,7 +99,10 @@ class Replay:
         if (recorded := self._results.get(place)) is None:
             return
         if recorded.outcome == "refused":
-            raise TruffleError(recorded.text or "Not run, as in the recording.")
+            text = recorded.text or "Not run, as in the recording."
+            raise Refused(text, recorded.diff) if text.startswith(SAID_NO) else TruffleError(text)
+        if recorded.sha256 == digest(WAIT_CUT_SHORT):
+            self._run.steering.is_urgent = True
         # A stopped sub-agent's finished steps still run.
         if recorded.outcome == "interrupted" and not any(
             _belongs_to(step, place) for step in self._pending
@@ -137,6 +148,17 @@ class _Replier:
 
     def for_sub_agent(self, call_index: int) -> _Replier:
         return _Replier(self.replay, place_of(self.agent, self.replies, call_index + 1))
+
+
+def _messages_by_reply(turn: RecordedTurn) -> list[list[str]]:
+    """What the user typed before the first reply of the cell's own agent, and after each."""
+    messages: list[list[str]] = [[]]
+    for step in turn.steps:
+        if isinstance(step, Message):
+            messages[-1].append(step.text)
+        elif isinstance(step, Reply) and not step.agent:
+            messages.append([])
+    return messages
 
 
 def _belongs_to(step: Reply | Returned, place: str) -> bool:

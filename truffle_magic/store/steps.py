@@ -1,4 +1,4 @@
-"""The lines of a recording. A turn is a `Start`, then replies and results, then an `End`."""
+"""The lines of a recording. A turn is a `Start`, then what happened in it, then an `End`."""
 
 import hashlib
 import os
@@ -49,6 +49,15 @@ class Returned(BaseModel):
     outcome: Outcome | Literal["refused"]
     sha256: str | None = None
     text: str | None = None
+    diff: str = ""
+    """Of a change that the user refused."""
+
+
+class Message(BaseModel):
+    """What the user typed during the turn. Version 1 of the format has none."""
+
+    type: Literal["message"] = "message"
+    text: str
 
 
 class End(BaseModel):
@@ -57,14 +66,15 @@ class End(BaseModel):
     error: str = ""
 
 
-Step = Start | Reply | Returned | End
+Middle = Reply | Returned | Message
+Step = Start | Middle | End
 STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="type")])
 
 
 @dataclass(frozen=True)
 class RecordedTurn:
     start: Start
-    steps: list[Reply | Returned]
+    steps: list[Middle]
     """In the order in which they happened."""
     end: End
 

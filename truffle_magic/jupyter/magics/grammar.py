@@ -19,6 +19,7 @@ def agent_flags() -> Flags:
     add("--on", metavar="PLACE", help="run its bash commands on ssh:HOST or on slurm")
     add("--read-only", action="store_true", help="only tools that change nothing")
     add("--ask", action="store_true", help="wait for a yes before each command, change or code")
+    add("--bg", action="store_true", help="return at once, and run it as a job, with no python")
     add("--out", metavar="VAR", type=variable, help="keep the answer in this variable")
     add("--as", metavar="TYPE", dest="kind", help="answer as this dataclass or pydantic model")
     add("--max-requests", metavar="N", type=number(int), help="stop after N model requests")
@@ -63,7 +64,7 @@ def subcommands() -> dict[str, Flags]:
     add("usage", "show tokens and cost, by cell and in total")
     add("compact", "shorten and summarise the conversation")
     add("context", "show what the next prompt would tell the model of the notebook")
-    add("undo", "restore the files and variables that the last turn changed")
+    add("undo", "take back what the agent changed, turn by turn")
     add("export", "put the code that ran without error into a new cell").flag(
         "--last", action="store_true", help="of the last turn only"
     )
@@ -82,7 +83,7 @@ def subcommands() -> dict[str, Flags]:
     )
     add("doctor", "check the kernel, the widgets, the model and a real stop")
     add("install-kernel", "register the truffle kernel with this interpreter")
-    add("jobs", "list the shell jobs")
+    add("jobs", "list the jobs")
     add("stop", "stop a job; run it again to kill it").add_argument(
         "job", metavar="JOB", help="or all"
     )

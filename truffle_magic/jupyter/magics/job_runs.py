@@ -54,7 +54,7 @@ class ShellRun(CellRun):
 
     def metadata(self) -> dict[str, Any]:
         name = self._job.name
-        return {"job": name if self._job.request.keep else int(name)}
+        return {"job": int(name) if name.isdigit() else name}
 
     def question(self) -> Question | None:
         job = self._job

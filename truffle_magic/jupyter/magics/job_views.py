@@ -8,6 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_runs import ShellRun
+from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.jupyter.view.publisher import Publisher
@@ -63,4 +64,5 @@ class JobView(CellView):
 
 def attach(shell: InteractiveShell, job: Job, note: str = "") -> None:
     """Show `job` in the current cell, live if it is still running."""
-    JobView(shell).show(ShellRun(shell, job, background=True, note=note), job.ended)
+    run = job.run if isinstance(job, TurnJob) else ShellRun(shell, job, background=True, note=note)
+    JobView(shell).show(run, job.ended)

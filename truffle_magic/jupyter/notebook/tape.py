@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from truffle_magic.agent.run import Run
+from truffle_magic.agent.steering import not_sent
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, Notice, Status, unwrap, wrap
 from truffle_magic.core.offload import off_loop, slow_import
@@ -56,6 +57,8 @@ class Tape:
     async def replaying(
         self, turn: RecordedTurn, cell_id: str | None, run: Run, emit: Emit
     ) -> AsyncIterator[tuple[Replier, Emit]]:
+        for text in run.steering.close():  # A recording cannot answer a new message.
+            emit(not_sent(text))
         emit(Status("Loading the recording"))
         replay = (await _replay())(turn, run, strict=self.strict)
         self.occurrences.take(turn.start.prompt, cell_id, turn.start.occurrence)

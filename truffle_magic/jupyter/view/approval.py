@@ -10,24 +10,37 @@ from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.stop.user_code import user_code
 
+_ALL = "all"
+_VERDICTS = {"y": True, "yes": True, _ALL: True, "n": False, "no": False}
+
+
+def as_refusal(reason: str) -> str:
+    """An answer that refuses, even if the reason reads as a yes."""
+    return "n" if reason.strip().lower() in _VERDICTS else reason
+
 
 class Approval:
-    def __init__(self, view: CellView, run: CellRun) -> None:
+    def __init__(self, view: CellView, run: CellRun, *, busy: bool) -> None:
         self.question: Question | None = None
         self._view, self._run = view, run
+        self._busy, self._allows_all = busy, False
         self._numbers = itertools.count()
         self._answer, self._answered = "", Milestone()
 
     async def ask(self, tool_name: str) -> bool | str:
         """Whether the user agrees, or else what they said."""
+        if self._allows_all:
+            return True
         if not self._view.publisher.has_a_user:
             raise TruffleError(
                 "Not run: it needs the user's yes, and there is no one to ask here. "
                 "Run the notebook by hand, or without --ask."
             )
         prompt = f"Allow this {tool_name} call? [y/N] "
-        said = (await self._in_view(prompt) if self._view.can_ask else self._typed(prompt)).strip()
-        return {"y": True, "yes": True, "n": False, "no": False}.get(said.lower(), said)
+        in_view = self._view.can_ask or not self._busy
+        said = (await self._in_view(prompt) if in_view else self._typed(prompt)).strip()
+        self._allows_all = said.lower() == _ALL
+        return _VERDICTS.get(said.lower(), said)
 
     def answer(self, text: str) -> None:
         self.question, self._answer = None, text
@@ -35,7 +48,7 @@ class Approval:
 
     async def _in_view(self, prompt: str) -> str:
         self._answered = Milestone()
-        self.question = Question(next(self._numbers), prompt)
+        self.question = Question(next(self._numbers), prompt, approval=True)
         try:
             self._view.catch_up()
             await self._answered.wait()

@@ -1,6 +1,6 @@
 """The Stop button, in each form that a front end may be able to draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from truffle_magic.compat.ipykernel import hears_clicks
@@ -8,7 +8,7 @@ from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.bundles import WIDGET_VIEW
 from truffle_magic.display.frames import interrupt_button
 from truffle_magic.jupyter.view.board import CONTROLS
-from truffle_magic.jupyter.view.clicks import CLICK_HANDLERS
+from truffle_magic.jupyter.view.clicks import COMM_HANDLERS
 from truffle_magic.jupyter.view.publisher import Publisher
 
 
@@ -31,7 +31,7 @@ class Button:
 
     def close(self) -> None:
         if widget := self._widget:
-            del CLICK_HANDLERS[widget.model_id]
+            del COMM_HANDLERS[widget.model_id]
             for part in (widget, widget.layout, widget.style):
                 part.close()
 
@@ -57,6 +57,12 @@ def _widget(press: Callable[[], object]) -> Any:
         tooltip="Stop this cell and all that it started",
         layout=ipywidgets.Layout(width="92px"),
     ).add_class("truffle-stop")
-    CLICK_HANDLERS[widget.model_id] = press
+
+    def hear(data: Mapping[str, Any]) -> bool:
+        if is_click := data.get("content") == {"event": "click"}:
+            press()
+        return is_click
+
+    COMM_HANDLERS[widget.model_id] = hear
     widget.on_click(lambda _: press())  # For a job that outlives %unload_ext.
     return widget

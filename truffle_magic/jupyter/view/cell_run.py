@@ -1,6 +1,7 @@
 """What a cell is doing, apart from how that is shown."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ class Question:
     secret: bool = False
     waiting: bool = True
     """False while the run would take a line, but is not held up for one."""
+    approval: bool = False
+    """It asks for a yes, so the companion adds buttons."""
 
 
 class CellRun:
@@ -34,6 +37,8 @@ class CellRun:
         self.scope = scope
         self.transcript = Transcript()
         self.capture = Capture(shell)
+        self.controls = ExitStack()
+        """What views have opened for it, to be closed when it concludes."""
         self._started = time.monotonic()
 
     def elapsed(self) -> float:
@@ -49,6 +54,17 @@ class CellRun:
         """An answer that comes late, as from a second page, is dropped."""
         if (question := self.question()) and question.number == number:
             self.answer(text)
+
+    @property
+    def takes_messages(self) -> bool:
+        return False
+
+    def steer(self, text: str) -> bool:
+        """Pass on what the user typed unasked. False if it comes too late. For any thread."""
+        return False
+
+    def note_unsent(self, text: str) -> None:
+        """The user typed this, and the run ended without it."""
 
     def note_seen(self) -> None:
         """Its final output has reached a cell."""
@@ -80,5 +96,6 @@ class CellRun:
 
     def conclude(self) -> None:
         """Make the transcript final, once no view is reading it."""
+        self.controls.close()
         self.refresh()
         self.transcript.keep_aside()

@@ -1,15 +1,12 @@
-"""Picks clicks on our own buttons out of the kernel's incoming messages."""
+"""Picks what our own widgets send out of the kernel's incoming messages."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-CLICK_HANDLERS: dict[str, Callable[[], object]] = {}
-"""By the id of the button's comm."""
+COMM_HANDLERS: dict[str, Callable[[Mapping[str, Any]], bool]] = {}
+"""By the id of the widget's comm. Each says whether it has dealt with the message's data."""
 
 
 def take_click(content: Mapping[str, Any]) -> bool:
-    press = CLICK_HANDLERS.get(content["comm_id"])
-    if press is None or content["data"].get("content") != {"event": "click"}:
-        return False
-    press()
-    return True
+    handler = COMM_HANDLERS.get(content["comm_id"])
+    return handler is not None and handler(content["data"])

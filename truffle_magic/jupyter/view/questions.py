@@ -7,6 +7,7 @@ from truffle_magic.compat.ipykernel import input_requests
 from truffle_magic.jupyter.view.board import CONTROLS
 from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.jupyter.view.steering_box import SteeringBox
 
 
 class Questions:
@@ -18,6 +19,8 @@ class Questions:
         self._requested: int | None = None
         self._shown: Question | None = None
         self._slot = ""
+        self._steering_box = SteeringBox(publisher, run)
+        run.controls.callback(self._steering_box.close)
 
     @property
     def can_ask(self) -> bool:
@@ -30,6 +33,7 @@ class Questions:
         return self._poll is not None and not (pinned and pinned.answered == self._requested)
 
     def update(self) -> None:
+        self._steering_box.update()
         if self._poll and (answer := self._poll()) is not None:
             self._poll = None
             if self._requested is not None:

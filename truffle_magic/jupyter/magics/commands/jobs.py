@@ -1,4 +1,4 @@
-"""Subcommands for the jobs of ``%%shell``."""
+"""Subcommands for jobs."""
 
 import time
 from collections.abc import Sequence

@@ -1,0 +1,188 @@
+"""The `jobs` tool. Its results name no times and no private paths, so that they replay."""
+
+import itertools
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import anyio
+
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import KB
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import TRUNCATED, plural, shorten
+from truffle_magic.core.tool import WAIT_CUT_SHORT, AnyTool, Call, Tool
+from truffle_magic.core.traits import Look, Traits
+from truffle_magic.jobs.job import AGENTS, Job
+from truffle_magic.jobs.lines import LineSearch
+from truffle_magic.jobs.registry import all_jobs, job_named, unchanging
+from truffle_magic.jobs.request import Request
+from truffle_magic.jobs.starting import submit
+from truffle_magic.stop.scope import Scope
+
+_POLL_SECONDS = 0.1
+_LOG, _LAST_LINES = (100, 8 * KB), (20, 2 * KB)
+_MAX_LISTED = 40
+_MAX_MATCHES = 50
+_USERS = ", the user's"
+
+
+class JobsTool(Tool[..., Any]):
+    def traits_for(self, arguments: Mapping[str, Any]) -> Traits:
+        if arguments.get("action") in ("list", "log", "wait"):
+            return replace(self.traits, changes="nothing")
+        return self.traits
+
+
+class AgentsJobs:
+    """The jobs as one turn may use them. `scope` is the turn's own, and is no job's parent."""
+
+    def __init__(self, scope: Scope, on: str | None, cell_id: str | None) -> None:
+        self._scope, self._on, self._cell_id = scope, on, cell_id
+        self.started: list[Job] = []
+        self._searches: dict[tuple[Job, str], LineSearch] = {}
+
+    def tool(self, *, read_only: bool) -> AnyTool:
+        looking, every = (
+            Literal["list", "log", "wait"],
+            Literal["start", "list", "log", "wait", "stop"],
+        )
+
+        async def jobs(
+            action: str,
+            command: str = "",
+            job: str | int = "",
+            pattern: str = "",
+            timeout: float = 0,
+            *,
+            signal: AbortSignal,
+            call: Call,
+        ) -> Result:
+            """Background jobs. start runs a long bash command. wait returns when the job ends, prints a line that matches pattern, or after timeout seconds."""  # noqa: E501
+            signal.raise_if_aborted()
+            if action == "list":
+                return self._list()
+            if action == "start":
+                return self._start(command, str(job), call)
+            found = self._named(str(job).strip())
+            call.report(lambda: _standing(found, _LAST_LINES))
+            if action == "log":
+                return await self._log(found, pattern, signal)
+            if action == "wait":
+                return await self._wait(found, pattern, timeout, call)
+            return await _stop(found)
+
+        jobs.__annotations__["action"] = looking if read_only else every
+        if read_only:
+            jobs.__doc__ = re.sub(r"start [^.]*\. ", "", jobs.__doc__ or "")
+        look = Look(source="command", language="bash")
+        return JobsTool(jobs, Traits(changes="nothing" if read_only else "anything", look=look))
+
+    def _others(self) -> list[Job]:
+        """A background agent would wait for itself for ever."""
+        return [job for job in all_jobs(0) if job.scope is not self._scope]
+
+    def _named(self, name: str) -> Job:
+        jobs = self._others()
+        running = [job for job in jobs if not job.exit]
+        if not name and len(running or jobs) == 1:
+            return (running or jobs)[0]
+        for candidate in (name, AGENTS + name):
+            if any(job.name == candidate for job in jobs):
+                return job_named(candidate)
+        cause = f"There is no job {name[:80]!r}." if name else "Say which job."
+        known = ", ".join(job.name for job in jobs[-_MAX_LISTED:]) or "none"
+        raise TruffleError(f"{cause} The jobs are: {known}.")
+
+    def _list(self) -> Result:
+        jobs = self._others()
+        ended = [job for job in jobs if job.exit]
+        hidden = set(ended[:-_MAX_LISTED])
+        rows = [f"{plural(len(hidden), 'older job')} not listed."] * bool(hidden) + [
+            f"Job {job.name} ({job.state}{'' if job.request.agents else _USERS}): {job.title}"
+            for job in jobs
+            if job not in hidden
+        ]
+        return Result("\n".join(rows) or "There are no jobs.")
+
+    def _start(self, command: str, name: str, call: Call) -> Result:
+        if not command.strip():
+            raise TruffleError("start needs a command.")
+        with unchanging():
+            request = Request(
+                script=command,
+                limits=call.limits,
+                on=self._on,
+                bg=True,
+                agents=_free_name(name, command),
+                cell_id=self._cell_id,
+            )
+            job, _ = submit(request, Scope(call.limits.grace))
+        self.started.append(job)
+        told = f"Started job {job.name}."
+        return Result(told, shown=(f"{told} To end it, run %truffle stop {job.name}",))
+
+    async def _log(self, job: Job, pattern: str, signal: AbortSignal) -> Result:
+        heading = f"Job {job.name} runs: {shorten(job.secrets.mask(job.request.script), 2 * KB)}"
+        if not pattern:
+            return Result(f"{heading.strip()}\n{_standing(job, _LOG).text}")
+        search = LineSearch(job, pattern, signal)
+        lines = await off_loop(
+            lambda: list(itertools.islice(iter(search.next, None), _MAX_MATCHES))
+        )
+        more = [f"{TRUNCATED} These are the first matches."] * (len(lines) == _MAX_MATCHES)
+        return Result("\n".join(lines + more) or "No line matches.")
+
+    async def _wait(self, job: Job, pattern: str, timeout: float, call: Call) -> Result:
+        deadline = time.monotonic() + (timeout if timeout > 0 else math.inf)
+        if pattern and (job, pattern) not in self._searches:
+            self._searches[job, pattern] = LineSearch(job, pattern, self._scope.signal)
+        search = self._searches.get((job, pattern))
+        while True:
+            has_ended = job.ended.reached  # Read first, so that its last lines are searched too.
+            if search and (line := await off_loop(search.next)):
+                return Result(f"Job {job.name} printed: {line}")
+            if has_ended:
+                job.unreported &= not job.request.agents
+                return _standing(job, _LAST_LINES)
+            if time.monotonic() >= deadline:
+                return Result(f"Waited {timeout:g} s. {_standing(job, _LAST_LINES).text}")
+            if call.is_steered():
+                return Result(WAIT_CUT_SHORT)
+            with anyio.move_on_after(_POLL_SECONDS):
+                await job.ended.wait()
+
+
+async def _stop(job: Job) -> Result:
+    if not job.request.agents and not job.exit:
+        raise TruffleError(
+            f"Job {job.name} is the user's, so you may not end it, in this or any other way. "
+            f"Tell them to run %truffle stop {job.name}"
+        )
+    if job.request.agents and not job.gone.reached:
+        job.scope.signal.abort()
+        await job.gone.wait()
+        await job.settled.wait()
+    return Result(f"Job {job.name} has ended.")
+
+
+def _standing(job: Job, size: tuple[int, int]) -> Result:
+    state = f"has ended: {job.state}" if job.exit else f"is still {job.state}"
+    output = job.problem or job.tail(*size).rstrip()
+    text = f"Job {job.name} {state}." + f" Its last output:\n{output}" * bool(output)
+    return Result(text, status=str((job.command and job.command.waiting) or ""))
+
+
+def _free_name(wanted: str, command: str) -> str:
+    """From the call alone where it can be, since a replay's later calls name the job by it."""
+    script = re.search(r"([\w-]+)\.(?:py|sh|R|jl)\b", command)
+    words = wanted.removeprefix(AGENTS) or (script[1] if script else command.split()[0])
+    name = AGENTS + (re.sub(r"[^\w.-]+", "-", words)[:30].strip("-") or "job")
+    taken = {job.name for job in all_jobs(math.inf) if not job.gone.reached}
+    numbered = (f"{name}-{n}" for n in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)

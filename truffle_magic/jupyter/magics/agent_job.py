@@ -1,0 +1,125 @@
+"""``%%agent --bg``: a turn on a thread and an event loop of its own, as a job."""
+
+import asyncio
+import os
+import threading
+from argparse import Namespace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from truffle_magic.agent.conversation import Conversation
+from truffle_magic.core.abort import Aborted, cancel_on_abort
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Notice
+from truffle_magic.core.result import Image
+from truffle_magic.core.text import clean, one_line
+from truffle_magic.core.tool import FileChange
+from truffle_magic.jupyter.magics.agent_run import AgentRun
+from truffle_magic.jupyter.magics.job_views import JobView, attach
+from truffle_magic.jupyter.magics.turn_job import TurnJob
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.view import board
+from truffle_magic.models.choice import chosen_model
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.owner import acting_for
+from truffle_magic.stop.scope import Scope
+from truffle_magic.tools import choose_tools
+
+_KERNEL_TOOLS = ("python", "notebook")
+_TOLD = "You are working in the background. You cannot use the notebook's variables or cells."
+
+
+async def start_agent_job(session: Session, flags: Namespace, prompt: str) -> None:
+    view, scope = JobView(session.shell), Scope(session.settings.grace)
+    run = BackgroundRun(session, flags, scope, view)
+    prompt = run.run.secrets.mask(clean(prompt))
+    with interruptible(scope), cancel_on_abort(scope.signal):
+        await run.brief(prompt)
+    job = run.start(prompt)
+    session.note_cell(lambda: attach(session.shell, job))
+    view.show(run, job.ended)
+
+
+class BackgroundRun(AgentRun):
+    """It has no tool that runs code in the kernel, which is the user's meanwhile."""
+
+    def __init__(self, session: Session, flags: Namespace, scope: Scope, view: JobView) -> None:
+        super().__init__(session, flags, scope, view)
+        self._refuse_what_cannot_work(view)
+        self.conversation = Conversation()
+        self.conversation.turns = list(self._chat.conversation.turns)
+        self._lead: Sequence[str | Image] = ()
+        self._written: dict[str, None] = {}
+
+    async def brief(self, prompt: str) -> None:
+        """Here, since only the kernel's own thread may look at its variables."""
+        level, run = self._session.settings.context, self.run
+        briefing = await self._chat.context.briefing(prompt, level, run.limits, run.signal)
+        for notice in briefing.notices:
+            self.emit(Notice(notice))
+        self._lead = [*briefing.parts, _TOLD]
+
+    def start(self, prompt: str) -> TurnJob:
+        self._job = TurnJob(self, prompt, self._cell_id)
+        with acting_for(None):
+            name = "truffle-agent"
+            threading.Thread(target=self._work, args=[prompt], name=name, daemon=True).start()
+        return self._job
+
+    def wanted_tools(self) -> list[str] | None:
+        wanted = super().wanted_tools()
+        if self._flags.tools and (lacking := set(wanted or ()) & set(_KERNEL_TOOLS)):
+            raise TruffleError(
+                f"A background agent has no {min(lacking)} tool, so that the kernel stays free. "
+                "Leave out that tool, or --bg."
+            )
+        return wanted and [name for name in wanted if name not in _KERNEL_TOOLS]
+
+    @asynccontextmanager
+    async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
+        self.conversation.begin(prompt)
+        yield self._lead
+
+    def note_file(self, change: FileChange) -> None:
+        self._written[change.path.removeprefix(os.path.join(self._job.folder, ""))] = None
+
+    def changes_made(self) -> list[str]:
+        names = one_line(", ".join(self._written))
+        return [f"wrote {names}, which %truffle undo does not cover"] * bool(names)
+
+    def hint(self) -> str:
+        stop = f"%truffle stop {self._job.name} ends this job, and so does a kernel restart."
+        return super().hint() or stop
+
+    def metadata(self) -> dict[str, object]:
+        return {**super().metadata(), "job": int(self._job.name)}
+
+    def _refuse_what_cannot_work(self, view: JobView) -> None:
+        """In the cell itself, where an error stops a Run All."""
+        setup, publisher = self.setup, view.publisher
+        if self._flags.kind and not self._flags.out:
+            raise TruffleError("With --bg, the cell has no value to hold --as. Add --out VAR.")
+        page = publisher.request.get("header", {}).get("session")
+        if self.run.approve and publisher.has_a_user and page not in board.notebooks:
+            raise TruffleError(
+                "A background agent can ask for your yes only through the companion, which this "
+                "page lacks. Leave out --bg, or use --read-only in place of --ask."
+            )
+        if not setup.mcp_servers:
+            choose_tools(setup.tools, setup.wanted)
+        if not self._chat.tape:
+            chosen_model(setup.model)
+
+    def _work(self, prompt: str) -> None:
+        stopped, fault = False, ""
+        try:
+            with self.scope:
+                answer = asyncio.run(self.take(prompt))
+            if self._flags.out:
+                self._session.shell.user_ns[self._flags.out] = answer
+        except Aborted:
+            stopped = True
+        except BaseException as error:  # Whatever it is, the job has to end.
+            named = isinstance(error, TruffleError)
+            fault = self.run.secrets.mask(one_line(str(error) if named else repr(error), 2_000))
+        self._job.finish(stopped=stopped, fault=fault)

@@ -1,0 +1,182 @@
+"""What the turn of any ``%%agent`` cell is, whether or not it holds the kernel."""
+
+from argparse import Namespace
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import asdict
+from functools import reduce
+from typing import Any
+
+from truffle_magic.agent.guidance import Guidance
+from truffle_magic.agent.run import Answer, Run
+from truffle_magic.agent.steering import not_sent
+from truffle_magic.agent.turn import Setup, TurnTaker
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import CallStarted, Emit, Event, Notice
+from truffle_magic.core.text import clean, one_line
+from truffle_magic.core.tool import AnyTool, FileChange
+from truffle_magic.jobs.tool import AgentsJobs
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.view.approval import Approval
+from truffle_magic.jupyter.view.cell_run import CellRun, Question
+from truffle_magic.jupyter.view.cell_view import CellView
+from truffle_magic.models.choice import chosen_model
+from truffle_magic.models.replier import Replier
+from truffle_magic.stop.scope import Scope
+from truffle_magic.tools import built_in_tools
+
+
+class AgentRun(CellRun, TurnTaker):
+    """Shown in a cell, open to the user's messages and answers, and recorded or replayed."""
+
+    def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
+        CellRun.__init__(self, session.shell, scope)
+        settings = session.settings
+        self._session, self._flags = session, flags
+        self._chat, self._cell_id = session.chat, view.publisher.cell_id
+        self._replayed: tuple[str, str] | None = None
+        self._approval = Approval(view, self, busy=not flags.bg)
+        self._jobs = AgentsJobs(scope, flags.on, self._cell_id)
+        self._seconds: float | None = None
+
+        async def approve(call: CallStarted) -> Answer:
+            return await self._approval.ask(call.name)
+
+        budget = {name: value for name, value in vars(flags).items() if name.startswith("max_")}
+        run = Run(
+            limits=settings.limits(**budget),
+            scope=scope,
+            approve=approve if flags.ask or settings.ask else None,
+            on_change=self.note_file,
+        )
+        read_only = flags.read_only or settings.read_only
+        shared = built_in_tools() | _placed_tools(flags.on)
+        shared["jobs"] = self._jobs.tool(read_only=read_only)
+        tools = self.tools_with(shared, run)
+        setup = Setup(
+            model=flags.model or settings.model,
+            model_options=settings.model_options(),
+            tools=tools,
+            wanted=self.wanted_tools(),
+            read_only=read_only,
+            mcp=self._chat.mcp,
+            mcp_servers=settings.mcp_servers,
+            answer_type=flags.kind and _type_named(flags.kind, session.shell.user_ns),
+        )
+        TurnTaker.__init__(self, setup, run, self._chat.conversation, self.follow)
+
+    def tools_with(self, shared: dict[str, AnyTool], run: Run) -> Mapping[str, AnyTool]:
+        """`shared` are those that need nothing of the kernel."""
+        return shared
+
+    def wanted_tools(self) -> list[str] | None:
+        named = self._flags.tools
+        return self._session.settings.tools if named is None else named.replace(",", " ").split()
+
+    def note_file(self, change: FileChange) -> None:
+        raise NotImplementedError
+
+    def changes_made(self) -> list[str]:
+        """Phrases such as ``wrote a.py``."""
+        raise NotImplementedError
+
+    def follow(self, event: Event) -> None:
+        self.transcript.apply(event)
+
+    async def take(self, prompt: str) -> object:
+        try:
+            return await super().take(prompt)
+        finally:
+            self.transcript.conclude(stopped=(stopped := self.scope.signal.aborted))
+            for text in self.run.steering.close():
+                self.note_unsent(text)
+            for job in self._jobs.started:
+                if stopped and not (job.exit or job.scope.signal.aborted):
+                    way_out = f"To end it, run %truffle stop {job.name}"
+                    self.emit(Notice(f"Job {job.name} runs on. {way_out}"))
+            if summary := self.changes_made():
+                self.emit(Notice(f"Changes: {'; '.join(summary)}."))
+            self._seconds = self.elapsed()
+            self._chat.count(prompt, self.run.usage)
+
+    @asynccontextmanager
+    async def replies(self, prompt: str) -> AsyncIterator[tuple[Replier, Emit]]:
+        tape, cell_id, run = self._chat.tape, self._cell_id, self.run
+        if tape and (turn := await tape.find(prompt, cell_id, run, self.emit)):
+            self._replayed = tape.recording.file.name, turn.start.model
+            async with tape.replaying(turn, cell_id, run, self.emit) as replies:
+                yield replies
+            return
+        try:
+            model = chosen_model(self.setup.model)
+        except TruffleError as error:
+            if not (tape and tape.replays and tape.recording.turns):
+                raise
+            raise TruffleError(f"{tape.lack(prompt, cell_id)} {error}") from None
+        recording = tape and tape.recording_of(prompt, cell_id, model, run, self.emit)
+        with recording or nullcontext(self.emit) as follow:
+            async with self.model_replies(follow) as replies:
+                yield replies
+
+    def note_guidance(self, guidance: Guidance) -> None:
+        if self._chat.is_news(guidance):
+            super().note_guidance(guidance)
+
+    def question(self) -> Question | None:
+        return self._approval.question
+
+    def answer(self, text: str) -> None:
+        self._approval.answer(text)
+
+    @property
+    def takes_messages(self) -> bool:
+        return self.run.steering.is_open
+
+    def steer(self, text: str) -> bool:
+        text = self.run.secrets.mask(clean(text)).strip()
+        return bool(text) and self.run.steering.send(text)
+
+    def note_unsent(self, text: str) -> None:
+        self.emit(not_sent(self.run.secrets.mask(clean(text))))
+
+    def hint(self) -> str:
+        waiting = one_line(" · ".join(self.run.steering.waiting), 300)
+        return waiting and f"The agent gets this after the current step: {waiting}"
+
+    def elapsed(self) -> float:
+        return self._seconds or super().elapsed()
+
+    def summary(self) -> str:
+        return "The agent was stopped." if self.scope.signal.aborted else "The agent has finished."
+
+    def details(self) -> str:
+        if self._replayed:
+            return "replaying {} ({})".format(*self._replayed)
+        return str(self.run.usage) if self.run.usage.requests else ""
+
+    def metadata(self) -> dict[str, Any]:
+        replayed = {"replayed": self._replayed[1]} if self._replayed else {}
+        return {**replayed, "usage": asdict(self.run.usage)}
+
+    def refresh(self) -> None:
+        super().refresh()
+        for path, progress in self.run.running.copy().items():
+            self.transcript.show_progress(path, progress())
+
+
+def _placed_tools(on: str | None) -> dict[str, AnyTool]:
+    from truffle_magic.tools.bash import bash, bash_on
+
+    return {} if on is None else {bash.name: bash_on(on)}
+
+
+def _type_named(name: str, names: dict[str, Any]) -> object:
+    first, *attributes = name.split(".")
+    try:
+        if (kind := reduce(getattr, attributes, names[first])) is not None:
+            return kind
+    except (KeyError, AttributeError):
+        pass
+    raise TruffleError(
+        f"--as {name}: there is no such class. Define a dataclass or a pydantic model first."
+    )
