@@ -1,4 +1,4 @@
-/** Draws a run's Stop button, or the box for its question. */
+/** Draws a run's Stop button, its question, or the box for a message to it. */
 
 import type { IRenderMime } from "@jupyterlab/rendermime";
 import { Widget } from "@lumino/widgets";
@@ -6,6 +6,7 @@ import { Widget } from "@lumino/widgets";
 import { element } from "./dom";
 import type { Follower } from "./follower";
 import { type Button, CONTROLS, type Controls, type Question } from "./protocol";
+import { SteeringBox } from "./steering";
 
 export type FindFollower = (run: string) => Follower | undefined;
 
@@ -23,6 +24,8 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
   private readonly prompt = element("span", "jp-Stdin-prompt");
   private readonly input = element("input", "jp-Stdin-input");
   private readonly box = element("label", "truffle-question", this.prompt, this.input);
+  private readonly choices = element("div", "truffle-choices");
+  private steering?: SteeringBox;
 
   constructor(private readonly find: FindFollower) {
     super();
@@ -31,10 +34,26 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
   }
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
-    const { run, button, question } = model.data[CONTROLS] as unknown as Controls;
+    const { run, button, question, steering } = model.data[CONTROLS] as unknown as Controls;
     if (button) this.showButton(run, button);
     else if (question) this.showQuestion(run, question);
+    else if (steering) {
+      this.steering = SteeringBox.of(run, () => this.find(run));
+      this.steering.showIn(this.node, steering);
+    }
     return Promise.resolve();
+  }
+
+  dispose(): void {
+    if (!this.isDisposed) {
+      if (this.node.isConnected) this.steering?.noteFocus();
+      this.steering?.leave(this.node);
+    }
+    super.dispose();
+  }
+
+  protected onBeforeDetach(): void {
+    this.steering?.noteFocus();
   }
 
   private showButton(run: string, button: Button): void {
@@ -43,25 +62,43 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     if (!this.button.parentNode) this.node.replaceChildren(this.button);
   }
 
-  private showQuestion(run: string, { number, prompt, secret, waiting }: Question): void {
+  private showQuestion(run: string, question: Question): void {
+    const { number, prompt, secret, waiting, approval } = question;
     const { input } = this;
     const type = secret ? "password" : "text";
     if (input.type !== type) input.value = ""; // Half a password must not come into view.
     input.type = type;
     input.placeholder = prompt ? "" : "Type a line for the command";
+    if (approval) input.placeholder = "A reason to refuse, if you have one";
     input.ariaLabel = prompt || input.placeholder;
     this.prompt.textContent = prompt;
+    const answer = (text: string, refuses = false) => {
+      void this.find(run)?.link?.ask({ type: "answer", run, question: number, text, refuses });
+      input.value = "";
+    };
     input.onkeydown = (event) => {
       if (event.key !== "Enter" || event.isComposing || event.shiftKey || event.ctrlKey) return;
       event.stopPropagation();
-      void this.find(run)?.link?.ask({ type: "answer", run, question: number, text: input.value });
-      input.value = "";
+      answer(input.value);
     };
-    if (!this.box.parentNode) this.node.replaceChildren(this.box);
+    const choices = [
+      choice("Allow", "jp-mod-accept", () => answer("y")),
+      choice("Allow all in this cell", "", () => answer("all")),
+      choice("Refuse", "", () => answer(input.value, true)),
+    ];
+    this.choices.replaceChildren(...(approval ? choices : []));
+    if (!this.box.parentNode) this.node.replaceChildren(this.box, this.choices);
     // Never from under someone who is typing elsewhere, or who has moved on from a job's cell.
     const isTyping = document.activeElement?.matches("input, textarea, [contenteditable=true]");
     if (waiting && !isTyping && this.find(run)?.holdsKernel(run)) {
       requestAnimationFrame(() => input.focus({ preventScroll: true }));
     }
   }
+}
+
+function choice(label: string, look: string, choose: () => void): HTMLButtonElement {
+  const button = element("button", `jp-mod-styled ${look}`, label);
+  // The second click of a double click could land on the next question, unread.
+  button.onclick = ({ detail }) => detail > 1 || choose();
+  return button;
 }

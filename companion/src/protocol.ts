@@ -44,12 +44,15 @@ export interface Question {
   prompt: string;
   secret: boolean;
   waiting: boolean;
+  approval: boolean;
 }
 
 export interface Controls {
   run: string;
   button?: Button;
   question?: Question;
+  /** The placeholder of the box for a message to the agent. */
+  steering?: string;
 }
 
 export interface Job {
@@ -67,7 +70,8 @@ export type Request =
   | { type: "fetch"; run: string }
   | { type: "saved"; notebook: string; finished: string[] }
   | { type: "stop"; run: string; kills: boolean }
-  | { type: "answer"; run: string; question: number; text: string }
+  | { type: "answer"; run: string; question: number; text: string; refuses?: boolean }
+  | { type: "steer"; run: string; text: string }
   | { type: "ping" | "interrupt" }
   | { type: "jobs" }
   | { type: "stopJob"; job: string; kills: boolean }
@@ -81,6 +85,7 @@ export interface Reply {
   run?: WholeRun;
   jobs?: Job[];
   log?: string;
+  taken?: boolean;
 }
 
 export function tagOf(output: { metadata?: unknown } | IOutput): Tag | undefined {

@@ -116,7 +116,7 @@ def test_environment_forces_either_mode(kernel, model):
 @pytest.mark.parametrize(
     ("content", "size", "cause"),
     [
-        (HEADER.replace("1", "2"), None, "format version 2"),
+        (HEADER.replace("1", "3"), None, "format version 3"),
         (f"{HEADER}<<<<<<< HEAD\n=======\n>>>>>>> main\n", None, "merge conflict at line 2"),
         (HEADER, 65 * 2**20, "over the limit of 64 MB"),
         ('{\n "cells": []\n}\n', None, "is not a recording"),

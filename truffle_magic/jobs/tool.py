@@ -165,6 +165,7 @@ async def _stop(job: Job) -> Result:
             f"Tell them to run %truffle stop {job.name}"
         )
     if job.request.agents and not job.gone.reached:
+        job.unreported = False
         job.scope.signal.abort()
         await job.gone.wait()
         await job.settled.wait()

@@ -45,7 +45,7 @@ async def run_agent(session: Session, line: str, body: str) -> object:
 
 
 class ForegroundRun(AgentRun):
-    """It works among the notebook's variables and cells, joins the conversation, and can be undone."""
+    """It works among the user's variables, joins the conversation, and can be undone."""
 
     def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
         self.changes = session.chat.undo.begin()

@@ -78,7 +78,8 @@ def wait(session: Session, job: str | None) -> str:
         raise Aborted from None
     finally:
         job_views.repeat_updates(session.shell)
-    bad = [each for each in awaited if _went_badly(each, stop_counts=each not in excused)]
+    judged = [each for each in awaited if not (everything and _agent_dealt_with(each))]
+    bad = [each for each in judged if _went_badly(each, stop_counts=each not in excused)]
     for each in awaited:
         each.unreported = False
     if bad:
@@ -90,6 +91,10 @@ def wait(session: Session, job: str | None) -> str:
 
 def _outstanding() -> list[Job]:
     return [job for job in all_jobs(0) if job.unreported or not job.settled.reached]
+
+
+def _agent_dealt_with(job: Job) -> bool:
+    return bool(job.request.agents) and not job.unreported
 
 
 def _went_badly(job: Job, *, stop_counts: bool) -> bool:

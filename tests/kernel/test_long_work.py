@@ -1,0 +1,155 @@
+"""The `jobs` tool, and ``%%agent --bg``."""
+
+import re
+
+import pytest
+
+from tests.store.support import RECORD, REPLAY, ask, say, set_env, start_afresh, wait_for_file
+from tests.support.model import call, error, hold
+from tests.support.waiting import wait_until
+
+TRAIN = f"""
+echo "step 1 loss 2.0"
+if [ "$1" = 0.1 ]; then {wait_for_file("diverge")}; printf 'step 2 loss nan\\r'; sleep 300; fi
+echo converged
+"""
+KEY = "sk-0123456789abcdefghijklmnop"
+
+
+@pytest.fixture(autouse=True)
+def _end_jobs(kernel, tmp_path):
+    (tmp_path / "train.sh").write_text(TRAIN)
+    yield
+    kernel.run("%truffle stop all")
+    kernel.run("%truffle wait")
+
+
+def jobs(action, **arguments):
+    return call("jobs", action=action, **arguments)
+
+
+def number_in(cell):
+    return re.search(r"%truffle stop (\d+)", cell.wait_for("%truffle stop").text)[1]
+
+
+def test_background_agent_restarts_a_training_while_the_kernel_is_blocked(kernel, model, tmp_path):
+    say(kernel, model, "The rate is the argument.")
+    kernel.run_silently(RECORD)
+    model.reply(jobs("start", command="bash train.sh 0.1"))
+    model.reply(jobs("wait", job="train", pattern="NaN"))
+    model.reply(jobs("stop", job="agent:train"), jobs("start", command="bash train.sh 0.01"))
+    model.reply(jobs("wait", job="train"))
+    model.reply(call("write", path="report", content="Lowered."))
+    model.reply("It converged.")
+    cell = kernel.run("%%agent --bg --out said\nWatch the training").wait_for("step 1 loss")
+    number = number_in(cell)
+    listed = kernel.run("%truffle jobs").text
+    assert re.search(rf"{number} +running .*Watch the training.*\n *agent:train +running", listed)
+    assert len(model.requests) == 3
+    kernel.run("import os\nopen('diverge', 'w').close()\nwhile not os.path.exists('report'): pass")
+    assert "has ended: done" in kernel.run(f"%truffle wait {number}").text
+    assert kernel.value("said") == "It converged."
+    last = model.requests[-1]
+    assert last.results[1] == "Job agent:train printed: step 2 loss nan"
+    assert last.results[4].endswith("exit status 0. Its last output:\nstep 1 loss 2.0\nconverged")
+    assert "The rate is the argument." in last.text
+    assert not {"python", "notebook"} & set(last.tools)
+    assert "It converged." in kernel.run(f"%truffle attach {number}").text
+    assert "Watch the training" not in kernel.run("%truffle history").text
+
+    start_afresh(kernel, f"{REPLAY} --strict")
+    kernel.run("%%agent --bg --out again\nWatch the training")
+    assert kernel.run("%truffle wait").status == "ok"
+    assert (kernel.value("again"), len(model.requests)) == ("It converged.", 7)
+
+
+def test_stop_of_a_wait_spares_the_job_and_names_what_it_ended(kernel, model):
+    model.reply(jobs("start", command="bash train.sh 0.1"), call("bash", command="sleep 301 &"))
+    model.reply(call("bash", command="true"), jobs("wait", job="train"))
+    cell = kernel.start("%%agent\nGo").wait_for("step 1 loss")
+    cell.click("Stop")
+    assert "Job agent:train runs on" in cell.wait().text
+    assert re.findall("ended what `(.*)`", cell.text) == ["sleep 301 &"]
+    assert re.search("agent:train +running", kernel.run("%truffle jobs").text)
+    say(kernel, model, "And now?")
+    assert "Job agent:train is still running" in model.requests[-1].results[-1]
+    assert "ended what `sleep 301 &`" in model.requests[-1].text
+
+
+def test_users_job_is_read_without_a_question_and_never_stopped(kernel, model):
+    set_env(kernel, "A_KEY", KEY)
+    number = number_in(kernel.run("%%shell --bg\necho a$A_KEY; echo b; echo a2; sleep 300"))
+    a_line = jobs("wait", job=int(number), pattern="^a")
+    model.reply(a_line, a_line, jobs("wait", job=number, pattern="(", timeout=0.01), jobs("list"))
+    model.reply(jobs("log", job=number), jobs("log", job="nope"), jobs("stop", job=number))
+    model.reply("Done.")
+    cell = kernel.start("%%agent --ask\nGo")
+    cell.answer("y")
+    assert cell.wait().status == "ok"
+    first, second, waited, listed, log, missing, stopped = model.requests[-1].results
+    assert (first, second) == (
+        f"Job {number} printed: a[masked:A_KEY]",
+        f"Job {number} printed: a2",
+    )
+    assert waited.startswith(f"Waited 0.01 s. Job {number} is still running.")
+    assert f"Job {number} (running, the user's): echo a$A_KEY" in listed
+    assert log.endswith("a[masked:A_KEY]\nb\na2")
+    assert missing.startswith("There is no job 'nope'. The jobs are:")
+    assert "is the user's" in stopped
+    assert re.search(f"{number} +running", kernel.run("%truffle jobs").text)
+
+
+@pytest.mark.parametrize(("flag", "told"), [("--read-only", "Invalid"), ("--ask", "no one to ask")])
+def test_guards_keep_a_job_from_starting(kernel, model, tmp_path, flag, told):
+    model.reply(jobs("start", command="touch made"))
+    model.reply("Done.")
+    kernel.run(f"%%agent {flag}\nGo", allow_stdin=False)
+    assert told in model.requests[-1].results[0]
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.full
+def test_line_is_found_past_the_cap_of_the_log(kernel, model):
+    kernel.run_silently(
+        "%config Truffle.max_log_bytes = 100\n%config Truffle.max_log_tail_bytes = 100"
+    )
+    model.reply(jobs("start", command="seq 5000; echo found it; sleep 300", job="long"))
+    model.reply(jobs("wait", job="long", pattern="found"))
+    say(kernel, model, "Go")
+    assert model.requests[-1].results[1] == "Job agent:long printed: found it"
+
+
+@pytest.mark.full
+def test_background_agent_has_its_own_stop_and_fails_a_wait(kernel, model):
+    model.reply("Half a", held := hold())
+    cell = kernel.run("%%agent --bg\nGo").wait_for("Half a")
+    number = number_in(cell)
+    kernel.interrupt()
+    assert re.search(f"{number} +running", kernel.run("%truffle jobs").text)
+    cell.click("Stop")
+    held.wait_closed()
+    wait_until(lambda: "[interrupted]" in cell.text and not cell.kernel.frontend.widgets)
+
+    model.reply(call("bash", command="echo part$((1+1)); sleep 300"))
+    number = number_in(kernel.run("%%agent --bg\nGo").wait_for("part2"))
+    kernel.run(f"%truffle stop {number}")
+    assert "(stopped)" in kernel.run(f"%truffle wait {number}").error
+
+    model.reply(error(400))
+    cell = kernel.run("%%agent --bg --out never\nGo")
+    assert "(failed)" in kernel.run("%truffle wait").error
+    cell.wait_for("HTTP 400")
+    assert not kernel.value("'never' in dir()")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--tools python", "no python tool"),
+        ("--ask", "companion"),
+        ("--as In.__class__", "Add --out"),
+    ],
+)
+def test_background_cell_refuses_at_once_what_cannot_work(kernel, model, flags, cause):
+    assert cause in ask(kernel, flags=f"--bg {flags}").error
+    assert model.requests == []
