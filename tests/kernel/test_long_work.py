@@ -13,6 +13,7 @@ echo "step 1 loss 2.0"
 if [ "$1" = 0.1 ]; then {wait_for_file("diverge")}; printf 'step 2 loss nan\\r'; sleep 300; fi
 echo converged
 """
+POPEN = "p = s.Popen(['sleep', '302'])"
 KEY = "sk-0123456789abcdefghijklmnop"
 
 
@@ -65,11 +66,16 @@ def test_background_agent_restarts_a_training_while_the_kernel_is_blocked(kernel
 
 def test_stop_of_a_wait_spares_the_job_and_names_what_it_ended(kernel, model):
     model.reply(jobs("start", command="bash train.sh 0.1"), call("bash", command="sleep 301 &"))
-    model.reply(call("bash", command="true"), jobs("wait", job="train"))
+    model.reply(call("python", code="import subprocess as s"), call("python", code=POPEN))
+    model.reply(
+        call("python", code="s.run('true')"),
+        call("bash", command="true"),
+        jobs("wait", job="train"),
+    )
     cell = kernel.start("%%agent\nGo").wait_for("step 1 loss")
     cell.click("Stop")
     assert "Job agent:train runs on" in cell.wait().text
-    assert re.findall("ended what `(.*)`", cell.text) == ["sleep 301 &"]
+    assert re.findall("ended what `(.*)`", cell.text) == ["sleep 301 &", POPEN]
     assert re.search("agent:train +running", kernel.run("%truffle jobs").text)
     say(kernel, model, "And now?")
     assert "Job agent:train is still running" in model.requests[-1].results[-1]

@@ -93,11 +93,10 @@ class Execution:
         self._run.scope.add(work)
 
     def _note_leftovers(self) -> None:
-        request = self._request
-        source = str(request.arguments.get(self._traits.look.source, request.name))
-        for work in self._work:
-            if isinstance(work, Command):
-                self._run.leftovers.watch(one_line(self._run.secrets.mask(source), 80), work.gone)
+        assert self._started
+        source = str(self._started.arguments.get(self._traits.look.source, self._started.name))
+        commands = [work.gone for work in self._work if isinstance(work, Command)]
+        self._run.children.note_call(one_line(source[:1_000], 80), commands)
 
     def settle(self) -> ToolReturnPart:
         """The result. A call that has none yet gets its output so far, marked as interrupted."""

@@ -50,7 +50,7 @@ class Loop:
                     await self._converse((reminder,))
         finally:
             if self._run.signal.aborted and not self._callers:
-                for note in self._run.leftovers.notes:
+                for note in await self._run.children.ended_by_the_stop():
                     self._conversation.add(user_message(f"[{note}]"))
                     self._emit(Notice(note))
         return self._text

@@ -17,7 +17,6 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.tool import AnyTool, FileChange
 from truffle_magic.models.usage import Usage
-from truffle_magic.stop.children import Children
 from truffle_magic.stop.scope import Scope
 
 if TYPE_CHECKING:
@@ -49,8 +48,7 @@ class Run:
     usage: Usage = field(default_factory=Usage)
 
     def __post_init__(self) -> None:
-        self.children = Children(self.scope)
-        self.leftovers = Leftovers(self.signal)
+        self.children = Leftovers(self.scope)
 
     @property
     def signal(self) -> AbortSignal:

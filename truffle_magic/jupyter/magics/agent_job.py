@@ -6,11 +6,13 @@ import threading
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Notice
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import FileChange
@@ -54,10 +56,13 @@ class BackgroundRun(AgentRun):
     async def brief(self, prompt: str) -> None:
         """Here, since only the kernel's own thread may look at its variables."""
         level, run = self._session.settings.context, self.run
-        briefing = await self._chat.context.briefing(prompt, level, run.limits, run.signal)
+        notebook = await off_loop(partial(self._chat.picture.viewer(), run.signal))
+        briefing = await self._chat.context.briefing(
+            prompt, notebook, level, run.limits, run.signal
+        )
         for notice in briefing.notices:
             self.emit(Notice(notice))
-        self._lead = [*briefing.parts, _TOLD]
+        self._lead = [*self._chat.notes, *briefing.parts, _TOLD]
 
     def start(self, prompt: str) -> TurnJob:
         self._job = TurnJob(self, prompt, self._cell_id)
