@@ -18,13 +18,11 @@ def test_user_answers_by_button_and_steers_and_loses_no_draft(lab, model, tmp_pa
     notebook.run_all()
     output, keyboard = notebook.output(1), notebook.page.keyboard
     output.get_by_label("Allow this write call?").fill("Not there")
-    notebook.screenshot("/tmp/steer1.png")  # SHOT
     output.get_by_role("button", name="Refuse").click()
     expect(output.get_by_label("Allow this bash call?")).to_be_visible()
     output.get_by_role("button", name="Allow", exact=True).click()
     expect(output).to_contain_text("touch c")
     notebook.set_theme("dark")
-    notebook.screenshot("/tmp/steer2.png")  # SHOT
     output.get_by_role("button", name="Allow all in this cell").click()
     expect(output).to_contain_text("part2")
 
@@ -33,17 +31,14 @@ def test_user_answers_by_button_and_steers_and_loses_no_draft(lab, model, tmp_pa
     box.click()
     keyboard.type("Use <b>metres</b>\nHalf a")
     expect(output).to_contain_text("after the current step: Use <b>metres</b>")
-    notebook.screenshot("/tmp/steer3.png")  # SHOT
     (tmp_path / "go").touch()
     expect(output).to_contain_text("Nearly")
     notebook.set_theme("light")
     box.click()
-    notebook.screenshot("/tmp/steer4.png")  # SHOT
     keyboard.type(" tho")
     held.release()
     expect(notebook.cell(2).locator(".cm-content")).to_be_focused()
     keyboard.type("ught")
-    notebook.screenshot("/tmp/steer5.png")  # SHOT
     assert notebook.save().cells[2].source == "%%agent\nHalf a thought"
     assert [name for name in "abc" if (tmp_path / name).exists()] == ["b", "c"]
     assert model.requests[-1].results[0].endswith("They said: Not there")
