@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from tests.support.model import call
+from tests.support.waiting import wait_until
 
 
 def test_magics_commands_and_help_run(kernel, run_python):
@@ -68,14 +69,17 @@ def test_autoreload_is_honoured(kernel, run_python):
         ("!{}", False),
         pytest.param("!{}", True, marks=pytest.mark.full),
         pytest.param("%%bash\n{}", False, marks=pytest.mark.full),
+        pytest.param("%pip --version >/dev/null 2>&1; {}", False, marks=pytest.mark.full),
+        pytest.param("%%shell\n{}", False, marks=pytest.mark.full),
     ],
 )
 def test_stop_ends_a_commands_whole_tree(kernel, model, tmp_path, form, all_cells):
     kernel.run(f"%config Truffle.all_cells = {all_cells}")
-    script = "setsid sleep 300 & echo $! > pid; echo part$((1+1)); sleep 300; touch after"
+    script = "setsid sleep 300 & echo $! > pid; echo part$((1+1)); touch up; sleep 300"
     (tmp_path / "run.sh").write_text(script)
     model.reply(call("python", code=form.format("bash run.sh; touch after")))
-    cell = kernel.start("%%agent\nGo").wait_for("part2")
+    cell = kernel.start("%%agent\nGo")
+    wait_until((tmp_path / "up").exists)
     cell.press_stop()
     assert "aborted" in cell.wait().error
     kernel.run("%config Truffle.all_cells = False")

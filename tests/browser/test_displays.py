@@ -1,0 +1,51 @@
+import nbconvert
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.model import call
+
+pytestmark = pytest.mark.full
+
+SHOWS = """
+from IPython.display import SVG, Image, Math
+import base64
+print("first")
+dot = (
+"iVBORw0KGgoAAAANSUhEUgAAACgAAAACAQAAAAACsqOQAAAAC0lEQVR4nGNgQAAAAAwAAXxMRMIAAAAASUVORK5CYII="
+)
+display(Image(base64.b64decode(dot), retina=True))
+print("second")
+display(Math(r"\\sqrt{x}"))
+"""
+ANSWER = r"So $x^2$, \(y\) and \[z\] cost from $5 to $9."
+
+
+def test_displays_render_and_stay_readable_untrusted_and_exported(lab, model, tmp_path):
+    model.reply(call("python", code=SHOWS), call("agent", task="Count"))
+    model.reply(call("python", code="for n in range(2000):\n    print(n)"))
+    model.reply("Counted.")
+    model.reply(ANSWER)
+    notebook = lab.open(["%load_ext truffle_magic", "%%agent\nGo"])
+    notebook.run_all()
+    output = notebook.output(1)
+    expect(output).to_contain_text("cost from $5 to $9.")
+    notebook.wait_idle()
+    expect(output.locator("mjx-container")).to_have_count(4)
+    assert output.locator("img").bounding_box()["width"] == 20
+    box = output.locator(".truffle-steps .truffle-output")
+    assert box.locator("pre").bounding_box()["y"] >= box.bounding_box()["y"]
+
+    saved = notebook.save()
+    for cell in saved.cells:
+        cell.source += " "  # Its signature no longer fits.
+        cell.metadata.pop("trusted", None)
+    output = lab.open(saved.cells, name="untrusted").output(1)
+    expect(output.locator("mjx-container")).to_have_count(4)
+    assert output.locator("style").count() == 0
+    assert output.bounding_box()["height"] < 1500
+    expect(output.locator(".truffle-steps")).to_have_css("border-left-width", "2px")
+
+    page = lab.new_page()
+    page.route("**/*", lambda route: route.abort())  # The export names scripts on the internet.
+    page.set_content(nbconvert.HTMLExporter().from_notebook_node(saved)[0])
+    expect(page.locator(".truffle-source").first).to_have_css("font-family", "monospace")
