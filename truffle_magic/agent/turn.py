@@ -22,7 +22,7 @@ from truffle_magic.core.tool import AnyTool
 from truffle_magic.models.choice import chosen_model, open_model
 from truffle_magic.models.replier import Replier
 from truffle_magic.models.usage import limit_reached
-from truffle_magic.tools import choose_tools
+from truffle_magic.tools import choose_tools, only_reading
 from truffle_magic.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
@@ -95,8 +95,8 @@ class TurnTaker:
         wanted = setup.wanted
         if not setup.read_only if wanted is None else not tools.keys() >= set(wanted):
             tools |= await setup.mcp.tools(setup.mcp_servers, self.note_server)
-        chosen = choose_tools(tools, wanted).items()
-        return {name: tool for name, tool in chosen if tool.read_only or not setup.read_only}
+        chosen = choose_tools(tools, wanted)
+        return only_reading(chosen) if setup.read_only else chosen
 
 
 @slow_import

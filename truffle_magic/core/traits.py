@@ -1,5 +1,6 @@
 """What a tool says of itself, so that no other code has to know it by name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +34,8 @@ class Traits:
     instructions: str = ""
     """For the system prompt, while the tool is offered."""
     look: Look = Look()
+    read_only_form: Callable[..., object] | None = None
+    """Is offered in its place in a turn that may change nothing."""
 
 
 READS = Traits(changes="nothing", runs_alone=False, look=Look(folded=True))

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import anyio
@@ -17,6 +18,9 @@ from truffle_magic.core.tool import Call, FileChange
 from truffle_magic.files.atomic import replace_content
 from truffle_magic.files.lock import lock_folder
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
+
+open_notebooks: ContextVar[Callable[[AbortSignal], Collection[str]]] = ContextVar("open_notebooks")
+"""Gives the paths of the notebooks that a page holds, and will write over when it next saves."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
                 await held.enter_async_context(call.change_lock)
                 real_path = await off_loop(lambda: _real_path(path))
                 folder = os.path.dirname(real_path)
+                if real_path.lower().endswith(".ipynb") and (find := open_notebooks.get(None)):
+                    _refuse_if_among(await off_loop(lambda: find(signal)), real_path, path)
                 if not call.approve:  # Others must not wait while the user thinks.
                     await lock_folder(folder, held)
                 original = await off_loop(look)
@@ -95,6 +101,14 @@ def _real_path(path: str) -> str:
     if not os.path.basename(path):
         raise TruffleError(f"{quoted(path)} names no file. Give a path that ends in a file's name.")
     return os.path.realpath(locate(path))
+
+
+def _refuse_if_among(open_paths: Collection[str], real_path: str, path: str) -> None:
+    if real_path in map(os.path.realpath, open_paths):
+        raise TruffleError(
+            f"{quoted(path)} is open in Jupyter, so its file was not written. Use the notebook "
+            "tool if it is the one that you are in, or else ask the user to close it."
+        )
 
 
 def _original(real_path: str, path: str, max_bytes: int) -> Original | None:

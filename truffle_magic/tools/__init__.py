@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.tool import AnyTool
+from truffle_magic.core.tool import AnyTool, Tool
+from truffle_magic.core.traits import READS
 
 
 def built_in_tools() -> dict[str, AnyTool]:
@@ -23,3 +24,13 @@ def choose_tools(
             known = ", ".join(available)
             raise TruffleError(f"There is no tool named {name!r}. The tools are: {known}.")
     return {name: available[name] for name in (available if wanted is None else wanted)}
+
+
+def only_reading(tools: Mapping[str, AnyTool]) -> dict[str, AnyTool]:
+    kept: dict[str, AnyTool] = {}
+    for name, tool in tools.items():
+        if tool.read_only:
+            kept[name] = tool
+        elif form := tool.traits.read_only_form:
+            kept[name] = Tool(form, READS)
+    return kept

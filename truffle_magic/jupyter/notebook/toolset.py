@@ -2,6 +2,8 @@
 
 from truffle_magic.agent.run import Run
 from truffle_magic.core.tool import AnyTool
+from truffle_magic.files.change import open_notebooks
+from truffle_magic.jupyter.notebook.cells.tool import NotebookTool
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.session import Session
@@ -12,4 +14,6 @@ def kernel_tools(
     session: Session, run: Run, capture: Capture, changes: Changes
 ) -> dict[str, AnyTool]:
     python = python_tool(session.shell, run.children, capture, changes)
-    return {python.name: python}
+    cells = NotebookTool(session, run, changes, python)
+    open_notebooks.set(cells.open_paths)
+    return {tool.name: tool for tool in (python, cells.as_tool())}

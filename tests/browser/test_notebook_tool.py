@@ -1,0 +1,108 @@
+"""The agent changes and runs cells in the open page."""
+
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+from playwright.sync_api import expect
+
+from tests.support.model import call
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.full
+
+LOAD = "%load_ext truffle_magic"
+BROKEN = "print('<i>mean</i>')\n6 / 0"
+FIXED = "print('<i>mean</i>')\n6 / 2"
+
+
+def tool(action, cell="", source=""):
+    return call("notebook", action=action, cell=cell, source=source)
+
+
+def cells(**sources):
+    return [new_code_cell(source, id=name) for name, source in sources.items()]
+
+
+def sources(notebook):
+    return notebook.evaluate("[...panel.model.cells].map(cell => cell.sharedModel.getSource())")
+
+
+def run(notebook, *indexes):
+    for index in indexes:
+        notebook.run(index)
+        notebook.wait_idle()
+
+
+def type_into(notebook, index, source):
+    notebook.evaluate(f"panel.model.cells.get({index}).sharedModel.setSource({source!r})")
+
+
+def test_cell_is_fixed_in_place_undone_and_never_overwritten(lab, model):
+    rest = {"ask": "%%agent\nFix it", "undo": "%truffle undo", "spare": "'spare'"}
+    notebook = lab.open(cells(load=f"{LOAD}\n%truffle record t.jsonl", mean=BROKEN, **rest))
+    run(notebook, 0, 1, 4)
+    before = sources(notebook)
+    model.reply(tool("read", "mean"), tool("replace", "mean", FIXED), tool("run", "mean"))
+    model.reply(tool("delete", "spare"), tool("insert", "undo", "%%markdown\n# <script>Note"))
+    model.reply("Fixed.")
+    run(notebook, 2)
+    read, _, ran = model.requests[1].results
+    assert "ZeroDivisionError" in read
+    assert ran == "The cell ran.\n<i>mean</i>\n3.0"
+    fixed = [before[0], FIXED, *before[2:4], "# <script>Note"]
+    assert sources(notebook) == fixed
+    expect(notebook.output(1)).to_contain_text("<i>mean</i>")
+    expect(notebook.output(2)).to_contain_text("+6 / 2")
+    nbformat.validate(saved := notebook.save())
+    assert [each.output_type for each in saved.cells[1].outputs] == ["stream", "execute_result"]
+    assert saved.cells[1].execution_count == saved.cells[2].execution_count
+
+    run(notebook, 3)
+    assert sources(notebook) == before
+    expect(notebook.output(1)).to_contain_text("ZeroDivisionError")
+    expect(notebook.output(4)).to_contain_text("spare")
+
+    type_into(notebook, 0, "%truffle replay --strict t.jsonl")
+    model.reset()
+    run(notebook, 0, 2)
+    assert sources(notebook)[1:] == fixed[1:]
+    type_into(notebook, 0, "%truffle replay t.jsonl")
+    type_into(notebook, 1, "'mine'")
+    run(notebook, 0, 2)
+    assert sources(notebook)[1:] == ["'mine'", *fixed[2:]]
+
+    type_into(notebook, 0, "%truffle replay off")
+    type_into(notebook, 2, "%%agent --ask\nAgain")
+    run(notebook, 0)
+    model.reply(tool("replace", "mean", "'theirs'"))
+    model.reply("Left.")
+    notebook.run(2)
+    expect(notebook.output(2)).to_contain_text("+'theirs'")
+    type_into(notebook, 1, "'typed meanwhile'")
+    notebook.output(2).get_by_role("button", name="Allow", exact=True).click()
+    notebook.wait_idle()
+    assert "has changed since you saw it" in model.requests[-1].results[-1]
+    assert sources(notebook)[1] == "'typed meanwhile'"
+
+
+def test_shared_document_gets_a_change_once_even_if_the_first_page_closes(start_lab, model):
+    home = Path(sys.prefix, "collaboration")
+    env = {"JUPYTER_PATH": home / "share/jupyter", "JUPYTER_CONFIG_PATH": home / "etc/jupyter"}
+    lab = start_lab(env | {"PYTHONPATH": home})
+    first = lab.open(cells(load=LOAD, sum="1 + 1", ask="%%agent\nGo"))
+    second = first.second_tab()
+    model.reply(tool("insert", source="'one'"), tool("run", "sum"))
+    model.reply(call("bash", command="until [ -e go ]; do sleep 0.05; done"))
+    model.reply(tool("insert", source="'two'"))
+    model.reply("Done.")
+    run(first, 0)
+    first.run(2)
+    expect(second.output(1).locator(".jp-OutputArea-output")).to_have_text(["2"])
+    first.page.close()
+    (lab.folder / "go").touch()
+    model.wait_for_requests(4)
+    assert model.requests[-1].results[-1].startswith("Inserted")
+    wait_until(lambda: sources(second)[3:] == ["'one'", "'two'"])

@@ -1,0 +1,245 @@
+"""The `notebook` tool with no page, on disk, and against a page that is silent or slow."""
+
+import json
+import uuid
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from tests.support.model import call
+from tests.support.waiting import wait_until
+from truffle_magic.jupyter.view.board import PROTOCOL
+
+PAGE = "import truffle_magic.jupyter.notebook.page as p"
+
+
+def notebook(action, cell="", source="", path=""):
+    return call("notebook", action=action, cell=cell, source=source, path=path)
+
+
+def save(path, *cells):
+    nbformat.write(new_notebook(cells=list(cells)), path)
+    return path
+
+
+def sources(path):
+    nbformat.validate(read := nbformat.read(path, as_version=4))
+    return [cell.source for cell in read.cells]
+
+
+@pytest.fixture
+def turn(kernel, model):
+    """Has the model make these calls. The cell gains their `results`."""
+
+    def turn(*calls, line="", cell_id="own"):
+        model.reply(*calls)
+        model.reply("Done.")
+        cell = kernel.run(f"%%agent {line}\nGo", cell_id=cell_id)
+        assert cell.status == "ok", cell
+        cell.results = model.requests[-1].results[-len(calls) :]
+        return cell
+
+    return turn
+
+
+@pytest.fixture
+def own(kernel, tmp_path):
+    """The saved file of the notebook that the kernel serves."""
+    printed = new_output("stream", text="<b>was 1</b>\n")
+    path = save(
+        tmp_path / "own.ipynb",
+        new_markdown_cell("# Title", id="title"),
+        new_code_cell("x = 1", id="first", outputs=[printed]),
+        new_code_cell("%%agent\nOther", id="other"),
+        new_code_cell("%%agent\nGo", id="own"),
+    )
+    kernel.run_silently(f"__vsc_ipynb_file__ = {str(path)!r}")
+    yield path
+    kernel.run_silently("globals().pop('__vsc_ipynb_file__', None)")
+
+
+@pytest.fixture
+def signed(kernel, monkeypatch, own):
+    """Cells come from a companion, whose part the test plays."""
+    usual, page = kernel.channels.message, {"protocol": PROTOCOL, "path": str(own)}
+    page["notebook"] = uuid.uuid4().hex
+
+    def message(kind, content, **options):
+        if kind == "execute_request":
+            options["metadata"]["truffle_page"] = page
+        return usual(kind, content, **options)
+
+    monkeypatch.setattr(kernel.channels, "message", message)
+    yield
+    kernel.run_silently(f"{PAGE}; p._silent.clear(); p._SECONDS_TO_TAKE = 2.5")
+
+
+def tell(kernel, kind, **fields):
+    asked = {"protocol": PROTOCOL, "type": kind, **fields}
+    return kernel.request("control", "kernel_info_request", {"truffle": asked})["truffle"]
+
+
+def ring(kernel, number):
+    def rings():
+        return [m["content"]["errand"] for m in kernel.messages if m["msg_type"] == "truffle_ring"]
+
+    wait_until(lambda: len(rings()) >= number)
+    return rings()[number - 1]
+
+
+def until_a_change_is_rung(kernel, model):
+    """Answers the two reads that come before it."""
+    kernel.run_silently(f"{PAGE}; p._SECONDS_TO_TAKE = 300")
+    model.reply(notebook("replace", "first", "x = 2"))
+    cell = kernel.start("%%agent\nGo", cell_id="own")
+    first = {"id": "first", "kind": "code", "source": "x = 1", "whole": True, "count": None}
+    first |= {"output_count": 0, "failed": False, "outputs": None}
+    for number in (1, 2):
+        errand = ring(kernel, number)
+        assert tell(kernel, "take", errand=errand)["errand"]["action"] == "read"
+        tell(kernel, "done", errand=errand, answer={"path": "/a", "cells": [first], "open": []})
+    return cell, ring(kernel, 3)
+
+
+def test_without_a_page_it_reads_the_file_offers_code_and_writes_nothing(turn, own, kernel):
+    before = own.read_bytes()
+    cell = turn(
+        notebook("read"),
+        notebook("read", "fir", path="own.ipynb"),
+        notebook("replace", "first", "x = 2\nprint('now', x)"),
+        notebook("run", "first"),
+        notebook("insert", source="y = 3"),
+        notebook("delete", "title"),
+        call("write", path="own.ipynb", content="{}"),
+        call("edit", path="own.ipynb", edits=[{"old_text": "Title", "new_text": "T"}]),
+    )
+    listed, read, replaced, ran, _, deleted, *written = cell.results
+    assert "cell title (#1, markdown):\n# Title\n" in listed
+    assert "Unsaved edits are missing" in listed
+    assert "x = 1\nOutput:\n<b>was 1</b>" in read
+    assert "<b>was" not in cell.html
+    assert "offered" in replaced
+    assert (ran, kernel.value("x")) == ("The cell ran.\nnow 2", 2)
+    assert "Ask the user to delete it" in deleted
+    assert all("is open in Jupyter" in each for each in written)
+    (offer,) = cell.payloads
+    assert offer["text"] == (
+        "# %% In place of cell first\nx = 2\nprint('now', x)\n\n# %% A new cell\ny = 3"
+    )
+    assert own.read_bytes() == before
+
+
+def test_each_bad_call_gets_one_line(turn, own, tmp_path):
+    (tmp_path / "torn.ipynb").write_text('{"cells": [')
+    cases = {
+        "There is no cell 'nope'": notebook("replace", "nope", "1"),
+        "could be cell other": notebook("delete", "o"),
+        "needs cell": notebook("run"),
+        "needs source": notebook("replace", "first"),
+        "this very request": notebook("delete", "own"),
+        "only the user can run it": notebook("run", "other"),
+        "only a code cell": notebook("run", "title"),
+        "replace first": notebook("run", "first", "x = 5"),
+        "stands for a secret": notebook("replace", "first", "k = '[masked:API_KEY]'"),
+        "does not exist": notebook("read", path="none.ipynb"),
+        "is damaged": notebook("insert", source="1", path="torn.ipynb"),
+        "Only this notebook's": notebook("run", "a", path="torn.ipynb"),
+    }
+    cell = turn(*cases.values())
+    for expected, result in zip(cases, cell.results, strict=True):
+        assert expected in result
+        assert "\n" not in result
+    assert cell.payloads == []
+
+
+def test_guards_leave_only_reading_and_keep_python_out(turn, own, kernel):
+    read, replaced = turn(
+        notebook("read", "first"), notebook("replace", "first", "x = 2"), line="--read-only"
+    ).results
+    assert "x = 1" in read
+    assert replaced.startswith("Invalid arguments")
+    (ran,) = turn(notebook("run", "first"), line="--tools notebook").results
+    assert "may not run Python" in ran
+    assert not kernel.value("'x' in globals()")
+
+
+def test_closed_notebook_is_changed_by_cell_and_undone(turn, kernel, tmp_path):
+    locked = new_code_cell("keep", id="c", metadata={"deletable": False})
+    path = save(
+        tmp_path / "b.ipynb", new_code_cell("1", id="a"), new_code_cell("2", id="b"), locked
+    )
+    before = path.read_bytes()
+    cell = turn(
+        notebook("replace", "a", "one", "b.ipynb"),
+        notebook("insert", "a", "%%markdown\n# Next", "b.ipynb"),
+        notebook("insert", "a", "after", "b.ipynb"),
+        notebook("delete", "b", path="b.ipynb"),
+        notebook("delete", "c", path="b.ipynb"),
+    )
+    assert sources(path) == ["one", "# Next", "after", "keep"]
+    assert json.loads(path.read_text())["cells"][1]["cell_type"] == "markdown"
+    assert "locked" in cell.results[-1]
+    assert "-1\n  +one" in cell.text
+    kernel.run("%truffle undo")
+    assert path.read_bytes() == before
+
+    assert "changed since" in turn(notebook("replace", "a", "two", "b.ipynb")).results[0]
+    turn(notebook("read", "a", path="b.ipynb"), notebook("replace", "a", "two", "b.ipynb"))
+    assert sources(path)[0] == "two"
+
+
+@pytest.mark.full
+def test_replay_changes_no_cell_twice(turn, kernel, own, tmp_path):
+    path = save(tmp_path / "b.ipynb", new_code_cell("1", id="a"), new_code_cell("2", id="b"))
+    unchanged = path.read_bytes()
+    kernel.run("%truffle record tape.jsonl")
+    recorded = turn(
+        notebook("insert", "a", "new", "b.ipynb"),
+        notebook("replace", "a", "one", "b.ipynb"),
+        notebook("delete", "b", path="b.ipynb"),
+        notebook("delete", "nope", path="b.ipynb"),
+        notebook("insert", source=f"z = {tmp_path.name!r}"),
+    )
+    assert len(recorded.payloads) == 1
+
+    def replay():
+        kernel.run("%truffle replay --strict tape.jsonl")
+        cell = kernel.run("%%agent\nGo", cell_id="own")
+        assert (cell.status, cell.payloads) == ("ok", []), cell
+        return sources(path)
+
+    path.write_text(path.read_text().replace('"one"', '"mine"'))
+    assert replay() == ["mine", "new"]
+    path.write_bytes(unchanged)
+    kernel.run("%truffle reset")
+    assert replay() == replay() == ["one", "new"]
+
+
+def test_silent_page_is_waited_for_once_and_gets_no_late_errand(turn, kernel, signed):
+    kernel.run_silently(f"{PAGE}; p._SECONDS_TO_TAKE = 0.05")
+    read, replaced = turn(notebook("read", "first"), notebook("replace", "first", "2")).results
+    assert "x = 1" in read
+    assert "The page does not answer" in read
+    assert replaced.startswith("The notebook's page is closed or does not answer")
+    assert [m["msg_type"] for m in kernel.messages].count("truffle_ring") == 1
+    assert tell(kernel, "take", errand=ring(kernel, 1)) == {}
+
+
+def test_stop_withdraws_a_change_that_no_page_has(kernel, model, signed):
+    cell, errand = until_a_change_is_rung(kernel, model)
+    kernel.interrupt()
+    assert cell.wait().error == "Aborted: Operation aborted"
+    assert tell(kernel, "take", errand=errand) == {}
+    assert "replaced cell" not in cell.text
+
+
+def test_one_page_takes_a_change_and_a_stop_waits_for_it(kernel, model, signed):
+    cell, errand = until_a_change_is_rung(kernel, model)
+    assert tell(kernel, "take", errand=errand)["errand"]["expect"] == "x = 1"
+    assert tell(kernel, "take", errand=errand) == {}
+    kernel.interrupt()
+    tell(kernel, "done", errand=errand, answer={"back": {"action": "replace"}})
+    assert cell.wait().error == "Aborted: Operation aborted"
+    assert "+x = 2" in cell.text
+    assert "replaced cell first" in cell.text

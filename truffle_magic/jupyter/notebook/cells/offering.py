@@ -1,0 +1,79 @@
+"""Without the companion no cell can be changed, so new code is offered in a cell below."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import with_notes
+from truffle_magic.core.tool import Call
+from truffle_magic.jupyter.notebook.cells.edit import NO_PAGE, Edit
+from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
+
+_offered_marks: set[str] = set()
+"""Stands in for the notebook's metadata, which cannot be reached."""
+
+
+class Offering:
+    key = ""
+
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        viewer: Callable[[AbortSignal], Notebook],
+        is_replay: Callable[[], bool],
+    ) -> None:
+        self._shell, self._viewer, self._is_replay = shell, viewer, is_replay
+        self._drafts: dict[str, Cell] = {}
+        self._offers: dict[str, Edit] = {}
+
+    def look(self, signal: AbortSignal) -> Notebook:
+        """As if the user had taken this turn's offers, so that the model can run them."""
+        notebook, drafts = self._viewer(signal), dict(self._drafts)
+        cells = [drafts.pop(cell.id, cell) for cell in notebook.cells]
+        return replace(notebook, cells=[*cells, *drafts.values()])
+
+    def whole(self, cell: Cell, signal: AbortSignal) -> Cell:
+        return cell
+
+    def has_had(self, mark: str, signal: AbortSignal) -> bool:
+        return False  # A replay still needs the draft, to run it.
+
+    async def apply(self, edit: Edit, done: Result, signal: AbortSignal, call: Call) -> Result:
+        cell = edit.cell
+        if edit.action == "delete":
+            return Result(NO_PAGE, failed=True)
+        if call.approve:
+            await call.approve(Result(diff=edit.diff))
+        signal.raise_if_aborted()
+        self._drafts[cell.id] = cell
+        if self._is_replay() and self._is_taken(edit, signal):
+            note = "This was offered before."
+        else:
+            self._offers[cell.id] = edit
+            # Front ends take only the first offer of a cell, so the one has to hold them all.
+            self._shell.set_next_input(_as_one_cell(list(self._offers.values())))
+            note = "The page cannot be changed from here, so this is offered as a cell below."
+        _offered_marks.update(filter(None, [edit.mark]))
+        return replace(done, diff=with_notes(edit.diff, note))
+
+    def _is_taken(self, edit: Edit, signal: AbortSignal) -> bool:
+        sources = (cell.source for cell in self._viewer(signal).cells)
+        return edit.mark in _offered_marks or any(edit.cell.source in each for each in sources)
+
+
+def _as_one_cell(edits: list[Edit]) -> str:
+    if len(edits) == 1:
+        return "%%markdown\n" * (edits[0].cell.kind != "code") + edits[0].cell.source
+    return "\n\n".join(f"# %% {_heading(edit)}\n{_as_code(edit.cell)}" for edit in edits)
+
+
+def _heading(edit: Edit) -> str:
+    return f"In place of {edit.name}" if edit.action == "replace" else "A new cell"
+
+
+def _as_code(cell: Cell) -> str:
+    lines = cell.source.splitlines()
+    return "\n".join(lines if cell.kind == "code" else (f"# {line}" for line in lines))

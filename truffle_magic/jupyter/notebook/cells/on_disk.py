@@ -1,0 +1,79 @@
+"""Changes cells in the file of a notebook that is not open."""
+
+import os
+
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.result import Result
+from truffle_magic.core.tool import Call
+from truffle_magic.files.cells import NotebookFile
+from truffle_magic.files.change import Original, change_file
+from truffle_magic.files.paths import explained, locate, quoted
+from truffle_magic.jupyter.notebook.cells.edit import (
+    CHANGED,
+    MARKS,
+    Edit,
+    marks_in,
+    refuse_if_locked,
+)
+from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
+from truffle_magic.jupyter.notebook.picture.saved import saved_cells
+
+
+class OnDisk:
+    def __init__(self, path: str) -> None:
+        self._path, self.key = path, os.path.realpath(locate(path))
+
+    def look(self, signal: AbortSignal) -> Notebook:
+        if (cells := saved_cells(self.key)) is None:
+            fault = "is damaged, too large or no notebook"
+            raise TruffleError(
+                f"{quoted(self._path)} {fault if os.path.exists(self.key) else 'does not exist'}. "
+                "Check the path, or leave it out for the notebook that you are in."
+            )
+        return Notebook(self.key, cells)
+
+    def whole(self, cell: Cell, signal: AbortSignal) -> Cell:
+        return cell
+
+    def has_had(self, mark: str, signal: AbortSignal) -> bool:
+        self.look(signal)
+        with explained("read", self._path), open(self.key, "rb") as file:
+            return mark in marks_in(NotebookFile(file.read(), self._path).metadata.get(MARKS))
+
+    async def apply(self, edit: Edit, done: Result, signal: AbortSignal, call: Call) -> Result:
+        def plan(original: Original | None) -> tuple[bytes, Result]:
+            if original is None or original.data is None:
+                raise TruffleError(
+                    f"{quoted(self._path)} is gone, or over max_edit_bytes "
+                    f"({call.limits.max_edit_bytes:,}), so nothing changed. Use python for it."
+                )
+            _make(edit, file := NotebookFile(original.data, self._path))
+            return file.to_bytes(), done
+
+        return await change_file(self._path, plan, signal, call)
+
+
+def _make(edit: Edit, file: NotebookFile) -> None:
+    cell, after = edit.cell, edit.after_cell
+    if edit.action == "insert":
+        index = _index(file, after, after.source) + 1 if after else len(file.cells)
+        file.insert(index, cell.kind, cell.source, cell.id)
+    else:
+        index = _index(file, cell, edit.before)
+        refuse_if_locked(edit.action, file.cells[index].get("metadata"))
+        if edit.action == "replace":
+            file.replace(index, cell.source)
+        else:
+            del file.cells[index]
+    if edit.mark and edit.mark not in (marks := marks_in(file.metadata.get(MARKS))):
+        file.metadata[MARKS] = [*marks, edit.mark]
+
+
+def _index(file: NotebookFile, cell: Cell, source: str) -> int:
+    """Another program may have written the file since it was looked at."""
+    index = (cell.position or 1) - 1
+    is_there = index < len(file.cells) and (file.cells[index].get("id") or cell.id) == cell.id
+    if not (is_there and file.source(index) == source):
+        raise TruffleError(CHANGED)
+    return index

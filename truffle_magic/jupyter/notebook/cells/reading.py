@@ -1,0 +1,70 @@
+"""``read``: a list of all cells, or one cell with its outputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from truffle_magic.core.limits import KB, Limits
+from truffle_magic.core.result import Result
+from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.text import TRUNCATED, cut_note, head, one_line, plural, with_notes
+from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
+from truffle_magic.jupyter.notebook.picture.outputs import for_the_model
+from truffle_magic.jupyter.notebook.sendable import sendable
+
+_LIST_BYTES = 16 * KB
+_LEAST_FOR_LINES = 200
+_LINE_CHARS = 60
+
+
+def list_cells(
+    notebook: Notebook, secrets: Secrets, limits: Limits, note_shown: Callable[[Cell], object]
+) -> Result:
+    cells = notebook.cells
+    share = min(limits.max_result_bytes, _LIST_BYTES) // max(len(cells), 1)
+    entries = [_entry(notebook, cell, secrets, share) for cell in cells]
+    text = head(whole := "".join(entries), limits)
+    end = 0
+    for cell, entry in zip(cells, entries, strict=True):
+        end += len(entry)
+        if end <= len(text) and share >= _LEAST_FOR_LINES and _is_whole(cell, entry):
+            note_shown(cell)
+    rest = cut_note(f"There are {len(cells):,} cells. Read one by its place, as #{len(cells)}.")
+    return Result(
+        with_notes(text or "The notebook has no cells.", rest * (len(text) < len(whole))),
+        shown=(f"Listed {plural(len(cells), 'cell')}.",),
+    )
+
+
+def read_cell(
+    notebook: Notebook,
+    cell: Cell,
+    secrets: Secrets,
+    limits: Limits,
+    note_shown: Callable[[Cell], object],
+) -> Result:
+    """Blocks."""
+    half = limits.max_result_bytes // 2
+    text = f"{_label(notebook, cell)}:\n{sendable(cell.source, secrets, half)}"
+    note_shown(cell)
+    if not cell.has_outputs:
+        return Result(with_notes(text, "It has no output." * (cell.kind == "code")))
+    outputs = for_the_model(cell.outputs(), secrets, replace(limits, max_result_bytes=half))
+    return replace(outputs, text=with_notes(text, "Output:", outputs.text))
+
+
+def _entry(notebook: Notebook, cell: Cell, secrets: Secrets, share: int) -> str:
+    if cell.id == notebook.here:
+        return f"{_label(notebook, cell)}: this request\n"
+    label = _label(notebook, cell) + ", with output" * cell.has_outputs
+    if share < _LEAST_FOR_LINES:
+        return f"{label}: {one_line(sendable(cell.source, secrets, KB), _LINE_CHARS)}\n"
+    return f"{label}:\n{sendable(cell.source, secrets, share).rstrip()}\n"
+
+
+def _label(notebook: Notebook, cell: Cell) -> str:
+    """Without its count, which differs from one replay to the next."""
+    return notebook.label(replace(cell, count=None))
+
+
+def _is_whole(cell: Cell, entry: str) -> bool:
+    return cell.whole and TRUNCATED not in entry

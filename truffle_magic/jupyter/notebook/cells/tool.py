@@ -1,0 +1,135 @@
+"""The `notebook` tool: it finds where a call's cells are, and hands the call on."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from truffle_magic.agent.run import Run
+from truffle_magic.core.abort import AbortSignal, cancel_on_abort
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.result import Result
+from truffle_magic.core.text import with_notes
+from truffle_magic.core.tool import AnyTool, Call, Tool
+from truffle_magic.core.traits import Look, Traits
+from truffle_magic.files.paths import locate
+from truffle_magic.jupyter.notebook.cells.edit import Target
+from truffle_magic.jupyter.notebook.cells.editing import Asked, Editor, changeable
+from truffle_magic.jupyter.notebook.cells.in_page import InPage
+from truffle_magic.jupyter.notebook.cells.offering import Offering
+from truffle_magic.jupyter.notebook.cells.on_disk import OnDisk
+from truffle_magic.jupyter.notebook.cells.reading import list_cells, read_cell
+from truffle_magic.jupyter.notebook.cells.recorded import Take, Takes
+from truffle_magic.jupyter.notebook.cells.running import Runner
+from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.jupyter.notebook.page import page_of
+from truffle_magic.jupyter.notebook.picture.cells import Cell
+from truffle_magic.jupyter.session import Session
+
+_OTHER = "path is only for another notebook."
+_DESCRIPTION = (
+    "Work on the notebook's cells, by id. To fix one, replace its whole source, then run it. "
+    "read shows a cell and its output, or lists all. insert goes after cell; start a text cell "
+    f"with %%markdown. {_OTHER}"
+)
+_READ_ONLY_DESCRIPTION = f"Read a notebook cell and its output, by id, or list all. {_OTHER}"
+
+
+class NotebookTool:
+    """For one turn. Made while the agent's cell is the current one."""
+
+    def __init__(self, session: Session, run: Run, changes: Changes, python: AnyTool) -> None:
+        shell, self._picture = session.shell, session.chat.picture
+        self._run, self._changes, self._python = run, changes, python
+        self._page, self._viewer = page_of(shell), self._picture.viewer()
+        self._takes, self._editor = Takes(session.chat, run, "notebook"), Editor(self._picture)
+        in_page = InPage(shell, self._page, changes) if self._page else None
+        self._own: Target = in_page or Offering(shell, self._viewer, self._takes.is_replay)
+        count = shell.displayhook.prompt_count
+        self._runner = Runner(self._run_python, in_page, run.secrets, count)
+
+    def as_tool(self) -> AnyTool:
+        async def notebook(
+            action: Literal["read", "insert", "replace", "delete", "run"],
+            cell: str = "",
+            source: str = "",
+            path: str = "",
+            *,
+            signal: AbortSignal,
+            call: Call,
+        ) -> Result:
+            given = {"action": action, "cell": cell, "source": source, "path": path}
+            take = self._takes.next(given)
+            with cancel_on_abort(signal):
+                path = await off_loop(lambda: self._unless_own(path, signal))
+            target = OnDisk(path) if path else self._own
+            if action == "read":
+                return await off_loop(lambda: self._read(target, cell, take, signal, call))
+            if action == "run":
+                return await self._run_cell(target, cell, source, signal, call)
+            asked = Asked(action, cell, source, path)
+            return await self._editor.change(target, asked, take, signal, call)
+
+        async def reader(
+            action: Literal["read"],
+            cell: str = "",
+            path: str = "",
+            *,
+            signal: AbortSignal,
+            call: Call,
+        ) -> Result:
+            return await notebook(action, cell, "", path, signal=signal, call=call)
+
+        notebook.__doc__, reader.__doc__ = _DESCRIPTION, _READ_ONLY_DESCRIPTION
+        reader.__name__ = notebook.__name__
+        look = Look(subject="action")
+        return Tool(notebook, Traits(changes="files", look=look, read_only_form=reader))
+
+    def open_paths(self, signal: AbortSignal) -> list[str]:
+        """The notebooks whose files belong to a page. Blocks."""
+        if not self._page:
+            return [path] if (path := self._viewer(signal).path) else []
+        with suppress(TruffleError):
+            return self._page.read(signal).open_paths
+        return [self._page.path]
+
+    def _unless_own(self, path: str, signal: AbortSignal) -> str:
+        if not path or not (own := self._page.path if self._page else self._viewer(signal).path):
+            return path
+        given = os.path.realpath(locate(path))
+        is_its_name = path == os.path.basename(own) and not os.path.exists(given)  # After a %cd.
+        return "" if is_its_name or given == os.path.realpath(own) else path
+
+    def _read(
+        self, target: Target, name: str, take: Take, signal: AbortSignal, call: Call
+    ) -> Result:
+        def note_shown(cell: Cell) -> None:
+            self._picture.note_shown(target.key + cell.id, cell.source)
+
+        notebook = self._viewer(signal) if isinstance(target, InPage) else target.look(signal)
+        rest = self._run.secrets, call.limits, note_shown
+        if name.strip():
+            result = read_cell(notebook, target.whole(notebook.find(name), signal), *rest)
+        else:
+            result = list_cells(notebook, *rest)
+        doubted = replace(result, text=with_notes(result.text, notebook.doubt))
+        return take.as_recorded(doubted, result.text)
+
+    async def _run_cell(
+        self, target: Target, name: str, source: str, signal: AbortSignal, call: Call
+    ) -> Result:
+        if target is not self._own:
+            raise TruffleError("Only this notebook's cells can be run. Use python for that code.")
+        if self._run.tools.get(self._python.name) is not self._python:
+            raise TruffleError("You may not run Python in this turn. Ask the user to run the cell.")
+        notebook = await off_loop(lambda: target.look(signal))
+        cell = await off_loop(lambda: target.whole(changeable(notebook, name, "run"), signal))
+        if source.strip() not in ("", cell.source.strip()):
+            raise TruffleError("That is not the cell's source. Use action replace first, then run.")
+        return await self._runner.run(cell, f"cell {notebook.name(cell)}", signal, call)
+
+    async def _run_python(self, code: str, signal: AbortSignal, call: Call) -> Result:
+        with self._changes.not_exported():
+            result: Result = await self._python(code, signal=signal, call=call)
+        return result
