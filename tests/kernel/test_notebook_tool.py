@@ -15,7 +15,8 @@ PAGE = "import truffle_magic.jupyter.notebook.page as p"
 
 
 def notebook(action, cell="", source="", path=""):
-    return call("notebook", action=action, cell=cell, source=source, path=path)
+    given = {"action": action, "cell": cell, "source": source, "path": path}
+    return call("notebook", **{name: value for name, value in given.items() if value})
 
 
 def save(path, *cells):

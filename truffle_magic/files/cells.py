@@ -46,8 +46,8 @@ class NotebookFile:
         self.cells.insert(index, dict(sorted(cell.items())))  # As Jupyter orders them.
 
     def to_bytes(self) -> bytes:
-        before = self._text
-        indent = found[1] if (found := _INDENT.match(before.removeprefix(_BOM))) else None
+        before = self._text.removeprefix(_BOM)
+        indent = found[1] if (found := _INDENT.match(before)) else None
         colon = ": " if '"cells": ' in before else ":"
         comma = "," if indent is not None or colon == ":" else ", "
         escapes = before.isascii() and bool(re.search(r"(?<!\\)\\u(?!00[01])", before))
@@ -56,5 +56,5 @@ class NotebookFile:
         )
         if "\r\n" in before:
             text = text.replace("\n", "\r\n")
-        text = _BOM * before.startswith(_BOM) + text + before[len(before.rstrip()) :]
+        text = _BOM * self._text.startswith(_BOM) + text + before[len(before.rstrip()) :]
         return text.encode(errors="backslashreplace")  # Which is JSON for half of a character.

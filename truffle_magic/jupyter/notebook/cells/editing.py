@@ -111,7 +111,9 @@ class Editor:
         else:
             cell = target.whole(changeable(notebook, asked.cell, action), signal)
             before, seen = cell.source, self._picture.expected(target.key + cell.id)
-            if seen not in (None, before) and not notebook.doubt:  # An offer overwrites nothing.
+            # An offer overwrites nothing, and a replay may meet a file that was checked out anew.
+            is_moot = isinstance(target, Offering) or (take.is_replay and asked.path)
+            if seen not in (None, before) and not is_moot:
                 raise TruffleError(CHANGED)
             if action == "replace":
                 cell = replace(cell, source=source if cell.kind == "code" else _unmarked(source))

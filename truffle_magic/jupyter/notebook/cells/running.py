@@ -44,7 +44,10 @@ class Runner:
             result = await self._python(cell.source, signal, call)
         except BaseException:
             if shown := call.progress().shown:  # With nothing to show, the old outputs are better.
-                with anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True), suppress(TruffleError):
+                with (
+                    anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True),
+                    suppress(TruffleError),
+                ):
                     await self._show(cell, name, (*shown, INTERRUPTED))
             raise
         text = with_notes("The cell failed." if result.failed else "The cell ran.", result.text)
