@@ -133,7 +133,7 @@ def test_setting_takes_a_model_object(kernel, model):
         ("", "%%agent", "empty"),
         ("", "%%agent --nope\nGo", "--nope"),
         ("", "%%agent --tools 'ls\nGo", "quotation mark"),
-        ("", "%%agent --tools nope\nGo", "The tools are: python, read"),
+        ("", "%%agent --tools nope\nGo", "The tools are: python, notebook, read"),
         ("", "%%agent --max-requests 0\nGo", "above 0"),
         ("", "%%agent -m gpt\nGo", "provider:name"),
         ("", "%%agent -m nope:x\nGo", "no provider named 'nope'"),

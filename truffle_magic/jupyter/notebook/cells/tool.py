@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from IPython.core.interactiveshell import InteractiveShell
+
 from truffle_magic.agent.run import Run
 from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
@@ -23,9 +25,9 @@ from truffle_magic.jupyter.notebook.cells.reading import list_cells, read_cell
 from truffle_magic.jupyter.notebook.cells.recorded import Take, Takes
 from truffle_magic.jupyter.notebook.cells.running import Runner
 from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.jupyter.notebook.chat import Chat
 from truffle_magic.jupyter.notebook.page import page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell
-from truffle_magic.jupyter.session import Session
 
 _OTHER = "path is only for another notebook."
 _DESCRIPTION = (
@@ -39,11 +41,13 @@ _READ_ONLY_DESCRIPTION = f"Read a notebook cell and its output, by id, or list a
 class NotebookTool:
     """For one turn. Made while the agent's cell is the current one."""
 
-    def __init__(self, session: Session, run: Run, changes: Changes, python: AnyTool) -> None:
-        shell, self._picture = session.shell, session.chat.picture
+    def __init__(
+        self, shell: InteractiveShell, chat: Chat, run: Run, changes: Changes, python: AnyTool
+    ) -> None:
+        self._picture = chat.picture
         self._run, self._changes, self._python = run, changes, python
         self._page, self._viewer = page_of(shell), self._picture.viewer()
-        self._takes, self._editor = Takes(session.chat, run, "notebook"), Editor(self._picture)
+        self._takes, self._editor = Takes(chat, run, "notebook"), Editor(self._picture)
         in_page = InPage(shell, self._page, changes) if self._page else None
         self._own: Target = in_page or Offering(shell, self._viewer, self._takes.is_replay)
         count = shell.displayhook.prompt_count
