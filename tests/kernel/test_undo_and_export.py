@@ -6,6 +6,7 @@ import copy
 import random
 import sys
 import weakref
+from types import SimpleNamespace
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -179,6 +180,25 @@ def test_memory_is_freed(desk, way, monkeypatch):
     assert alive() is None
 
 
+def test_changes_to_cells_are_listed_undone_newest_first_and_not_exported(desk):
+    chat, order = desk.session.chat, []
+    changes = chat.undo.begin()
+    for name, obstacle in [("cell a", "which has been changed since"), ("cell b", None)]:
+        step = SimpleNamespace(verb="replaced", name=name)
+        step.undo = lambda name=name, obstacle=obstacle: order.append(name) or obstacle
+        changes.note_step(step)
+    with changes.not_exported(), changes.running("x = 1") as record:
+        desk.names["x"], record.finished = 1, 1
+    chat.undo.finish(changes, chat.conversation.begin("Go"))
+    assert changes.summary() == ["made x", "replaced cell a, cell b"]
+    assert desk.export() == ""
+    assert desk.undo().splitlines()[1:] == [
+        "Restored cell b, x (removed).",
+        "Not restored: cell a, which has been changed since.",
+    ]
+    assert order == ["cell b", "cell a"]
+
+
 def test_deleting_what_the_agent_made_frees_it(desk):
     desk.turn("import numpy\nmade = [numpy.ones(3)]")
     alive = weakref.ref(desk.names["made"][0])
@@ -265,3 +285,23 @@ def test_export_reproduces_the_variables(shell, seed, monkeypatch):
             exec(f"{START}\n{exported}", fresh)
             assert state(fresh) == state(desk.names), exported
             exec(f"{START}\n{desk.export(last=True)}", {})
+
+
+@pytest.mark.full
+def test_random_turns_in_a_real_kernel(kernel, run_python):
+    chance, states = random.Random(0), []
+    statements = [each for each in STATEMENTS if each != "stop()"]
+    now = f"{{name: globals().get(name) for name in {[*NAMES, 'b']}}}"
+    kernel.run(START)
+    for _ in range(6):
+        before = kernel.value(now)
+        if "Changes:" in run_python(*(code(chance, statements) for _ in range(3))).text:
+            states.append(before)
+    assert len(states) > 3
+    for before in states[:-3:-1]:
+        kernel.run("%truffle undo")
+        assert kernel.value(now) == before
+    (payload,) = kernel.run("%truffle export").payloads
+    kernel.run(f"%reset -f\n{START}")
+    assert kernel.run(payload["text"]).status == "ok"
+    assert kernel.value(now) == before

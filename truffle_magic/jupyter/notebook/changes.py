@@ -159,8 +159,12 @@ class Changes:
 
 
 def statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
+    if not code:
+        return []
     try:
-        return parse(shell.input_transformer_manager.transform_cell(code))
+        # The shell's own way also knows `cd data`, but rewrites our cell magics.
+        plain = parse(shell.input_transformer_manager.transform_cell(code))
+        return plain or parse(shell.transform_cell(code))
     except Exception:  # Whoever runs the code reports it.
         return []
 

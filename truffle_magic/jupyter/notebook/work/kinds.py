@@ -44,7 +44,7 @@ class Reading:
             tokens = list(map(self.token, tokens))
         self.add(marshal.dumps(tokens, 2))  # Later versions depend on what is shared.
 
-    def token(self, item: object) -> object:
+    def token(self, item: object) -> Any:
         if type(item) in _PLAIN:
             return item
         if is_immutable(item):

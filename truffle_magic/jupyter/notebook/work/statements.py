@@ -150,7 +150,7 @@ def _study_magic(magic: str, statement: Statement) -> None:
     statement.reads.update(re.findall(r"[${](\w+)", head))
     if name in _MAGICS_OF_CODE:
         code = body or re.sub(r"^(-\w ?\d* +)*", "", line)
-        for inner in parse(TransformerManager().transform_cell(code)):  # type: ignore[no-untyped-call]
+        for inner in parse(TransformerManager().transform_cell(code)):
             statement.reads |= inner.reads
             statement.binds |= inner.binds
             statement.alters |= inner.alters
