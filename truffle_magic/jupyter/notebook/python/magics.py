@@ -14,6 +14,7 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 from truffle_magic.core.patching import patched
 
+_UNDERSCORES = {"_", "__", "___"}
 _ANY = ""
 _WAITS = "it waits for the user"
 _UNLOADS = "truffle_magic", "it would unload the agent"
@@ -76,11 +77,11 @@ def autoreloading(shell: InteractiveShell, code: str, source: str) -> Iterator[N
 @contextmanager
 def sparing_underscores(names: dict[str, Any]) -> Iterator[None]:
     """IPython stops keeping the last result in ``_`` once any code has bound that name."""
-    before = {name: names[name] for name in ("_", "__", "___") if name in names}
+    before = {name: names[name] for name in _UNDERSCORES if name in names}
     try:
         yield
     finally:
-        for name in {"_", "__", "___"} - before.keys():
+        for name in _UNDERSCORES - before.keys():
             names.pop(name, None)
         names.update(before)
 
