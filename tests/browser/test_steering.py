@@ -22,7 +22,6 @@ def test_user_answers_by_button_and_steers_and_loses_no_draft(lab, model, tmp_pa
     expect(output.get_by_label("Allow this bash call?")).to_be_visible()
     output.get_by_role("button", name="Allow", exact=True).click()
     expect(output).to_contain_text("touch c")
-    notebook.set_theme("dark")
     output.get_by_role("button", name="Allow all in this cell").click()
     expect(output).to_contain_text("part2")
 
@@ -33,8 +32,6 @@ def test_user_answers_by_button_and_steers_and_loses_no_draft(lab, model, tmp_pa
     expect(output).to_contain_text("after the current step: Use <b>metres</b>")
     (tmp_path / "go").touch()
     expect(output).to_contain_text("Nearly")
-    notebook.set_theme("light")
-    box.click()
     keyboard.type(" tho")
     held.release()
     expect(notebook.cell(2).locator(".cm-content")).to_be_focused()

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.model import call
 
-READERS = ["read", "ls", "find", "grep", "agent", "jobs"]
+READERS = ["read", "ls", "find", "grep", "agent", "jobs", "notebook"]
 
 
 @pytest.mark.parametrize(

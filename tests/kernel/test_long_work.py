@@ -57,6 +57,9 @@ def test_background_agent_restarts_a_training_while_the_kernel_is_blocked(kernel
     assert not {"python", "notebook"} & set(last.tools)
     assert "It converged." in kernel.run(f"%truffle attach {number}").text
     assert "Watch the training" not in kernel.run("%truffle history").text
+    kernel.run("%truffle undo")
+    assert not kernel.value("'said' in dir()")
+    assert not (tmp_path / "report").exists()
 
     start_afresh(kernel, f"{REPLAY} --strict")
     kernel.run("%%agent --bg --out again\nWatch the training")

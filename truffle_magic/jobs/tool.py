@@ -29,11 +29,14 @@ _POLL_SECONDS = 0.1
 _LOG, _LAST_LINES = (100, 8 * KB), (20, 2 * KB)
 _MAX_LISTED = 40
 _MAX_MATCHES = 50
+_WAITS = "wait returns when the job ends, prints a line matching pattern, or after timeout seconds."
 _USERS = ", the user's"
 
 
 class JobsTool(Tool[..., Any]):
     def traits_for(self, arguments: Mapping[str, Any]) -> Traits:
+        if arguments.get("action") == "start":
+            return replace(self.traits, look=Look(source="command", language="bash"))
         if arguments.get("action") in ("list", "log", "wait"):
             return replace(self.traits, changes="nothing")
         return self.traits
@@ -47,14 +50,9 @@ class AgentsJobs:
         self.started: list[Job] = []
         self._searches: dict[tuple[Job, str], LineSearch] = {}
 
-    def tool(self, *, read_only: bool) -> AnyTool:
-        looking, every = (
-            Literal["list", "log", "wait"],
-            Literal["start", "list", "log", "wait", "stop"],
-        )
-
+    def tool(self) -> AnyTool:
         async def jobs(
-            action: str,
+            action: Literal["start", "list", "log", "wait", "stop"],
             command: str = "",
             job: str | int = "",
             pattern: str = "",
@@ -63,7 +61,6 @@ class AgentsJobs:
             signal: AbortSignal,
             call: Call,
         ) -> Result:
-            """Background jobs. start runs a long bash command. wait returns when the job ends, prints a line that matches pattern, or after timeout seconds."""  # noqa: E501
             signal.raise_if_aborted()
             if action == "list":
                 return self._list()
@@ -77,11 +74,20 @@ class AgentsJobs:
                 return await self._wait(found, pattern, timeout, call)
             return await _stop(found)
 
-        jobs.__annotations__["action"] = looking if read_only else every
-        if read_only:
-            jobs.__doc__ = re.sub(r"start [^.]*\. ", "", jobs.__doc__ or "")
-        look = Look(source="command", language="bash")
-        return JobsTool(jobs, Traits(changes="nothing" if read_only else "anything", look=look))
+        async def reader(
+            action: Literal["list", "log", "wait"],
+            job: str | int = "",
+            pattern: str = "",
+            timeout: float = 0,
+            *,
+            signal: AbortSignal,
+            call: Call,
+        ) -> Result:
+            return await jobs(action, "", job, pattern, timeout, signal=signal, call=call)
+
+        jobs.__doc__ = f"Background jobs. start runs a long bash command. {_WAITS}"
+        reader.__doc__, reader.__name__ = f"Background jobs. {_WAITS}", jobs.__name__
+        return JobsTool(jobs, Traits(read_only_form=reader))
 
     def _others(self) -> list[Job]:
         """A background agent would wait for itself for ever."""

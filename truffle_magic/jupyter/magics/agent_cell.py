@@ -1,19 +1,15 @@
 """``%%agent``: one turn of the conversation, on the kernel's own event loop."""
 
-from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Event
 from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean
-from truffle_magic.core.tool import AnyTool, FileChange, Tool
+from truffle_magic.core.tool import AnyTool, Tool
 from truffle_magic.jupyter.magics.agent_run import AgentRun
 from truffle_magic.jupyter.magics.grammar import agent_flags
-from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.stop.interrupts import interruptible
@@ -45,32 +41,16 @@ async def run_agent(session: Session, line: str, body: str) -> object:
 
 
 class ForegroundRun(AgentRun):
-    """It works among the user's variables, joins the conversation, and can be undone."""
+    """It works among the user's variables, and joins the conversation."""
 
-    def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
-        self.changes = session.chat.undo.begin()
-        super().__init__(session, flags, scope, view)
-
-    def tools_with(self, shared: dict[str, AnyTool], run: Run) -> dict[str, AnyTool]:
-        session = self._session
-        own = _own_tools(session.shell.user_ns)
-        return kernel_tools(session, run, self.capture, self.changes) | shared | own
+    def tools_with(self, shared: dict[str, AnyTool]) -> dict[str, AnyTool]:
+        return self._kernel_tools | shared | _own_tools(self._session.shell.user_ns)
 
     @asynccontextmanager
     async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
         about = self._cell_id, self._flags.model, self.run, self.changes
         async with self._chat.turn(prompt, *about, self.emit) as lead:
             yield lead
-
-    def note_file(self, change: FileChange) -> None:
-        self.changes.note_file(change)
-
-    def changes_made(self) -> list[str]:
-        return self.changes.summary()
-
-    def follow(self, event: Event) -> None:
-        self.changes.follow(event)
-        super().follow(event)
 
 
 def _own_tools(names: dict[str, Any]) -> dict[str, AnyTool]:

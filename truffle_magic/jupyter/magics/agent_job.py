@@ -1,7 +1,7 @@
 """``%%agent --bg``: a turn on a thread and an event loop of its own, as a job."""
 
 import asyncio
-import os
+import contextvars
 import threading
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
@@ -15,7 +15,6 @@ from truffle_magic.core.events import Notice
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean, one_line
-from truffle_magic.core.tool import FileChange
 from truffle_magic.jupyter.magics.agent_run import AgentRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
@@ -27,7 +26,6 @@ from truffle_magic.stop.owner import acting_for
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import choose_tools
 
-_KERNEL_TOOLS = ("python", "notebook")
 _TOLD = "You are working in the background. You cannot use the notebook's variables or cells."
 
 
@@ -51,7 +49,6 @@ class BackgroundRun(AgentRun):
         self.conversation = Conversation()
         self.conversation.turns = list(self._chat.conversation.turns)
         self._lead: Sequence[str | Image] = ()
-        self._written: dict[str, None] = {}
 
     async def brief(self, prompt: str) -> None:
         """Here, since only the kernel's own thread may look at its variables."""
@@ -67,30 +64,27 @@ class BackgroundRun(AgentRun):
     def start(self, prompt: str) -> TurnJob:
         self._job = TurnJob(self, prompt, self._cell_id)
         with acting_for(None):
-            name = "truffle-agent"
-            threading.Thread(target=self._work, args=[prompt], name=name, daemon=True).start()
+            # The cell's context, in which the file tools know to spare an open notebook.
+            work = partial(contextvars.copy_context().run, self._work, prompt)
+            threading.Thread(target=work, name="truffle-agent", daemon=True).start()
         return self._job
 
     def wanted_tools(self) -> list[str] | None:
         wanted = super().wanted_tools()
-        if self._flags.tools and (lacking := set(wanted or ()) & set(_KERNEL_TOOLS)):
+        if self._flags.tools and (lacking := set(wanted or ()) & self._kernel_tools.keys()):
             raise TruffleError(
                 f"A background agent has no {min(lacking)} tool, so that the kernel stays free. "
                 "Leave out that tool, or --bg."
             )
-        return wanted and [name for name in wanted if name not in _KERNEL_TOOLS]
+        return wanted and [name for name in wanted if name not in self._kernel_tools]
 
     @asynccontextmanager
     async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
-        self.conversation.begin(prompt)
-        yield self._lead
-
-    def note_file(self, change: FileChange) -> None:
-        self._written[change.path.removeprefix(os.path.join(self._job.folder, ""))] = None
-
-    def changes_made(self) -> list[str]:
-        names = one_line(", ".join(self._written))
-        return [f"wrote {names}, which %truffle undo does not cover"] * bool(names)
+        turn = self.conversation.begin(prompt)
+        try:
+            yield self._lead
+        finally:
+            self._chat.undo.finish(self.changes, turn)
 
     def hint(self) -> str:
         stop = f"%truffle stop {self._job.name} ends this job, and so does a kernel restart."
@@ -121,7 +115,7 @@ class BackgroundRun(AgentRun):
             with self.scope:
                 answer = asyncio.run(self.take(prompt))
             if self._flags.out:
-                self._session.shell.user_ns[self._flags.out] = answer
+                self.changes.assign(self._flags.out, answer)
         except Aborted:
             stopped = True
         except BaseException as error:  # Whatever it is, the job has to end.

@@ -14,8 +14,9 @@ from truffle_magic.agent.turn import Setup, TurnTaker
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.text import clean, one_line
-from truffle_magic.core.tool import AnyTool, FileChange
+from truffle_magic.core.tool import AnyTool
 from truffle_magic.jobs.tool import AgentsJobs
+from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.approval import Approval
 from truffle_magic.jupyter.view.cell_run import CellRun, Question
@@ -27,13 +28,14 @@ from truffle_magic.tools import built_in_tools
 
 
 class AgentRun(CellRun, TurnTaker):
-    """Shown in a cell, open to the user's messages and answers, and recorded or replayed."""
+    """Open to the user's messages and answers, undoable, and recorded or replayed."""
 
     def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
         CellRun.__init__(self, session.shell, scope)
         settings = session.settings
         self._session, self._flags = session, flags
         self._chat, self._cell_id = session.chat, view.publisher.cell_id
+        self.changes = self._chat.undo.begin()
         self._replayed: tuple[str, str] | None = None
         self._approval = Approval(view, self, busy=not flags.bg)
         self._jobs = AgentsJobs(scope, flags.on, self._cell_id)
@@ -47,25 +49,24 @@ class AgentRun(CellRun, TurnTaker):
             limits=settings.limits(**budget),
             scope=scope,
             approve=approve if flags.ask or settings.ask else None,
-            on_change=self.note_file,
+            on_change=self.changes.note_file,
         )
-        read_only = flags.read_only or settings.read_only
         shared = built_in_tools() | _placed_tools(flags.on)
-        shared["jobs"] = self._jobs.tool(read_only=read_only)
-        tools = self.tools_with(shared, run)
+        shared["jobs"] = self._jobs.tool()
+        self._kernel_tools = kernel_tools(session, run, self.capture, self.changes)
         setup = Setup(
             model=flags.model or settings.model,
             model_options=settings.model_options(),
-            tools=tools,
+            tools=self.tools_with(shared),
             wanted=self.wanted_tools(),
-            read_only=read_only,
+            read_only=flags.read_only or settings.read_only,
             mcp=self._chat.mcp,
             mcp_servers=settings.mcp_servers,
             answer_type=flags.kind and _type_named(flags.kind, session.shell.user_ns),
         )
-        TurnTaker.__init__(self, setup, run, self._chat.conversation, self.follow)
+        TurnTaker.__init__(self, setup, run, self._chat.conversation, self._follow)
 
-    def tools_with(self, shared: dict[str, AnyTool], run: Run) -> Mapping[str, AnyTool]:
+    def tools_with(self, shared: dict[str, AnyTool]) -> Mapping[str, AnyTool]:
         """`shared` are those that need nothing of the kernel."""
         return shared
 
@@ -73,14 +74,8 @@ class AgentRun(CellRun, TurnTaker):
         named = self._flags.tools
         return self._session.settings.tools if named is None else named.replace(",", " ").split()
 
-    def note_file(self, change: FileChange) -> None:
-        raise NotImplementedError
-
-    def changes_made(self) -> list[str]:
-        """Phrases such as ``wrote a.py``."""
-        raise NotImplementedError
-
-    def follow(self, event: Event) -> None:
+    def _follow(self, event: Event) -> None:
+        self.changes.follow(event)
         self.transcript.apply(event)
 
     async def take(self, prompt: str) -> object:
@@ -94,7 +89,7 @@ class AgentRun(CellRun, TurnTaker):
                 if stopped and not (job.exit or job.scope.signal.aborted):
                     way_out = f"To end it, run %truffle stop {job.name}"
                     self.emit(Notice(f"Job {job.name} runs on. {way_out}"))
-            if summary := self.changes_made():
+            if summary := self.changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
             self._seconds = self.elapsed()
             self._chat.count(prompt, self.run.usage)

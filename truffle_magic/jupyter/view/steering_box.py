@@ -42,7 +42,8 @@ class SteeringBox:
             field.close()
 
     def close(self) -> None:
-        if field := self._field:
+        field, self._field = self._field, None
+        if field:
             field.close()
             if field.draft.strip():
                 self._run.note_unsent(field.draft)
