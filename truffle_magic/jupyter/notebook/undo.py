@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from itertools import takewhile
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -28,7 +29,10 @@ class UndoStack:
         self.order: list[str] = []
         """The ids of the turns, as they ended."""
         self.has_forgotten = False
-        self._events = {"pre_run_cell": self._before_cell, "post_execute": self._after_cell}
+        self._events: dict[str, Callable[..., None]] = {
+            "pre_run_cell": self._before_cell,
+            "post_execute": self._after_cell,
+        }
         for event, callback in self._events.items():
             shell.events.register(event, callback)
 
