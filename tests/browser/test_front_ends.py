@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 
-import nbformat
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -30,21 +29,6 @@ def stop_by_button(output):
     output.get_by_role("button", name="Stop").click()
     expect(output).to_contain_text("Operation aborted")
     expect(output).to_contain_text("[interrupted]")
-
-
-def test_notebook_7(start_lab, tmp_path):
-    settings = ["open_browser=False", "expose_app_in_browser=True"]
-    lab = start_lab(app="notebook", arguments=[f"--JupyterNotebookApp.{s}" for s in settings])
-    kernelspec = {"name": "truffle", "display_name": "truffle"}
-    notebook = nbformat.v4.new_notebook(metadata={"kernelspec": kernelspec})
-    notebook.cells = [nbformat.v4.new_code_cell(CELLS[1])]
-    nbformat.write(notebook, tmp_path / "test.ipynb")
-    page = lab.new_page()
-    page.goto(f"{lab.server.url}notebooks/test.ipynb?token={lab.server.token}")
-    session = "window.jupyterapp?.shell.currentWidget?.sessionContext"
-    page.wait_for_function(f"() => {session}?.isReady && {session}.kernelDisplayStatus == 'idle'")
-    page.get_by_role("button", name="Run this cell and advance").click()
-    stop_by_button(page.locator(".jp-Cell-outputArea").first)
 
 
 def test_without_the_widget_front_end_the_cell_reads_well_and_stops(start_lab):

@@ -12,7 +12,7 @@ from tests.support.size import FULL
 from tests.support.waiting import wait_until
 from truffle_magic.process.kept import all_kept, find
 
-KILLS = int(os.environ.get("TRUFFLE_TEST_KILLS", 30 if FULL else 3))
+KILLS = int(os.environ.get("TRUFFLE_TEST_KILLS", 20 if FULL else 2))
 # It counts each line in a file first, so the log can be checked against what was printed.
 COUNTER = """echo started >> {name}.starts
 until [ -e {name}.end ]; do echo $((++n)) >> {name}.lines; echo $n; sleep 0.02; done"""

@@ -111,7 +111,8 @@ def test_job_in_a_process_that_goes_on_is_named(place):
     stubborn = "def stubborn():\n try: busy(0)\n except KeyboardInterrupt: busy(0)\n"
     place.run(f"{JOBS}{stubborn}pool = ProcessPoolExecutor(1)")
     worker = place.kernel.value("pool.submit(os.getpid).result()")
-    cell = place.stop(place.start("job = pool.submit(stubborn); job.result()", "began-0"))
+    code = "job = pool.submit(stubborn); touch('submitted'); job.result()"
+    cell = place.stop(place.start(code, "began-0", "submitted"))
     (place.folder / "may-finish").touch()
     place.run("job.result(); pool.shutdown()")
     assert f"Still running after the stop: pool job in process {worker}." in cell.text

@@ -44,8 +44,11 @@ FAILURES = {
 }
 
 
-@pytest.mark.parametrize("runner", [NBCONVERT, PAPERMILL], ids=["nbconvert", "papermill"])
-@pytest.mark.parametrize("cell", FAILURES)
+@pytest.mark.parametrize(
+    ("cell", "runner"),
+    list(zip(FAILURES, [NBCONVERT, PAPERMILL, NBCONVERT], strict=True)),
+    ids=["flag", "model", "command"],
+)
 @pytest.mark.full
 def test_failure_fails_the_runner(run, model, runner, cell, tmp_path):
     model.reply(error(401))

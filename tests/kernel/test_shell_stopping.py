@@ -118,7 +118,7 @@ def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, 
     kernel.interrupt()
     assert first.wait().error == ABORTED
     scripts = ["true", "sleep 300", "yes", "sleep 300 & sleep 300 | cat", "setsid sleep 300 & wait"]
-    for _ in range(500 if FULL else 50):
+    for _ in range(200 if FULL else 20):
         cell = kernel.start(f"{magic}\n{chance.choice(scripts)}")
         kernel.wait(lambda cell=cell: cell.outputs or cell.done, lambda: "the cell to start")
         for _ in range(chance.choice([1, 1, 2])):

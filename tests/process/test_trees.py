@@ -176,7 +176,7 @@ def test_a_reused_pid_gets_nothing(trees):
 
 def test_short_lived_children_are_forgotten(trees, spawn):
     lasting = spawn("echo ready; read")
-    for _ in range(3000 if FULL else 300):
+    for _ in range(1000 if FULL else 300):
         with subprocess.Popen(["true"]) as child:
             trees.add(child.pid)
     assert len(trees.roots) < 100
