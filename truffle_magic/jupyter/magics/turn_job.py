@@ -5,7 +5,8 @@ import signal
 from truffle_magic.core.events import Notice
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.text import one_line, tail
-from truffle_magic.display.blocks import Size, joined, render
+from truffle_magic.display.blocks import Size, render
+from truffle_magic.display.rendered import joined
 from truffle_magic.jobs import Job
 from truffle_magic.jobs.registry import enlist
 from truffle_magic.jobs.request import Request

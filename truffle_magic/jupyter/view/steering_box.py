@@ -29,6 +29,10 @@ class SteeringBox:
         if wanted == self._shown and not (field and field.is_spent()):
             return
         self._shown, self._field = wanted, None
+        if field:
+            # JupyterLab hides for good the view of a widget that closes, so the next needs another.
+            publisher.update(self._slot, {"text/plain": ""})
+            field.close()
         bundle: dict[str, object] = {}
         if wanted and publisher.pinned:
             bundle[CONTROLS] = {"run": publisher.pinned.id, "steering": _PLACEHOLDER}
@@ -38,8 +42,6 @@ class SteeringBox:
         if bundle or self._slot:
             self._slot = self._slot or publisher.open_slot("controls")
             publisher.update(self._slot, {"text/plain": "", **bundle})
-        if field:
-            field.close()
 
     def close(self) -> None:
         field, self._field = self._field, None
