@@ -89,6 +89,12 @@ function show(cell: ICodeCellModel, asked: Change & { action: "show" }): Outcome
   cell.outputs.clear(false);
   cell.trusted = asked.trusted; // Only now, or what came from the file would be drawn as trusted.
   cell.sharedModel.updateOutputs(0, cell.sharedModel.outputs.length, asked.outputs);
+  if (expectCount === undefined && cell.executionState !== "running") {
+    // As a run does, or JupyterLab would mark the cell as edited since it last ran.
+    cell.executionCount = null;
+    cell.executionState = "running";
+    cell.executionState = "idle";
+  }
   cell.executionCount = count;
   return { back: { action: "show", id, expect, expectCount: count, ...before } };
 }

@@ -46,16 +46,17 @@ def test_cell_is_fixed_in_place_undone_and_never_overwritten(lab, model):
     run(notebook, 0, 1, 4)
     before = sources(notebook)
     model.reply(tool("read", "mean"), tool("replace", "mean", FIXED), tool("run", "mean"))
-    model.reply(tool("delete", "spare"), tool("insert", "undo", "%%markdown\n# <script>Note"))
+    model.reply(tool("delete", "spare"), tool("insert", "undo", "%%markdown\n# Note<script>"))
     model.reply("Fixed.")
     run(notebook, 2)
     read, _, ran = model.requests[1].results
     assert "ZeroDivisionError" in read
     assert ran == "The cell ran.\n<i>mean</i>\n3.0"
-    fixed = [before[0], FIXED, *before[2:4], "# <script>Note"]
+    fixed = [before[0], FIXED, *before[2:4], "# Note<script>"]
     assert sources(notebook) == fixed
     expect(notebook.output(1)).to_contain_text("<i>mean</i>")
     expect(notebook.output(2)).to_contain_text("+6 / 2")
+    assert not notebook.evaluate("panel.model.cells.get(1).isDirty")
     nbformat.validate(saved := notebook.save())
     assert [each.output_type for each in saved.cells[1].outputs] == ["stream", "execute_result"]
     assert saved.cells[1].execution_count == saved.cells[2].execution_count

@@ -39,7 +39,8 @@ class Take:
 
             for text in equivalents:
                 if digest(text) == self.recorded.sha256:
-                    return replace(result, text=text, shown=result.shown or (result.text,))
+                    shown = result.shown or (None if result.diff else (result.text,))
+                    return replace(result, text=text, shown=shown)
         return result
 
 
