@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from truffle_magic.core.abort import AbortSignal
@@ -99,6 +100,8 @@ class Editor:
     ) -> tuple[Edit, str | None]:
         """Also, for an insertion, the key of its place."""
         notebook, source = target.look(signal), clean(asked.source)
+        if isinstance(target, Offering) and asked.cell and take.is_replay and not take.had_failed:
+            notebook = _with_cell(notebook, asked.cell)
         action, after, anchor = asked.action, None, None
         if action == "insert":
             by_id = {cell.id: cell for cell in notebook.cells}
@@ -131,6 +134,14 @@ def changeable(notebook: Notebook, name: str, action: str) -> Cell:
     if (cell := notebook.find(name)).id == notebook.here:
         raise TruffleError(f"That cell is this very request, so you cannot {action} it.")
     return cell
+
+
+def _with_cell(notebook: Notebook, name: str) -> Notebook:
+    """Under nbval no cell is known, yet the cells below need what the new source makes."""
+    with suppress(TruffleError):
+        notebook.find(name)
+        return notebook
+    return replace(notebook, cells=[*notebook.cells, Cell(name, "code", "", None)])
 
 
 def _new_cell(notebook: Notebook, source: str, new_id: str, after: Cell | None) -> Cell:
