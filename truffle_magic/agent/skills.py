@@ -97,7 +97,7 @@ def _files() -> Iterator[tuple[Path, Path | None]]:
 @lru_cache(_MAX_IN_A_FOLDER)
 def _described(head: str) -> tuple[str, str]:
     """Its name and description. A skill that is not meant for a model to choose has none."""
-    import yaml  # type: ignore[import-untyped]  # Slow to import, and seldom needed.
+    import yaml  # Slow to import, and seldom needed.
 
     if not (found := _FRONT_MATTER.match(head)):
         raise ValueError("Start it with a name and a description, between two lines of ---.")

@@ -56,7 +56,7 @@ class Truffle(Configurable):
         help="What the model is told of the notebook. schema sends no rows of data.",
     ).tag(config=True)
     undo_variables = t.Bool(
-        True, help="Keep the values that the last turn replaced, for %truffle undo. Holds memory."
+        True, help="Keep the values that the agent changed, for %truffle undo. Holds memory."
     ).tag(config=True)
     save_conversations = t.Bool(
         True, help="Save conversations in Jupyter's data folder, for %truffle resume."

@@ -65,7 +65,7 @@ def subcommands() -> dict[str, Flags]:
     add("compact", "shorten and summarise the conversation")
     add("context", "show what the next prompt would tell the model of the notebook")
     add("undo", "take back what the agent changed, turn by turn")
-    add("export", "put the code that ran without error into a new cell").flag(
+    add("export", "put the agent's Python into new cells").flag(
         "--last", action="store_true", help="of the last turn only"
     )
     record = add("record", "write each turn to a recording")
