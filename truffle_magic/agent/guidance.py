@@ -1,6 +1,7 @@
 """``AGENTS.md`` and skills: what a project and its user want their agents to know."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from truffle_magic.agent.skills import find_skills, listing
@@ -8,7 +9,7 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.text import TRUNCATED, one_line, plural
-from truffle_magic.core.tool import Call
+from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.tools.read import read
 
 _NAME = "AGENTS.md"
@@ -23,8 +24,9 @@ class Guidance:
     notice: str = ""
 
 
-def read_guidance(signal: AbortSignal) -> Guidance:
-    standing, (skills, faults) = _standing_instructions(signal), find_skills(signal)
+def read_guidance(signal: AbortSignal, tools: Collection[AnyTool] = (read,)) -> Guidance:
+    standing = _standing_instructions(signal)
+    skills, faults = find_skills(signal) if read in tools else ([], [])
     listed, left_out = listing(skills)
     names = [skill.name for skill in skills if skill.of_project]
     found = (

@@ -35,6 +35,7 @@ class Run:
     approve: Callable[[CallStarted], Awaitable[Answer]] | None = None
     before_call: Callable[[str], Awaitable[None]] | None = None
     """Given a call's id, may hold it back or refuse it."""
+    is_replayed: bool = False
     on_change: Callable[[FileChange], object] = lambda change: None
     typed_answer: TypedAnswer | None = None
     steering: Steering = field(default_factory=Steering)

@@ -59,7 +59,7 @@ class TurnTaker:
                 loop, answer_of = await _heavy_parts()
                 typed = None if setup.answer_type is None else answer_of(setup.answer_type)
                 run.typed_answer = typed
-                self.note_guidance(guidance := read_guidance(run.signal))
+                self.note_guidance(guidance := read_guidance(run.signal, run.tools.values()))
                 run.instructions = instructions_for(run.tools, guidance.text, setup.instructions)
                 agent = loop(run, replier, self.conversation, emit)
                 async with self.entered(run.secrets.mask(prompt)) as lead:

@@ -95,7 +95,7 @@ class _Forker:
         changes: dict[bytes, bytes | None] = dict.fromkeys(removed)
         for name, value in env.items() - self._env.items():
             changes[os.fsencode(name)] = os.fsencode(value)
-        if len(request := marshal.dumps((passed, arguments, changes))) > program.MAX_REQUEST:
+        if len(request := marshal.dumps((tuple(passed), arguments, changes))) > program.MAX_REQUEST:
             return None
         with ExitStack() as undo:
             # With the dot, this fails for a folder that may not be entered.

@@ -37,7 +37,7 @@ class Replay:
         self._progress = anyio.Event()
         self._calls: dict[str, tuple[str, str]] = {}
         self.replier = _Replier(self)
-        run.before_call = self._before_call
+        run.is_replayed, run.before_call = True, self._before_call
         # The recording holds the order and the end, which narrower limits would get in the way of.
         plenty = len(turn.steps) + 1
         run.limits = replace(

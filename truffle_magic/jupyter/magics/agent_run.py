@@ -53,7 +53,9 @@ class AgentRun(CellRun, TurnTaker):
         )
         shared = built_in_tools() | _placed_tools(flags.on)
         shared["jobs"] = self._jobs.tool()
-        self._kernel_tools = kernel_tools(session, run, self.capture, self.changes)
+        self._kernel_tools = kernel_tools(
+            session.shell, session.chat, run, self.capture, self.changes
+        )
         setup = Setup(
             model=flags.model or settings.model,
             model_options=settings.model_options(),

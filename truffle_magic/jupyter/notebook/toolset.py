@@ -1,7 +1,5 @@
 """The tools that work in the kernel itself."""
 
-from typing import Protocol
-
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.agent.run import Run
@@ -14,20 +12,10 @@ from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.view.capture import Capture
 
 
-class Session(Protocol):
-    """The real one imports this package."""
-
-    @property
-    def shell(self) -> InteractiveShell: ...
-
-    @property
-    def chat(self) -> Chat: ...
-
-
 def kernel_tools(
-    session: Session, run: Run, capture: Capture, changes: Changes
+    shell: InteractiveShell, chat: Chat, run: Run, capture: Capture, changes: Changes
 ) -> dict[str, AnyTool]:
-    python = python_tool(session.shell, run.children, capture, changes)
-    cells = NotebookTool(session.shell, session.chat, run, changes, python)
+    python = python_tool(shell, run.children, capture, changes)
+    cells = NotebookTool(shell, chat, run, changes, python)
     open_notebooks.set(cells.open_paths)
     return {tool.name: tool for tool in (python, cells.as_tool())}

@@ -99,7 +99,7 @@ def _restore(session: Session, changes: Changes) -> tuple[list[str], list[str]]:
         if obstacle:
             kept.append(f"{step.name}, {obstacle}")
         else:
-            restored.append(step.name)
+            restored.append(step.name + " (removed)" * (step.verb == "inserted"))
     for path, rewrite in changes.files.items():
         if obstacle := _restore_file(path, rewrite):
             kept.append(f"{rewrite.name}, {obstacle}")

@@ -50,7 +50,7 @@ class Takes:
         self._counts = Counter[str]()
 
     def is_replay(self) -> bool:
-        return self._run.before_call is not None
+        return self._run.is_replayed
 
     def next(self, arguments: Mapping[str, object]) -> Take:
         tape, key = self._chat.tape, _key(arguments)

@@ -27,10 +27,10 @@ class _Importer:
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
-    def exec_module(self, module: "type[object]") -> None:
-        source = self._sources.get(module.__name__, "")
+    def exec_module(self, module: object) -> None:
+        source = self._sources.get(vars(module)["__name__"], "")
         flags = __future__.annotations.compiler_flag
-        exec(compile(source, module.__name__, "exec", flags), vars(module))
+        exec(compile(source, vars(module)["__name__"], "exec", flags), vars(module))
 
 
 def boot(sources: "dict[str, str]", mark: str) -> None:
