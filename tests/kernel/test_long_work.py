@@ -89,19 +89,21 @@ def test_users_job_is_read_without_a_question_and_never_stopped(kernel, model):
     set_env(kernel, "A_KEY", KEY)
     number = number_in(kernel.run("%%shell --bg\necho a$A_KEY; echo b; echo a2; sleep 300"))
     a_line = jobs("wait", job=int(number), pattern="^a")
-    model.reply(a_line, a_line, jobs("wait", job=number, pattern="(", timeout=0.01), jobs("list"))
+    model.reply(a_line, a_line, jobs("wait", job=number, pattern="z", timeout=0.01), jobs("list"))
+    model.reply(jobs("wait", job=number, pattern="(nan|inf"))
     model.reply(jobs("log", job=number), jobs("log", job="nope"), jobs("stop", job=number))
     model.reply("Done.")
     cell = kernel.start("%%agent --ask\nGo")
     cell.answer("y")
     assert cell.wait().status == "ok"
-    first, second, waited, listed, log, missing, stopped = model.requests[-1].results
+    first, second, waited, listed, invalid, log, missing, stopped = model.requests[-1].results
     assert (first, second) == (
         f"Job {number} printed: a[masked:A_KEY]",
         f"Job {number} printed: a2",
     )
     assert waited.startswith(f"Waited 0.01 s. Job {number} is still running.")
     assert f"Job {number} (running, the user's): echo a$A_KEY" in listed
+    assert invalid.startswith("The pattern must be a regular expression")
     assert log.endswith("a[masked:A_KEY]\nb\na2")
     assert missing.startswith("There is no job 'nope'. The jobs are:")
     assert "is the user's" in stopped

@@ -198,3 +198,9 @@ def test_finished_bars_keep_their_last_state_or_go(run_python):
     ).results
     bar, after = result.splitlines()
     assert (bar.partition(" [")[0], after) == ("outer: 100% 3/3", "after")
+
+
+def test_failed_command_says_so_and_is_no_change(run_python):
+    cell = run_python("!exit 3")
+    assert cell.results == ["[exit status 3]"]
+    assert "_exit_code" not in cell.text

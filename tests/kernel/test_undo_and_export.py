@@ -210,7 +210,7 @@ def test_export_of_a_replaced_turn_and_of_old_stored_code(desk):
     desk.user("rows = [1]")
     desk.turn("import math\nrows.append(2)\nunused = 1", cell="a")
     desk.turn("rows.append(math.pi)\n!ls\n!true", cell="a")
-    assert desk.export() == "import math\nrows.append(math.pi)\n!true"
+    assert desk.export() == "import math\nrows.append(2)\nrows.append(math.pi)\n!true"
     desk.session.chat.conversation.turns[-1].code = ["a = 1; print(a)"]
     assert desk.export() == "a = 1\nprint(a)"
 
@@ -305,3 +305,27 @@ def test_random_turns_in_a_real_kernel(kernel, run_python):
     kernel.run(f"%reset -f\n{START}")
     assert kernel.run(payload["text"]).status == "ok"
     assert kernel.value(now) == before
+
+
+@pytest.mark.parametrize(("between", "times"), [("d", 2), ("d = [1]", 1)])
+def test_export_repeats_a_replaced_turn_whose_change_stayed(desk, between, times):
+    desk.user("d = [1]")
+    desk.turn("d[0] *= 2", cell="a")
+    desk.user(between)
+    desk.turn("d[0] *= 2", cell="a")
+    assert desk.export().count("d[0] *= 2") == times
+
+
+def test_export_does_not_write_out_again_what_was_undone(desk, tmp_path):
+    desk.user(FRAME)
+    desk.turn(f"df['q'] = 1\ndf.to_csv({str(tmp_path / 'd.csv')!r})\nfe = df.copy()")
+    desk.user("fe['m'] = 1")
+    desk.undo()
+    code = desk.export()
+    assert "fe = df.copy()" in code
+    assert "to_csv" not in code
+
+
+def test_undo_names_a_change_of_folder(desk):
+    desk.turn("import os\nos.chdir('.')")
+    assert "os.chdir('.')" in desk.undo()

@@ -22,9 +22,14 @@ class LineSearch:
     def __init__(self, job: Job, pattern: str, signal: AbortSignal) -> None:
         self._job, self._signal, self._offset = job, signal, 0
         try:
-            self._pattern = Pattern(pattern, literal=False, ignore_case=True, signal=signal)
+            self._pattern = Pattern(
+                pattern.strip("\n"), literal=False, ignore_case=True, signal=signal
+            )
         except TruffleError:
-            self._pattern = Pattern(pattern.strip(), literal=True, ignore_case=True, signal=signal)
+            raise TruffleError(
+                "The pattern must be a regular expression for one line. "
+                "Put a backslash before each bracket that is meant as text."
+            ) from None
 
     def next(self) -> str | None:
         """The next line that matches, masked. None if there is none so far."""

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
-from truffle_magic.jobs.job import Job
+from truffle_magic.jobs.job import AGENTS, Job
 from truffle_magic.jobs.request import Request
 from truffle_magic.process import kept
 from truffle_magic.process.folders import working_folder
@@ -36,7 +36,9 @@ def job_named(name: str) -> Job:
     """Of two kept jobs with one name, the current folder's."""
     named = [job for job in all_jobs(math.inf if name.isdigit() else 0) if job.name == name]
     if not named:
-        raise TruffleError(f"There is no job {name!r}. Run %truffle jobs to list them.")
+        meant = any(job.name == AGENTS + name for job in all_jobs(0))
+        guess = f" Did you mean {AGENTS}{name}?" * meant
+        raise TruffleError(f"There is no job {name!r}.{guess} Run %truffle jobs to list them.")
     return max(reversed(named), key=lambda job: job.folder == working_folder())
 
 

@@ -118,7 +118,7 @@ class AgentsJobs:
 
     def _start(self, command: str, name: str, call: Call) -> Result:
         if not command.strip():
-            raise TruffleError("start needs a command.")
+            raise TruffleError("Nothing was started. Call it again with the argument command.")
         with unchanging():
             request = Request(
                 script=command,

@@ -28,6 +28,8 @@ class UndoStack:
         """The user's running cell, and the turns that came before it."""
         self.order: list[str] = []
         """The ids of the turns, as they ended."""
+        self._set_after: dict[str, int] = {}
+        """For each name that a user's cell has set, how many turns had ended by then."""
         self.has_forgotten = False
         self._events: dict[str, Callable[..., None]] = {
             "pre_run_cell": self._before_cell,
@@ -55,10 +57,18 @@ class UndoStack:
             self._notice_reset()
             return self._past.pop() if self._past else None
 
+    def remade_since(self, turn: Turn) -> set[str] | None:
+        """The names that the user has set since. None for a turn of an earlier kernel."""
+        if turn.id not in self.order:
+            return None
+        place = self.order.index(turn.id)
+        return {name for name, turns in self._set_after.items() if turns > place}
+
     def clear(self) -> None:
         with self._lock:
             self._forget_values()
             self._past, self.order, self.has_forgotten = [], [], False
+            self._set_after = {}
 
     def close(self) -> None:
         self.clear()
@@ -102,6 +112,7 @@ class UndoStack:
                     binds.update(globals_of(function, "STORE"))
                     waiting += (new := set(globals_of(function, "LOAD")) - uses)
                     uses |= new
+        self._set_after |= dict.fromkeys(binds, len(self.order))
         for changes in self._cell[1]:
             changes.variables.note_users_code(binds, uses)
 

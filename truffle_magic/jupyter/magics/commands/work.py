@@ -3,6 +3,7 @@
 import hashlib
 import os
 import uuid
+from dataclasses import replace
 from itertools import chain
 
 from truffle_magic.agent.conversation import Conversation, Turn
@@ -44,7 +45,8 @@ def export(session: Session, last: bool) -> str:
     history: list[tuple[Piece, Role]] = []
     for turn in _all_turns(session):
         role: Role = "wanted" if turn in wanted else "earlier" if turn in current else "dropped"
-        history += [(Piece.read(stored), role) for stored in turn.code]
+        remade = session.chat.undo.remade_since(turn)
+        history += [(replace(Piece.read(stored), remade=remade), role) for stored in turn.code]
     if not (cells := cells_of(history)):
         raise TruffleError(
             "There is nothing to export: none of the agent's Python that ran, and was not undone, "
@@ -90,7 +92,7 @@ def _insert(page: Page, sources: list[str]) -> int:
 
 def _restore(session: Session, changes: Changes) -> tuple[list[str], list[str]]:
     """What was restored, and why the rest was not."""
-    restored, kept = [], []
+    restored, kept = list[str](), list[str]()
     for step in reversed(changes.steps):
         try:
             obstacle = step.undo()
@@ -99,6 +101,7 @@ def _restore(session: Session, changes: Changes) -> tuple[list[str], list[str]]:
         if obstacle:
             kept.append(f"{step.name}, {obstacle}")
         else:
+            restored = [name for name in restored if name != step.name]
             restored.append(step.name + " (removed)" * (step.verb == "inserted"))
     for path, rewrite in changes.files.items():
         if obstacle := _restore_file(path, rewrite):

@@ -32,13 +32,16 @@ class Runner:
         """`count` is that of the agent's own cell, in whose execution these cells run."""
         self._python, self._page, self._secrets, self._count = python, page, secrets, count
 
-    async def run(self, cell: Cell, name: str, signal: AbortSignal, call: Call) -> Result:
+    async def run(
+        self, cell: Cell, name: str, label: str, signal: AbortSignal, call: Call
+    ) -> Result:
+        """`label` adds to `name` what helps the user to find the cell."""
         if cell.kind != "code":
             raise TruffleError("That cell holds text, and only a code cell can be run.")
         if cell.source.lstrip().startswith("%%agent"):
             raise TruffleError("That cell is a request to you, so only the user can run it.")
         if call.approve:
-            await call.approve(Result(f"Run {name}:\n{cell.source}"))
+            await call.approve(Result(f"Run {label}:\n{cell.source}"))
         signal.raise_if_aborted()
         try:
             result = await self._python(cell.source, signal, call)
@@ -51,11 +54,11 @@ class Runner:
                     await self._show(cell, name, (*shown, INTERRUPTED))
             raise
         text = with_notes("The cell failed." if result.failed else "The cell ran.", result.text)
-        result = replace(result, text=text, shown=(f"Ran {name}.", *(result.shown or ())))
+        result = replace(result, text=text, shown=(f"Ran {label}.", *(result.shown or ())))
         call.report(lambda: result)
         try:
             if await self._show(cell, name, (result.shown or ())[1:]):
-                return replace(result, shown=(f"Ran {name}. Its output is under it.",))
+                return replace(result, shown=(f"Ran {label}. Its output is under it.",))
         except TruffleError as error:
             note = f"Its output is not under the cell. {error}"
             return replace(result, text=with_notes(text, note), shown=(*(result.shown or ()), note))

@@ -131,7 +131,9 @@ class NotebookTool:
         cell = await off_loop(lambda: target.whole(changeable(notebook, name, "run"), signal))
         if source.strip() not in ("", cell.source.strip()):
             raise TruffleError("That is not the cell's source. Use action replace first, then run.")
-        return await self._runner.run(cell, f"cell {notebook.name(cell)}", signal, call)
+        return await self._runner.run(
+            cell, f"cell {notebook.name(cell)}", notebook.label(cell), signal, call
+        )
 
     async def _run_python(self, code: str, signal: AbortSignal, call: Call) -> Result:
         with self._changes.not_exported():

@@ -86,6 +86,8 @@ async def _run(
                 source = as_python(shell, code)
                 with autoreloading(shell, code, source):
                     value = await evaluate(shell, code, source, signal, count)
+                if ".system(" in source and (status := shell.user_ns.get("_exit_code")):
+                    captured.write(f"[exit status {status}]\n")  # A model cannot see it fail.
                 if value is not None and formatter and (shown := formatter.format(value))[0]:
                     captured.display(
                         Display(storable(shown[0]), storable_metadata(shown[1]), "value")

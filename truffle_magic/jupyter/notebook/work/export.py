@@ -99,7 +99,9 @@ def _effects(history: Sequence[tuple[Piece, Role]]) -> Iterator[tuple[Statement,
             sources |= dict.fromkeys(statement.binds, made_from - imported)
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported |= statement.binds
-            writes = (statement.binds | altered) - (users if role == "dropped" else set())
+            writes = statement.binds | altered
+            if role == "dropped":  # What it did to the user's values went when they were set anew.
+                writes -= users if piece.remade is None else users & piece.remade
             shown = last or (isinstance(node, ast.Expr) and called(node.value) == "display")
             shown &= bool(piece.facts & {"figure", "table"})
             wanted = shown or not statement.is_probe or "unknown" in piece.facts

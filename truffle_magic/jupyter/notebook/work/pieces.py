@@ -1,6 +1,7 @@
 """The code of one call, as `Turn.code` stores it: Python, then a comment on how it went."""
 
 import json
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 from truffle_magic.jupyter.notebook.work.statements import Statement, parse
@@ -16,6 +17,8 @@ class Piece:
     statement raised part way. ``stopped``: a statement was cut short, and is missing. ``holds``: an
     undo left it. ``unknown``: it was stored without facts.
     """
+    remade: Set[str] | None = None
+    """The names that the user has set since it ran, if that is known. It is not stored."""
 
     @classmethod
     def read(cls, stored: str) -> "Piece":

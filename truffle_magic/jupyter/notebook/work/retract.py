@@ -26,7 +26,10 @@ def retract(turns: Sequence[Turn], undone: dict[str, Change], some_hold: bool) -
                 piece.statements = []
             continue
         for statement in piece.statements[::-1]:
-            if _serves_only(statement, undone.keys() - needed):
+            writes_it_out = statement.leaves_kernel and not statement.binds
+            if (writes_it_out and statement.reads & undone.keys()) or _serves_only(
+                statement, undone.keys() - needed
+            ):
                 piece.statements.remove(statement)
             else:
                 needed |= statement.reads | statement.binds

@@ -24,7 +24,7 @@ _LOOKING_MAGIC = re.compile(
 _MAGICS_OF_CODE = {"time", "timeit", "capture", "prun"}
 _BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
 _WRITING = re.compile(
-    r"to_(csv|parquet|excel|pickle|sql|feather)|save.*|write.*|dump|unlink|rmtree"
+    r"to_(csv|parquet|excel|pickle|sql|feather)|save.*|write.*|dump|unlink|rmtree|chdir"
 )
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INNER_SCOPES = (*_SCOPES, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -42,7 +42,7 @@ class Statement:
     acts: bool = False
     """Whether it may do more than work out a value, bind names and print."""
     leaves_kernel: bool = False
-    """Whether it runs a command or seems to write a file."""
+    """Whether it runs a command, changes the folder or seems to write a file."""
 
     @property
     def is_probe(self) -> bool:
@@ -144,7 +144,9 @@ def _study_magic(magic: str, statement: Statement) -> None:
         statement.reads.update(re.findall(r"[${](\w+)", magic))
         return
     statement.acts = True
-    statement.leaves_kernel |= magic.startswith(("!", "%%bash", "%%sh", "%%writefile", "%pip"))
+    statement.leaves_kernel |= magic.startswith(
+        ("!", "%%bash", "%%sh", "%%writefile", "%pip", "%cd")
+    )
     head, _, body = magic.partition("\n")
     name, _, line = head.lstrip("%").partition(" ")
     statement.reads.update(re.findall(r"[${](\w+)", head))

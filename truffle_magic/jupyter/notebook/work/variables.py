@@ -9,6 +9,7 @@ from typing import Any
 from truffle_magic.jupyter.notebook.work.survey import MAX_BYTES, Part, Survey, globals_of, survey
 
 UNBOUND = object()
+_IPYTHONS = ("_", "_exit_code")
 
 
 @dataclass
@@ -173,7 +174,9 @@ class Variables:
         return {
             name: id(value)
             for name, value in self._names.copy().items()
-            if isinstance(name, str) and name != "_" and not (name[:2] == name[-2:] == "__")
+            if isinstance(name, str)
+            and name not in _IPYTHONS
+            and not (name[:2] == name[-2:] == "__")
         }
 
     def _note_binding(self, name: str, existed: bool, before: object) -> None:
