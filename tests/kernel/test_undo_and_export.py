@@ -12,6 +12,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from truffle_magic.agent.conversation import Place
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.magics.commands import work
 from truffle_magic.jupyter.notebook import undo
@@ -40,9 +41,12 @@ class Desk:
         self.session = Session(shell, Truffle(save_conversations=False))
         self.user = lambda code: shell.run_cell(code).raise_error()
 
-    def turn(self, *calls, shown=(), cell=None):
+    def turn(self, *calls, shown=(), cell=None, above=()):
         chat = self.session.chat
-        changes, turn = chat.undo.begin(), chat.conversation.begin("Go", cell)
+        changes, turn = (
+            chat.undo.begin(),
+            chat.conversation.begin("Go", cell, Place(above=frozenset(above))),
+        )
         for code in calls:
             with contextlib.suppress(Stop), changes.running(code) as record:
                 record.shown += shown
@@ -329,3 +333,13 @@ def test_export_does_not_write_out_again_what_was_undone(desk, tmp_path):
 def test_undo_names_a_change_of_folder(desk):
     desk.turn("import os\nos.chdir('.')")
     assert "os.chdir('.')" in desk.undo()
+
+
+def test_turn_that_outlives_a_rerun_is_exported_once_and_can_be_undone(desk):
+    desk.user("d = [1]")
+    desk.turn("print(d)", cell="lower")
+    desk.turn("d[0] *= 2", cell="upper")
+    desk.turn("print(d)", cell="lower", above=["upper"])
+    assert desk.export() == "d[0] *= 2"
+    desk.undo()
+    assert desk.export() == ""

@@ -76,7 +76,7 @@ class Conversation:
 
     def replaced_by(self, prompt: str, cell_id: str | None, place: Place = _CHAT_BOX) -> list[Turn]:
         """The turns that `begin` would drop: this cell's, and later ones unless they are above."""
-        own = [n for n, turn in enumerate(self.turns) if cell_id and turn.cell_id == cell_id]
+        own = [n for n, turn in enumerate(self.turns if cell_id else ()) if turn.cell_id == cell_id]
         same = [n for n in own if self.turns[n].prompt == prompt]
         for start in same[:1] or ([] if place.is_last else own[-1:]):
             return [turn for turn in self.turns[start:] if turn.cell_id not in place.above]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import uuid
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, dropwhile
 
 from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.core.errors import TruffleError
@@ -72,8 +72,11 @@ def _all_turns(session: Session) -> list[Turn]:
     """In the order that they ran. Those that were replaced are among them: their work stayed."""
     conversation = session.chat.conversation
     places = {turn_id: place for place, turn_id in enumerate(session.chat.undo.order)}
-    turns = dict.fromkeys(chain(*conversation.former, conversation.turns))
-    return sorted(turns, key=lambda turn: places.get(turn.id, -1))
+    copies: dict[int, list[Turn]] = {}  # One that outlived an earlier turn's rerun was copied.
+    for turn in chain(*conversation.former, conversation.turns):
+        copies.setdefault(id(turn.messages), []).append(turn)
+    ordered = sorted(copies.values(), key=lambda alike: max(places.get(t.id, -1) for t in alike))
+    return [alike[-1] for alike in ordered]
 
 
 def _insert(page: Page, sources: list[str]) -> int:
@@ -114,8 +117,9 @@ def _restore(session: Session, changes: Changes) -> tuple[list[str], list[str]]:
         names = [name for name, why in left if why == reason]
         is_shared = reason.startswith("since")
         kept += [f"{name}, {reason}" for name in ([listed(names)] if is_shared else names)]
-    if (undone or left) and changes.turn in (turns := _all_turns(session)):
-        turns = turns[turns.index(changes.turn) :]
+    own = changes.turn and changes.turn.messages
+    turns = list(dropwhile(lambda turn: turn.messages is not own, _all_turns(session)))
+    if (undone or left) and turns:
         retract(turns, undone, some_hold=bool(left))
         _save_code(session, turns)
     changes.variables.forget()
