@@ -12,7 +12,7 @@ const boxes = new Map<string, SteeringBox>();
 
 /** One for each run, however often its output is drawn. */
 export class SteeringBox {
-  private readonly input = element("input", "jp-Stdin-input");
+  private readonly input = element("input", "");
   readonly node = element("label", "truffle-steering", this.input);
   private origin?: { follower: Follower; cell?: Cell };
   private hadFocus = false;

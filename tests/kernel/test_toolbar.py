@@ -39,6 +39,10 @@ def interrupt(kernel, code):
     kernel.up.unlink(missing_ok=True)
     cell = kernel.start(code)
     wait_until(kernel.up.exists)
+    if code == HOLD_GIL:  # Not in the instant before, when half of the message could be read.
+        process = psutil.Process(kernel.pid)
+        busy = process.cpu_times().user + 0.1
+        wait_until(lambda: process.cpu_times().user > busy, "the match to be under way")
     kernel.interrupt()
     return cell.wait()
 

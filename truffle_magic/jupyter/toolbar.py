@@ -46,9 +46,9 @@ class Toolbar:
 
         # Removed, since a kernel that this one starts may have another kernelspec.
         if os.environ.pop(KERNELSPEC_VARIABLE, None) and os.name == "posix":
-            from truffle_magic.stop.gil import lend_gil_to_reader_of
+            from truffle_magic.stop.gil import lend_gil_to
 
-            lend_gil_to_reader_of(kernel.control_stream.socket.FD)
+            lend_gil_to(kernel.control_thread, kernel.control_stream.socket.FD)
         handlers.update(interrupt_request=interrupt, shutdown_request=shut_down)
         try:
             yield
@@ -59,17 +59,14 @@ class Toolbar:
         self._since, self._in_cell = _now(), in_cell
 
     def interrupt(self) -> None:
-        from truffle_magic.stop.gil import keeping_the_loan
-
-        with keeping_the_loan:
-            pinned = list(board.pinned.values())
-            if runs := [run for each in pinned if each.holds_kernel and (run := each.run)]:
-                for run in runs:
-                    run.scope.press()
-            elif os.name != "posix":
-                _thread.interrupt_main()
-            else:
-                self._interrupt_plain_code()
+        pinned = list(board.pinned.values())
+        if runs := [run for each in pinned if each.holds_kernel and (run := each.run)]:
+            for run in runs:
+                run.scope.press()
+        elif os.name != "posix":
+            _thread.interrupt_main()
+        else:
+            self._interrupt_plain_code()
 
     def _interrupt_plain_code(self) -> None:
         from truffle_magic.process.group import born_since

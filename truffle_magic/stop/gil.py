@@ -5,6 +5,7 @@ watches the thread's descriptor, and when that goes unread, sends a signal whose
 """
 
 import os
+import selectors
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import threading
 import time
 
 SAFE_TO_INTERRUPT = True
-_LOAN_SECONDS = 0.1
+_LOAN_SECONDS, _MAX_LOANS = 0.1, 50
 _WATCHER = """
 import posix, select, sys, time
 owner, messages, number = map(int, sys.argv[1:])
@@ -25,14 +26,12 @@ while 0 not in select.select([0, messages], [], [], 1)[0] and posix.getppid() ==
         unread = 0
 """
 
-keeping_the_loan = threading.Lock()
-"""The main thread goes back to its call only once this is free."""
 _watchers: list[subprocess.Popen[bytes]] = []
 
 
-def lend_gil_to_reader_of(descriptor: int) -> None:
+def lend_gil_to(reader: threading.Thread, descriptor: int) -> None:
     """For as long as this process lives."""
-    signal.signal(signal.SIGURG, _lend)
+    signal.signal(signal.SIGURG, lambda *_: _lend(reader))
     signal.siginterrupt(signal.SIGURG, False)
     arguments = map(str, (os.getpid(), descriptor, int(signal.SIGURG)))
     _watchers.append(
@@ -48,7 +47,10 @@ def lend_gil_to_reader_of(descriptor: int) -> None:
     )
 
 
-def _lend(number: int, frame: object) -> None:
-    time.sleep(_LOAN_SECONDS)
-    while keeping_the_loan.locked():
+def _lend(reader: threading.Thread) -> None:
+    """Until it waits for its next message: one that it has half handled would not ring again."""
+    for _ in range(_MAX_LOANS):
         time.sleep(_LOAN_SECONDS)
+        frame = sys._current_frames().get(reader.ident or 0)
+        if frame is None or frame.f_globals is vars(selectors):
+            return
