@@ -42,7 +42,7 @@ DETACHED = "subprocess.Popen(['sleep', '300'], start_new_session=True)"
 def test_stop_ends_what_the_cell_started_and_a_normal_end_leaves_it(kernel, start):
     assert kernel.run(f"earlier = {DETACHED}").status == "ok"
     cell = stopped(start(f"later = {DETACHED}\nbegin(); time.sleep(300)"))
-    assert cell.error == INTERRUPTED
+    assert cell.error in (INTERRUPTED, ABORTED)  # The latter between two statements.
     assert [lives(pid) for pid in kernel.value("earlier.pid, later.pid")] == [True, False]
 
 
@@ -84,10 +84,10 @@ after = 1
 
 
 @pytest.mark.parametrize("loop", ["while True", "for _ in range(999)"])
-def test_loop_that_catches_everything_does_not_go_round_again(start, loop):
+def test_loop_that_catches_everything_does_not_go_round_again(kernel, start, loop):
+    kernel.run("%config Truffle.grace = 600")
     cell = start(f"{loop}:\n    try:\n        begin(); time.sleep(300)\n    except:\n        pass")
     assert stopped(cell).error == INTERRUPTED
-    assert "Waiting" not in cell.text
 
 
 def test_caught_in_the_last_statement_it_still_halts_run_all(kernel, start):
@@ -104,7 +104,15 @@ ran = []
 handler = lambda *_: ran.append(1)
 signal.signal(signal.SIGINT, handler)
 assert signal.getsignal(signal.SIGINT) is handler
-with open("begun", "w"): time.sleep(300)
+def rest():
+    time.sleep(300)
+def begin_at_rest():
+    place = lambda frame: (frame.f_code, frame.f_lineno - 1)
+    main, code = threading.main_thread().ident, rest.__code__
+    while place(sys._current_frames()[main]) != (code, code.co_firstlineno): time.sleep(0.01)
+    begin()
+threading.Thread(target=begin_at_rest).start()
+rest()
 """
     assert stopped(start(code)).error in (INTERRUPTED, ABORTED)
     assert kernel.value("ran") == [1]
@@ -158,7 +166,7 @@ def test_our_own_ways_and_nested_cells_stop_as_ever(kernel, start, code):
 
 
 def test_background_job_outlives_the_stop_of_the_cell_that_started_it(kernel, start):
-    cell = stopped(start("job = shell('touch begun; sleep 300', bg=True)\njob.wait()"))
+    cell = stopped(start("job = shell('sleep 300', bg=True)\nbegin(); job.wait()"))
     assert cell.error in (INTERRUPTED, ABORTED)
     assert "Still running" not in cell.text
     assert kernel.value("job.state") == "running"

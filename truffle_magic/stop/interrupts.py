@@ -20,7 +20,7 @@ from truffle_magic.stop.scope import Scope
 # Gets our handler run whatever the code has done to SIGINT. A stray one does no harm.
 _NUDGE = getattr(signal, "SIGWINCH", signal.SIGINT)
 _SECONDS_TO_REACT = 2.0
-_CPU_SECONDS_OF_WORK = 0.1
+_CPU_SECONDS_OF_WORK = 0.3  # Our own nudges use some.
 
 _nested: list["_MainThread"] = []
 """Outermost first, as when a cell calls `shell`. Only the last interrupts any code."""
