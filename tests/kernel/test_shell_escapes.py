@@ -172,7 +172,7 @@ def test_flood_is_cut_and_its_log_is_named(kernel, marker, code):
 
 @pytest.mark.full
 def test_output_resumes_after_a_flood(kernel, marker):
-    cell = kernel.start("!seq 100000; while :; do echo tick $((++n)); sleep 0.1; done")
+    cell = kernel.start("!seq 100000; while :; do echo tick $((n+=1)); sleep 0.1; done")
     cell.wait_for("left out").wait_for("tick 30")
     kernel.interrupt()
     assert cell.wait().text.count("Too much") == 1
