@@ -1,1 +1,1 @@
-"""Every use of another library's private parts, each with its probe and its fallback."""
+"""Other libraries' private parts, and what their older versions lack, each with its fallback."""

@@ -1,8 +1,9 @@
-"""The private parts of IPython: the names through which its shell starts a command."""
+"""The private parts of IPython, and those that versions before 9 lack."""
 
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -16,6 +17,28 @@ _KERNEL_SYSTEM = Part("ipykernel", "system", _SYSTEM.cost)
 _GETOUTPUT = Part("IPython", "getoutput", _CAPTURE)
 _GETOUTPUT_AND_CODE = Part("IPython", "get_output_error_code", _CAPTURE)
 _SH = Part("IPython", "sh", "!cmd follows a change of $SHELL")
+_OUTPUTS = Part("IPython", "outputs", "the agent is not told what was printed before %load_ext")
+_EXCEPTIONS = Part("IPython", "exceptions", "the agent is not told of errors before %load_ext")
+
+
+def probe(shell: Any) -> None:
+    past_outputs(shell)
+    past_errors(shell)
+
+
+def past_outputs(shell: Any) -> Mapping[int, Any]:
+    """By the number of the cell."""
+    return (shell.history_manager and _OUTPUTS.of(shell.history_manager)) or {}
+
+
+def past_errors(shell: Any) -> Mapping[int, Any] | None:
+    """By the number of the cell. None where IPython keeps none."""
+    return _EXCEPTIONS.of(shell.history_manager) if shell.history_manager else None
+
+
+def before_cell(hook: Callable[..., object], info: object) -> None:
+    """Call a `pre_run_cell` hook. IPython 7 lets one go without the argument."""
+    hook(info) if inspect.signature(hook).parameters else hook()
 
 
 @contextmanager
@@ -37,8 +60,10 @@ def running_commands_with(
         (_SHELL, _SYSTEM, in_its_shell),
         (_KERNEL_SHELL, _KERNEL_SYSTEM, in_its_shell),
         (_SHELL, _GETOUTPUT, lambda _, command: getoutput(command)),
-        (_SHELL, _GETOUTPUT_AND_CODE, lambda _, command: getoutput_and_code(command)),
     ]
+    # Only this setting leads there, and an IPython without it has nothing to cover.
+    if hasattr(sys.modules[_SHELL].InteractiveShell, "system_raise_on_error"):
+        replacements += [(_SHELL, _GETOUTPUT_AND_CODE, lambda _, line: getoutput_and_code(line))]
     with ExitStack() as undo:
         for name, part, replacement in replacements:
             if (module := sys.modules.get(name)) and part.of(module):

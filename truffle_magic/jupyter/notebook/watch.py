@@ -14,12 +14,14 @@ from typing import Any
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.patching import wrapped
 from truffle_magic.core.text import shorten
+from truffle_magic.jupyter.view.origin import cell_id_of
 
 _MAX_RUNS = 2_000
 _MAX_CHARS = 32 * MB
 _MAX_RUN_CHARS = 8 * MB
 _MAX_STREAM_CHARS = 64 * KB
 _MAX_OUTPUTS = 50
+_MAX_ERRORS = 50
 _KINDS = ("stream", "display_data", "execute_result", "error")
 
 
@@ -92,6 +94,8 @@ class Watch:
         self.first_count: int | None = None
         self.deleted: set[str] = set()
         """The cells that the page says it has deleted."""
+        self.errors: dict[int, Mapping[str, Any]] = {}
+        """The latest, by the number of the cell, for an IPython that keeps none."""
 
     @property
     def executions(self) -> list[CellExecution]:
@@ -111,6 +115,9 @@ class Watch:
             elif kind == "update_display_data":
                 any(each.update(content) for each in reversed(self.executions))
             elif execution := self._by_request.get(message["parent_header"]["msg_id"]):
+                if kind == "error":
+                    errors = self.errors | {execution.count: content}
+                    self.errors = dict([*errors.items()][-_MAX_ERRORS:])
                 if kind in _KINDS:
                     execution.add(kind, content)
                 elif kind == "clear_output":
@@ -121,9 +128,9 @@ class Watch:
         if not request["content"].get("store_history", True):  # A front end's own probe.
             return
         metadata, earlier = request.get("metadata") or {}, self.executions
-        cell_id = metadata.get("cellId")
-        cell_id = cell_id if isinstance(cell_id, str) and cell_id else None
+        cell_id = cell_id_of(request)
         new = CellExecution(cell_id, content["code"], content["execution_count"])
+        self.errors.pop(new.count, None)  # The count starts again after a reset.
         self.first_count = min(self.first_count or new.count, new.count)
         if former := next((each for each in earlier if each.id == cell_id), None):
             new.after, new.first_time = former.after, former.first_time

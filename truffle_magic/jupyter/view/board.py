@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from truffle_magic.core.limits import MB
+from truffle_magic.jupyter.view.origin import cell_id_of
 
 if TYPE_CHECKING:  # Every cell looks here, and most need none of these.
     from truffle_magic.core.result import MimeBundle
@@ -39,7 +40,7 @@ class Pinned:
         self.id = uuid.uuid4().hex
         self.run: CellRun | None = run
         """None once it has ended."""
-        self.cell_id: str = request["metadata"]["cellId"]
+        self.cell_id = cell_id_of(request)
         self.request_id: str = request["header"]["msg_id"]
         self.holds_kernel = busy
         """Its cell runs for as long as it does."""

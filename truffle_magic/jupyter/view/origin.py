@@ -1,5 +1,6 @@
 """The request that is running the current cell."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -21,8 +22,11 @@ class Origin:
 
     @property
     def cell_id(self) -> str | None:
-        cell_id = (self.request.get("metadata") or {}).get("cellId")
-        return cell_id if isinstance(cell_id, str) and cell_id else None
+        return cell_id_of(self.request)
+
+    @property
+    def is_from_colab(self) -> bool:
+        return "colab" in (self.request.get("metadata") or {})
 
     @property
     def has_a_user(self) -> bool:
@@ -30,3 +34,10 @@ class Origin:
         if self.kernel:
             return bool(self.request.get("content", {}).get("allow_stdin"))
         return bool(getattr(self._shell, "pt_app", None))
+
+
+def cell_id_of(request: Mapping[str, Any]) -> str | None:
+    metadata = request.get("metadata") or {}
+    colab = metadata.get("colab")
+    cell_id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
+    return cell_id if isinstance(cell_id, str) and cell_id else None

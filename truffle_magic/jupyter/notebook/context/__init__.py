@@ -95,7 +95,7 @@ class Context:
             return [], sent, {}
         # The count starts again after a reset.
         last_cell = 0 if sent.last_cell > shell.execution_count else sent.last_cell
-        ran = cells_after(shell, last_cell)
+        ran = cells_after(shell, self._picture.watch, last_cell)
         failed = last_failure(ran)
         heading = _heading(notebook, secrets)
         opening = [line for line in heading if line not in sent.heading]

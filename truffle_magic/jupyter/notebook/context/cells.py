@@ -7,6 +7,9 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic.compat.ipython import past_errors
+from truffle_magic.jupyter.notebook.watch import Watch
+
 _AGENT_CELL = re.compile(r"\s*(?:%%.*\n\s*)?%%agent(?:\s|$)")
 _OUR_LINE = re.compile(
     r"(?m)^[ \t]*%(?:truffle\b|config[ \t]+Truffle\b|\w*load_ext[ \t]+truffle_magic\b).*\n?"
@@ -30,8 +33,8 @@ class RanCell:
         return self.exception is not None and not self.stopped
 
 
-def cells_after(shell: InteractiveShell, seen: int) -> list[RanCell]:
-    exceptions = shell.history_manager.exceptions if shell.history_manager else {}
+def cells_after(shell: InteractiveShell, watch: Watch, seen: int) -> list[RanCell]:
+    exceptions = watch.errors if (kept := past_errors(shell)) is None else kept
     cells = []
     for number in range(seen + 1, shell.execution_count + 1):
         # `_i7` is cell 7 as typed. `In` has it rewritten, and skips cells without leaving a gap.

@@ -13,8 +13,13 @@ from truffle_magic.jupyter.notebook.context.cells import RanCell
 from truffle_magic.jupyter.notebook.sendable import sendable
 
 # Not the arguments after the name: under `%xmode Verbose` they come with their values.
-_PLACE = re.compile(r"\s*((?:Cell In ?\[\d+\], line |File .+?:)\d+(?:,? in [^(\n]+)?)")
-_MARKED_LINE = re.compile(r"(?m)^-*> *\d+ (.*)")
+_PLACE = re.compile(r"\s*((?:Cell(?: In ?\[\d+\])?, line |File .+?:)\d+(?:,? in [^(\n]+)?)")
+_MARKED_LINE = re.compile(r"(?m)^-*> *(?P<number>\d+) (?P<code>.*)")
+_PLACES_IN_IPYTHON_7 = (
+    re.compile(r"(?P<file>(?:[~/<]|\w:\\).*?) in (?P<name>[\w.]+|<[^\n>]+>)(?:\(.*)?(?=\n)"),
+    re.compile(r'  File "(?P<file>.+)", line (?P<number>\d+)(?:, in (?P<name>.+))?'),
+)
+_FILE_OF_A_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
 _IN_A_GROUP = re.compile(r"(?m)^ *\| (\S.*)")
 _OWN_FRAMES = 4
 _OUTPUT_TAIL = 20, 1_000
@@ -43,6 +48,7 @@ def failure_section(cell: RanCell, later_cells: int, secrets: Secrets, max_bytes
 def _read_traceback(exception: Mapping[str, Any]) -> tuple[list[str], str]:
     """The notebook's own frames and the innermost one, and the message."""
     entries = [strip_colour(entry) for entry in exception["traceback"] or () if type(entry) is str]
+    entries = [*map(_as_since_ipython_8, entries)]
     places = {n: found[1] for n, entry in enumerate(entries) if (found := _PLACE.match(entry))}
     if not places:
         members = _IN_A_GROUP.findall("".join(entries))
@@ -57,10 +63,25 @@ def _read_traceback(exception: Mapping[str, Any]) -> tuple[list[str], str]:
     return [*frames, _frame(places[innermost], entries[innermost])], message
 
 
+def _as_since_ipython_8(entry: str) -> str:
+    """Version 7 starts a frame differently, and names a cell by a temporary file."""
+    in_context, plain = _PLACES_IN_IPYTHON_7
+    marked = _MARKED_LINE.search(entry)
+    found = in_context.match(entry) if marked else plain.match(entry)
+    if not found or _PLACE.match(entry):
+        return entry
+    number, name = (marked or found)["number"], found["name"]
+    place = "Cell, line " if _FILE_OF_A_CELL.search(found["file"]) else f"File {found['file']}:"
+    within = f", in {name}" if name and not name.startswith(("<module", "<cell line")) else ""
+    return f"{'' if marked else '  '}{place}{number}{within}{entry[found.end() :]}"
+
+
 def _frame(place: str, entry: str) -> str:
     marked = _MARKED_LINE.search(entry)
     plain = entry.strip().split("\n")[1:2] if entry.startswith(" ") else []
-    return "\n    ".join([place, *(one_line(s, 200) for s in ([marked[1]] if marked else plain))])
+    return "\n    ".join(
+        [place, *(one_line(s, 200) for s in ([marked["code"]] if marked else plain))]
+    )
 
 
 def _command_output(cell: RanCell) -> str:

@@ -26,7 +26,7 @@ _FROM_KERNEL = "Only the cells that have run are known, in the order of their fi
 
 class Picture:
     def __init__(self, shell: InteractiveShell, watch: Watch) -> None:
-        self._shell, self._watch = shell, watch
+        self._shell, self.watch = shell, watch
         self._shown: dict[str, str] = {}
         self._at_prompt: dict[str, str] = {}
 
@@ -51,7 +51,7 @@ class Picture:
                 seen = page.read(signal, above=_OPENED_ABOVE)
                 cells = [_of_page(page, cell, n, signal) for n, cell in enumerate(seen.cells, 1)]
                 return Notebook(seen.path, cells, here)
-        executions = self._watch.executions
+        executions = self.watch.executions
         path: str | None = page.path if page else notebook_of(self._shell)
         if (saved := saved_cells(path or "")) is None:
             # The front end named no file, or the notebook has been renamed since.
@@ -63,7 +63,7 @@ class Picture:
         with suppress(OSError):
             saved_at = os.path.getmtime(path) if path and saved else 0.0
         sources = {each.source for each in saved or ()} | {each.source for each in executions}
-        earlier = unwatched(self._shell, self._watch.first_count)
+        earlier = unwatched(self._shell, self.watch.first_count)
         executions[:0] = [each for each in earlier if each.source not in sources]
         cells, here = _merged(saved or (), saved_at, executions, here)
         doubt = _SILENT * bool(page) + (_FROM_FILE if saved else _FROM_KERNEL)

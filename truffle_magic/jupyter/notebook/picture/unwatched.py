@@ -2,6 +2,7 @@
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic.compat.ipython import past_outputs
 from truffle_magic.jupyter.notebook.watch import CellExecution
 
 _CELLS = 5
@@ -9,7 +10,7 @@ _CELLS = 5
 
 def unwatched(shell: InteractiveShell, first_watched: int | None) -> list[CellExecution]:
     end = first_watched or shell.execution_count + 1
-    history = shell.history_manager.outputs if shell.history_manager else {}
+    history = past_outputs(shell)
     executions = []
     for count in range(max(end - _CELLS, 1), end):
         if type(source := shell.user_ns.get(f"_i{count}")) is str:

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-from IPython.core.displayhook import DisplayHook
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -51,7 +50,12 @@ async def evaluate(
         if compiled.co_flags & inspect.CO_COROUTINE:
             value = await value
         on_finished()
-    return None if value is None or DisplayHook.semicolon_at_end_of_expression(source) else value
+    return None if value is None or _semicolon_follows(body[-1], source) else value
+
+
+def _semicolon_follows(statement: ast.stmt, source: str) -> bool:
+    line = source.encode().splitlines()[(statement.end_lineno or 0) - 1]  # Columns count bytes.
+    return line[statement.end_col_offset :].lstrip().startswith(b";")
 
 
 def short_traceback(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
+from truffle_magic.compat.ipython import before_cell
 from truffle_magic.core.patching import patched
 
 _UNDERSCORES = {"_", "__", "___"}
@@ -66,7 +67,7 @@ def autoreloading(shell: InteractiveShell, code: str, source: str) -> Iterator[N
     if before := getattr(registry.get("AutoreloadMagics"), "pre_run_cell", None):
         info = ExecutionInfo(code, False, False, True, None)
         info.transformed_cell = source
-        before(info)
+        before_cell(before, info)
     try:
         yield
     finally:
