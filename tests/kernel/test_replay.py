@@ -7,10 +7,12 @@ from tests.store.support import (
     ask,
     lines_of,
     say,
+    set_env,
     start_afresh,
     wait_for_file,
 )
 from tests.support.model import WIRE_MODELS, call, error, finish, hold, think
+from tests.support.saved_notebooks import code_cell
 from tests.support.waiting import wait_until
 
 STRICT = f"{REPLAY} --strict"
@@ -245,3 +247,40 @@ def test_bars_and_logging_do_not_make_a_replay_differ(start_kernel, model):
     assert "HTTP Request" not in say(kernel, model, "Go").text
     start_afresh(kernel, STRICT)
     assert ask(kernel).status == "ok"
+
+
+def test_blank_lines_and_trailing_spaces_do_not_make_another_prompt(kernel, model):
+    say(kernel, model, "Fix this:\nif x:\n    go()", "Fixed.")
+    kernel.run(REPLAY)
+    for prompt in ("Fix this: \nif x:\n    go() ", "\nFix this:\r\n\r\nif x:\n    go()\n\n"):
+        assert "Fixed." in ask(kernel, prompt, cell_id="a").text
+    assert "if x:\\n    go()" in ask(kernel, "Fix this:\nif x:\ngo()").error
+
+
+def test_stop_before_any_reply_leaves_the_recorded_turn(kernel, model):
+    say(kernel, model, "Go", "Recorded.", cell_id="a")
+    model.reply(hold())
+    cell = kernel.start("%%agent\nGo", "a")
+    wait_until(lambda: len(model.requests) == 2)
+    kernel.interrupt()
+    cell.wait()
+    start_afresh(kernel, REPLAY)
+    assert "Recorded." in ask(kernel).text
+
+
+def test_recording_is_known_to_be_in_use_above_the_line_that_names_it(kernel, model, save_notebook):
+    def in_use():
+        start_afresh(kernel)
+        kernel.run_silently("import truffle_magic.jupyter.magics.commands.recording as commands")
+        session = "get_ipython().magics_manager.registry['TruffleMagics'].session"
+        return kernel.value(f"commands.recording_in_use({session})")
+
+    save_notebook(
+        code_cell("a", "%truffle replay --nope"), code_cell("b", f"{STRICT} --record-new")
+    )
+    assert in_use() is None  # It has no turn yet.
+    kernel.run_silently(RECORD)
+    say(kernel, model, "Go")
+    assert in_use() == FILE
+    set_env(kernel, "TRUFFLE_RECORDING", "record")
+    assert in_use() is None

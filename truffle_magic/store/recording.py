@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.limits import MB
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.core.text import one_line, plural
+from truffle_magic.core.text import excerpt, plural
 from truffle_magic.store.lines import VERSION, LinesFile
 from truffle_magic.store.steps import STEP, End, Message, Middle, RecordedTurn, Start
 
@@ -26,6 +26,7 @@ class Recording:
             os.path.abspath(os.path.expanduser(name)), name, "recording", MAX_BYTES, newest=_STEERED
         )
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
+        self._spellings: dict[str, str] = {}
         self._read_at: tuple[int, int] | None = None
 
     def refresh(self, signal: AbortSignal | None = None) -> list[str]:
@@ -33,10 +34,10 @@ class Recording:
         if (stamp := self._stamp()) == self._read_at:
             return []
         damaged: list[int] = []
-        self.turns, self._read_at = {}, None
+        self.turns, self._spellings, self._read_at = {}, {}, None
         turns = list(self._read(damaged, signal)) if stamp else []
-        # In file order, so the latest turn of a cell wins.
-        self.turns = {(turn.start.prompt, turn.start.occurrence): turn for turn in turns}
+        for turn in turns:  # In file order, so the latest turn of a cell wins.
+            self._keep(turn)
         self._read_at = stamp
         where = ", ".join(map(str, sorted(set(damaged))[:5]))
         warning = f"Skipped a torn or damaged turn in {self.file.name}, at line {where}."
@@ -55,7 +56,14 @@ class Recording:
         is_steered = any(isinstance(step, Message) for step in turn.steps)
         added = self.file.append(lines, secrets, _STEERED if is_steered else VERSION)
         if (stamp := self._stamp()) and stamp[0] == before + added:  # No one else has written.
-            self.turns[turn.start.prompt, turn.start.occurrence], self._read_at = turn, stamp
+            self._keep(turn)
+            self._read_at = stamp
+
+    def spelling_of(self, prompt: str) -> str:
+        """As it was recorded, if only blank lines and spaces at the ends of lines differ."""
+        if (prompt, 1) in self.turns:
+            return prompt
+        return self._spellings.get(_tidied(prompt), prompt)
 
     def lack(self, prompt: str, occurrence: int) -> str:
         prompts = [recorded for recorded, _ in self.turns]
@@ -65,8 +73,16 @@ class Recording:
             starts = [recorded[:500] for recorded in prompts]
             nearest = difflib.get_close_matches(prompt[:500], starts, 1, cutoff=0)
             cause = "does not have this prompt"
-            cause += "".join(f". The nearest is {one_line(near, 120)!r}" for near in nearest)
+            for near in nearest:
+                cause += (
+                    f". The nearest is {_where_it_differs(prompts[starts.index(near)], prompt)!r}"
+                )
         return f"{self.file.name} {cause}."
+
+    def _keep(self, turn: RecordedTurn) -> None:
+        prompt = turn.start.prompt
+        self.turns[prompt, turn.start.occurrence] = turn
+        self._spellings[_tidied(prompt)] = prompt
 
     def _stamp(self) -> tuple[int, int] | None:
         try:
@@ -97,6 +113,16 @@ class Recording:
                 yield RecordedTurn(start, steps, step)
                 start = None
         damaged += [started_at] * bool(start)
+
+
+def _tidied(prompt: str) -> str:
+    """Indentation stays, since a prompt may hold code."""
+    return "\n".join(filter(None, map(str.rstrip, prompt.strip().splitlines())))
+
+
+def _where_it_differs(recorded: str, prompt: str) -> str:
+    shared = os.path.commonprefix([recorded, prompt])  # noqa: RUF071  # These are no paths.
+    return excerpt(recorded, 120, around=len(shared))
 
 
 class Occurrences:

@@ -38,7 +38,7 @@ class Tape:
         """The turn to replay. None if the model is to be asked."""
         for warning in await off_loop(lambda: self.recording.refresh(run.signal)):
             emit(Notice(warning))
-        key = prompt, self.occurrences.of(prompt, cell_id)
+        key = self._key(prompt, cell_id)
         replays = self.replays and key not in self.unfinished
         turn = self.recording.turns.get(key) if replays else None
         if turn is None and not self.records:
@@ -51,7 +51,11 @@ class Tape:
         return turn
 
     def lack(self, prompt: str, cell_id: str | None) -> str:
-        return self.recording.lack(prompt, self.occurrences.of(prompt, cell_id))
+        return self.recording.lack(*self._key(prompt, cell_id))
+
+    def _key(self, prompt: str, cell_id: str | None) -> tuple[str, int]:
+        prompt = self.recording.spelling_of(prompt)
+        return prompt, self.occurrences.of(prompt, cell_id)
 
     @asynccontextmanager
     async def replaying(
@@ -84,7 +88,8 @@ class Tape:
         from truffle_magic.store.steps import Start
 
         name = model if isinstance(model, str) else str(getattr(model, "model_name", ""))
-        start = Start(prompt=prompt, occurrence=self.occurrences.of(prompt, cell_id), model=name)
+        key = prompt, occurrence = self._key(prompt, cell_id)
+        start = Start(prompt=prompt, occurrence=occurrence, model=name)
         recorder = Recorder(start, full_results=self.full_results)
 
         def follow(event: Event) -> None:
@@ -98,11 +103,13 @@ class Tape:
             failure = error
             raise
         finally:
-            if turn := recorder.finish(failure, run.signal.reason):
-                self.occurrences.take(prompt, cell_id, start.occurrence)
+            turn = recorder.finish(failure, run.signal.reason)
+            # A stop before any reply must not cost the cell the turn that it has.
+            if turn and (turn.steps or key not in self.recording.turns):
+                self.occurrences.take(prompt, cell_id, occurrence)
                 refused = any(getattr(step, "outcome", None) == "refused" for step in turn.steps)
                 mark = self.unfinished.add if failure or refused else self.unfinished.discard
-                mark((prompt, start.occurrence))
+                mark(key)
                 try:
                     self.recording.append(turn, run.secrets, run.signal)
                 except TruffleError as error:

@@ -1,13 +1,17 @@
 """``%truffle record`` and ``%truffle replay``."""
 
 import os
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.grammar import subcommands
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.session import Session
 
@@ -15,6 +19,7 @@ if TYPE_CHECKING:
     from truffle_magic.store.recording import Recording
 
 _FORCE = "TRUFFLE_RECORDING"
+_REPLAY_LINE = re.compile(r"^%truffle[ \t]+replay[ \t]+(.+)", re.MULTILINE)
 
 
 def record(session: Session, file: str, results: bool) -> str:
@@ -23,6 +28,29 @@ def record(session: Session, file: str, results: bool) -> str:
 
 def replay(session: Session, file: str, results: bool, strict: bool, record_new: bool) -> str:
     return _start(session, file, "both" if record_new else "replay", results=results, strict=strict)
+
+
+def recording_in_use(session: Session) -> str | None:
+    """The recording that has the replies, even if the line that names it is further down."""
+    if tape := session.chat.tape:
+        return tape.recording.file.name if tape.replays and tape.recording.turns else None
+    if os.environ.get(_FORCE) == "record":
+        return None
+    look = session.chat.picture.viewer()
+
+    def named_in_the_notebook(signal: AbortSignal) -> str | None:
+        code = "\n".join(cell.source for cell in look(signal).cells if cell.kind == "code")
+        for line in _REPLAY_LINE.findall(code):
+            from truffle_magic.store.recording import Recording
+
+            with suppress(TruffleError):  # That line will say so itself.
+                recording = Recording(subcommands()["replay"].read(line).file)
+                recording.refresh(signal)
+                if recording.turns:
+                    return recording.file.name
+        return None
+
+    return run_stoppably(lambda scope: off_loop(lambda: named_in_the_notebook(scope.signal)))
 
 
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
