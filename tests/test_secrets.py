@@ -1,7 +1,11 @@
+import base64
 import json
+import random
+import string
 
 import pytest
 
+from truffle_magic.core.credentials import secrets_in
 from truffle_magic.core.secrets import Secrets
 
 KEY = "sk-9fQ2xLm7Vb4TzR8cWn1Yd6HgK3pJ5uAe0sXo"
@@ -22,9 +26,110 @@ def test_name_that_only_contains_the_letters_does_not(name):
     assert mask(KEY, name=name) == KEY
 
 
-def test_sixteen_characters_are_the_least():
+def test_sixteen_characters_are_the_least_under_a_vague_name():
     assert mask(KEY[:16], KEY[:16]) == MASKED
     assert mask(KEY[:15], KEY[:15]) == KEY[:15]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OPENAI_API_KEY", "elevenchars"),
+        ("LITELLM_MASTER_KEY", "sk-1234"),
+        ("HF_TOKEN", "hf_abcde"),
+        ("SECRET_KEY", "correct-horse-battery-staple"),
+        ("PGPASSWORD", "cat"),
+        ("MYSQL_PWD", "hunter2"),
+        ("SSHPASS", "hunter2"),
+        ("db_passwd", "p@ss w0rd"),
+    ],
+)
+def test_keys_and_passwords_are_masked_though_short_or_plain(name, value):
+    assert mask(f"is {value}.", value, name) == f"is [masked:{name}]."
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PARTITION_KEY", "internationalization"),
+        ("PARTITION_KEY", "customer_transaction_id"),
+        ("SORT_KEY", "orderCreationTimestamp"),
+        ("S3_KEY", "events/2026/01/part-0000.parquet"),
+        ("OPENAI_API_KEY", "ollama"),
+        ("MAX_TOKEN", "4096"),
+        ("ALLOW_EMPTY_PASSWORD", "yes"),
+        ("PASSWORD_MIN_LENGTH", "12"),
+        ("PWD", "/home/ada/projects/churn"),
+        ("SSH_ASKPASS", "/usr/bin/ssh-askpass"),
+    ],
+)
+def test_ordinary_values_are_not(name, value):
+    assert mask(f"is {value}.", value, name) == f"is {value}."
+
+
+def test_random_keys_never_pass_for_words():
+    dice = random.Random(0)
+    for alphabet in (string.hexdigits[:16], string.ascii_letters + string.digits + "+/"):
+        for size in (20, 32, 64):
+            keys = ["".join(dice.choices(alphabet, k=size)) for _ in range(300)]
+            assert [key for key in keys if not secrets_in("MY_KEY", key)] == []
+
+
+def test_very_short_password_is_masked_only_as_a_word_and_only_once():
+    picture = base64.b64encode(bytes(300)).decode() + "+masked/A"
+    for text, masked in [
+        ("unmasked masked", "unmasked [masked:PGPASSWORD]"),
+        (r"'a\nmasked'", r"'a\n[masked:PGPASSWORD]'"),
+        ("[masked:PGPASSWORD]", "[masked:PGPASSWORD]"),
+        (picture, picture),
+    ]:
+        assert mask(text, "masked", "PGPASSWORD") == masked
+
+
+@pytest.mark.parametrize(
+    ("url", "password"),
+    [
+        ("postgresql://ada:{}@db:5432/sales", "hunter2"),
+        ("redis://:{}@cache", "123456"),
+        ("mssql+pyodbc://ada@corp:{}@db/x", "p@ss:word"),
+        ("s3://AKIA:{}@bucket/a", "abc/def+ghi"),
+        ("jdbc:mysql://db/x?user=ada&password={}&ssl=1", "pw"),
+    ],
+)
+def test_password_in_any_url_is_masked(url, password):
+    assert mask(f"'{url.format(password)}'") == f"'{url.format('[masked:password]')}'"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://localhost:8888/@ada",
+        "http://localhost:8000,ada@example.org",
+        "git+ssh://git@example.org:ada/tool@v1",
+        "postgresql://{user}:{password}@db",
+        "postgresql://ada:$PGPASSWORD@db",
+        "postgresql://ada:***@db",
+        "file://C:/Users/ada@corp",
+        "listening on http://localhost:8888",
+    ],
+)
+def test_url_with_no_password_is_left(text):
+    assert mask(text, unfinished=True) == text
+
+
+def test_password_of_a_url_is_masked_before_its_end_arrives():
+    assert mask("mysql://ada:hun", unfinished=True) == "mysql://ada:[masked:password]"
+
+
+@pytest.mark.parametrize(
+    "value", ["postgresql://ada:p%40ss@db/x", "host=db password=p@ss", "Server=db;Pwd=p@ss;"]
+)
+def test_password_of_a_connection_in_the_environment_is_masked_on_its_own(value):
+    assert mask("ada, p@ss", value, "DATABASE_URL") == "ada, [masked:DATABASE_URL]"
+
+
+def test_hostile_text_is_searched_to_its_end():
+    assert mask("://a:" * 20_000 + "://" * 20_000 + KEY).endswith(MASKED)
 
 
 @pytest.mark.parametrize("size", range(4, len(KEY)))

@@ -1,8 +1,10 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from tests.store.support import start_afresh
 from tests.support.model import call, error
 
 START, END = "sk-9fQ2xLm7V", "b4TzR8cWn1Yd"
@@ -108,3 +110,33 @@ def test_key_that_a_provider_echoes_is_masked(kernel, model):
     model.reply(error(401, f"Incorrect key: {KEY}"))
     assert f"Incorrect key: {MASKED}" in kernel.run("%%agent\nGo").error
     assert START not in str(kernel.messages)
+
+
+def test_passwords_of_databases_reach_nothing(kernel, model, tmp_path):
+    variables = {"PGPASSWORD": "hunter2", "DATABASE_URL": "postgresql://ada:swordfish@db/x"}
+    kernel.run_silently(f"os.environ.update({variables})")
+    kernel.forget()
+    (tmp_path / "settings").write_text("url = mysql://bob:opensesame@db/y\n")
+    model.reply(call("bash", command="echo $MY_KEY $PGPASSWORD $DATABASE_URL; cat settings"))
+    model.reply("ok")
+    kernel.run("%%agent\nGo")
+    assert model.requests[1].results[0].split()[1:3] == [
+        "[masked:PGPASSWORD]",
+        "postgresql://ada:[masked:DATABASE_URL]@db/x",
+    ]
+    files = [path.read_text() for path in tmp_path.rglob("*.jsonl")]
+    everything = str([kernel.messages, model.requests[1].body, files])
+    assert not re.search("hunter2|swordfish|opensesame", everything)
+
+
+def test_password_that_is_a_word_of_our_formats_spoils_no_file(kernel, model):
+    words = "turn message text tool call return request response success reply result end bash 2"
+    variables = {f"A{n}_PASSWORD": word for n, word in enumerate(words.split())}
+    kernel.run_silently(f"os.environ.update({variables})")
+    model.reply(call("bash", command="echo one"))
+    model.reply("Here is the text.")
+    kernel.run("%%agent\nGo")
+    assert "damaged" not in start_afresh(kernel, "%truffle resume").text
+    assert "Here is the [masked:A2_PASSWORD]." in kernel.run("%truffle history").text
+    assert "damaged" not in start_afresh(kernel, "%truffle replay --strict tape.jsonl").text
+    assert "Here is the [masked:A2_PASSWORD]." in kernel.run("%%agent\nGo").text

@@ -58,14 +58,13 @@ class Result:
     def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
         """Without secrets, and without characters that would spoil a request or a notebook."""
 
-        def safe(text: str) -> str:
-            return secrets.mask(clean(text), unfinished=unfinished)
+        def safe(value: object) -> Any:
+            return value and secrets.mask_json(map_strings(clean, value), unfinished=unfinished)
 
         def safe_item(item: str | MimeBundle) -> Any:
-            data = map_strings(safe, item)
             if isinstance(item, Display):
-                return Display(data, map_strings(safe, item.metadata), item.kind)
-            return data
+                return Display(safe(item), safe(item.metadata), item.kind)
+            return safe(item)
 
         shown = self.shown and tuple(map(safe_item, self.shown))
         return replace(self, text=safe(self.text), diff=safe(self.diff), shown=shown)

@@ -1,20 +1,32 @@
-"""Keeps the keys in the environment out of what is shown, sent and recorded."""
+"""Keeps keys and passwords out of what is shown, sent and recorded."""
 
-import functools
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import Any, Self
+
+from truffle_magic.core.credentials import LONG, may_hold_one, passwords_in_urls, secrets_in
 
 MASK = re.compile(r"\[masked:\w+\]")
-_SECRET_NAME = re.compile(r"(?<![^\W_])(?:KEY|TOKEN|SECRET|PASSWORD)(?![^\W_])", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
-_MIN_LENGTH = 16
+_ENCODED = re.compile(r"[\w+/=\n-]{256,}")
+_FIELD_OF_A_FORMAT = re.compile(
+    r"(?:.*_)?(?:kind|type|id|name|outcome|timestamp|reason|state|signature)"
+    r"|truffle|turn|parent|cell|call|agent|cut_by|metadata|sha256"
+)
+_MIN_ANYWHERE = 8
 _MIN_UNFINISHED = 4
 _MIN_VARIETY = 5
 
 _Span = tuple[int, int, str]
+
+_entered: list["_Secret"] = []
+
+
+def remember(name: str, value: str) -> None:
+    """A key that the user entered is masked for as long as the process lives, however short."""
+    _entered.extend(_Secret(form, name) for form in _forms_of(value))
 
 
 class Secrets:
@@ -30,35 +42,66 @@ class Secrets:
         return secrets
 
     def mask(self, text: str, *, unfinished: bool = False) -> str:
-        """Mask each secret, and each long part of one that a size limit cut.
+        """Mask each secret, each long part of one that a size limit cut, and any URL's password.
 
         In `unfinished` text, a secret's start at the very end is masked too: the rest may follow.
         """
-        if len(text) < (_MIN_UNFINISHED if unfinished else _MIN_LENGTH):
-            return text
+        if text:
+            self._learn(os.environ)
+        return _Search(self._all(), unfinished).mask(text)
+
+    def mask_json(self, value: Any, *, unfinished: bool = False) -> Any:
+        """A password may be a word such as ``text``, so a format's own words are spared."""
         self._learn(os.environ)
+        everything = _Search(self._all(), unfinished)
+        long_ones = _Search([each for each in everything.secrets if each.is_long], unfinished)
+
+        def masked(item: Any, search: _Search) -> Any:
+            if isinstance(item, str):
+                return search.mask(item)
+            if isinstance(item, dict):
+                return {
+                    long_ones.mask(key): masked(
+                        each, long_ones if _FIELD_OF_A_FORMAT.fullmatch(key) else everything
+                    )
+                    for key, each in item.items()
+                }
+            return [masked(each, search) for each in item] if isinstance(item, list) else item
+
+        return masked(value, everything)
+
+    def _all(self) -> list["_Secret"]:
+        return [*_entered, *(secret for forms in self._known.values() for secret in forms)]
+
+    def _learn(self, variables: Mapping[str, str]) -> None:
+        for name in filter(may_hold_one, variables):
+            if (name, value := variables.get(name, "")) not in self._known:
+                forms = [form for each in secrets_in(name, value) for form in _forms_of(each)]
+                found = [_Secret(form, re.sub(r"\W", "_", name)) for form in forms]
+                # A new dictionary, since another thread may be reading this one.
+                self._known = {**self._known, (name, value): found}
+
+
+class _Search:
+    def __init__(self, secrets: list["_Secret"], unfinished: bool) -> None:
+        self.secrets, self._unfinished = secrets, unfinished
+
+    def mask(self, text: str) -> str:
         # Colour codes can sit inside a secret, as they do around a match of grep.
-        if "\x1b" in text and self._spans(_COLOUR.sub("", text), unfinished):
+        if "\x1b" in text and self._spans(_COLOUR.sub("", text), self._unfinished):
             *lines, last = text.split("\n")
             plain = [self._plain_if_secret(line, False) for line in lines]
-            text = "\n".join([*plain, self._plain_if_secret(last, unfinished)])
+            text = "\n".join([*plain, self._plain_if_secret(last, self._unfinished)])
         pieces, done = [], 0
-        for start, end, name in self._spans(text, unfinished):
+        for start, end, name in self._spans(text, self._unfinished):
             if start >= done:
                 pieces += [text[done:start], f"[masked:{name}]"]
             done = max(done, end)
         return "".join([*pieces, text[done:]])
 
-    def _learn(self, variables: Mapping[str, str]) -> None:
-        for name in filter(_names_a_secret, variables):
-            if (name, value := variables.get(name, "")) not in self._known:
-                found = [_Secret(form, re.sub(r"\W", "_", name)) for form in _forms_of(value)]
-                # A new dictionary, since another thread may be reading this one.
-                self._known = {**self._known, (name, value): found}
-
     def _spans(self, text: str, unfinished: bool) -> list[_Span]:
-        secrets = (secret for forms in self._known.values() for secret in forms)
-        spans = (span for secret in secrets for span in secret.spans_in(text, unfinished))
+        spans = [span for secret in self.secrets for span in secret.spans_in(text, unfinished)]
+        spans += [(*at, "password") for at in passwords_in_urls(text, unfinished=unfinished)]
         return sorted(spans, key=lambda span: (span[0], -span[1], span[2]))
 
     def _plain_if_secret(self, line: str, unfinished: bool) -> str:
@@ -69,13 +112,16 @@ class Secrets:
 class _Secret:
     def __init__(self, value: str, name: str) -> None:
         self._value, self._name = value, name
+        self.is_long = len(value) >= LONG
         # HF_TOKEN_PATH starts like every other path in the home folder.
         self._whole_only = bool(re.fullmatch(r"\w+://[^@?]*", value)) or _is_path(value)
         self._probes = [(0, value), *([] if self._whole_only else _parts_of(value))]
 
     def spans_in(self, text: str, unfinished: bool) -> Iterator[_Span]:
         value = self._value
-        for offset, probe in self._probes:
+        if len(value) < _MIN_ANYWHERE:
+            yield from self._as_a_word(text)
+        for offset, probe in self._probes if len(value) >= _MIN_ANYWHERE else ():
             end = 0
             while (found := text.find(probe, end)) >= 0:
                 before = text[max(0, found - offset) : found]
@@ -83,23 +129,25 @@ class _Secret:
                 end = found + _shared_length(text[found : found + len(value)], value[offset:])
                 yield start, end, self._name
         if unfinished and not self._whole_only:
-            for size in range(_MIN_UNFINISHED, _MIN_LENGTH):
+            for size in range(_MIN_UNFINISHED, min(LONG, len(value))):
                 if text.endswith(value[:size]):
                     yield len(text) - size, len(text), self._name
 
-
-@functools.cache
-def _names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    def _as_a_word(self, text: str) -> Iterator[_Span]:
+        """So short a value is part of many a word, mask or encoded image by chance."""
+        if self._value in text and not _ENCODED.fullmatch(text):
+            word = rf"(?:(?<![^\W_])|(?<=\\[nt]))({re.escape(self._value)})(?![^\W_])"
+            for found in re.finditer(f"{MASK.pattern}|{word}", text):
+                if found[1]:
+                    yield *found.span(), self._name
 
 
 def _forms_of(value: str) -> list[str]:
     """Line by line, since tools number lines and print single ones, and as code prints it."""
-    lines = [line.strip() for line in [value, *value.splitlines()]]
+    lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= LONG]
     forms = [
         form
-        for line in lines
-        if len(line) >= _MIN_LENGTH
+        for line in [value, *lines]
         for form in (line, repr(line)[1:-1], json.dumps(line)[1:-1])
     ]
     return list(dict.fromkeys(forms))
@@ -107,9 +155,9 @@ def _forms_of(value: str) -> list[str]:
 
 def _parts_of(value: str) -> Iterator[tuple[int, str]]:
     """Those that would not turn up by chance, with their offsets: both ends, and random runs."""
-    last = len(value) - _MIN_LENGTH
-    for offset in [*range(0, last, _MIN_LENGTH), last] if last and "\n" not in value else []:
-        part = value[offset : offset + _MIN_LENGTH]
+    last = len(value) - LONG
+    for offset in [*range(0, last, LONG), last] if last > 0 and "\n" not in value else []:
+        part = value[offset : offset + LONG]
         if len(set(part)) >= _MIN_VARIETY and (
             offset in (0, last) or re.fullmatch(r"[\w+/=-]+", part)
         ):

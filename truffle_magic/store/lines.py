@@ -135,7 +135,7 @@ def _masked(lines: list[Line], secrets: Secrets) -> list[Line]:
     strings: dict[str, str] = {}
     map_strings(lambda text: strings.setdefault(text, text), lines)
     joined = "\n".join(strings)
-    return lines if secrets.mask(joined) == joined else map_strings(secrets.mask, lines)
+    return lines if secrets.mask(joined) == joined else secrets.mask_json(lines)
 
 
 def _encode(line: Line) -> bytes:

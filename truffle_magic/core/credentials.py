@@ -1,0 +1,85 @@
+"""Which values are secret: by a variable's name and value, or by their place in a URL."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from urllib.parse import unquote
+
+LONG = 16
+"""From this length on, a value does not turn up by chance."""
+_MIN_KEY = 8
+_SWITCHES = {"0", "1", "yes", "no", "true", "false", "on", "off"}
+
+_PASSWORD_NAME = re.compile(r"(?:PASSWORD|PASSWD|PASSPHRASE|(?:SQL|DB)_PWD)$")
+_KEY_NAME = re.compile(
+    r"(?:(?:API|ACCESS|SECRET|PRIVATE|MASTER|MODELS)_?KEY|(?:_|^)(?:TOKEN|SECRET)|(?:_|SSH|PG)PASS"
+    r"|REDISCLI_AUTH)$"
+)
+_TELLING_PART = re.compile(
+    r"(?<![^\W_])(?:(?P<plain>KEY)|API_?KEY|TOKEN|SECRET|PASSWORD)(?![^\W_])"
+)
+_CONNECTION_NAME = re.compile(r"UR[LI]|DSN|PROXY|CONN|DATABASE|BROKER|ENDPOINT|(?<![A-Z])DB")
+
+_NO_PLACEHOLDER = r"(?![${<*]|%[s(]|\[masked:)"
+_NO_PORT = r"(?!\d+[/?#,;|)\]])"
+_USER = r"[^\s/:\"']{0,256}"
+_IN_URL = re.compile(
+    rf"://(?:{_USER}:{_NO_PLACEHOLDER}{_NO_PORT}([^\s/\"']{{1,256}})@"
+    rf"|[^\s/:@\"']{{0,256}}:{_NO_PLACEHOLDER}{_NO_PORT}([^\s/@\"'][^\s@\"']{{0,256}})@"
+    rf"|[^\s\"']{{0,256}}?[?&;](?i:password|pwd)={_NO_PLACEHOLDER}([^\s&;\"']{{1,256}}))"
+)
+_CUT_IN_URL = re.compile(rf"://{_USER}:{_NO_PLACEHOLDER}(?!\d*\Z){_NO_PORT}([^\s/@\"']{{1,256}})\Z")
+_IN_SETTINGS = re.compile(r"(?i)\b(?:password|pwd|accountkey)\s*=\s*([^\s;&]+)")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_WORD = re.compile(r"(?i)\d{1,8}|(?!.*[^aeiouy]{5})(?=.*[aeiouy])[a-z]{3,24}")
+
+
+def secrets_in(name: str, value: str) -> list[str]:
+    rule = _rule_for(name)
+    return rule(value.strip()) if rule and value.strip() else []
+
+
+def may_hold_one(name: str) -> bool:
+    return _rule_for(name) is not None
+
+
+def passwords_in_urls(text: str, *, unfinished: bool = False) -> Iterator[tuple[int, int]]:
+    """Their spans. In `unfinished` text, one may have yet to be followed by its ``@``."""
+    if "://" not in text:
+        return
+    for found in _IN_URL.finditer(text):
+        yield found.span(found.lastindex or 0)
+    if unfinished and (cut := _CUT_IN_URL.search(text, max(0, len(text) - 600))):
+        yield cut.span(1)
+
+
+@functools.cache
+def _rule_for(name: str) -> Callable[[str], list[str]] | None:
+    name = name.upper()
+    if _PASSWORD_NAME.search(name):
+        return lambda value: [value] * (value.lower() not in _SWITCHES)
+    if _KEY_NAME.search(name):
+        return lambda value: [value] * (len(value) >= _MIN_KEY or _mixes_in_digits(value))
+    if parts := list(_TELLING_PART.finditer(name)):
+        is_plain = all(part["plain"] for part in parts)  # As in PARTITION_KEY.
+        return lambda value: [value] * (len(value) >= LONG and not (is_plain and _is_words(value)))
+    return _passwords_of_connection if _CONNECTION_NAME.search(name) else None
+
+
+def _passwords_of_connection(value: str) -> list[str]:
+    found = [value[start:end] for start, end in passwords_in_urls(value)]
+    found += _IN_SETTINGS.findall(value)
+    # One that the address also shows as its user or its scheme, as in postgres:postgres, is none.
+    return [form for each in found if f"/{each}:" not in value for form in (each, unquote(each))]
+
+
+def _mixes_in_digits(value: str) -> bool:
+    return bool(re.search(r"\d", value) and re.search(r"[^\W\d_]", value)) and len(value) >= 4
+
+
+def _is_words(value: str) -> bool:
+    """As a column's name or a path is. A random key falls into many pieces that spell nothing."""
+    pieces = _PIECE.findall(value)
+    spelt = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))
+    runs_together = len(re.findall(r"[^\W\d_]\d|\d[^\W\d_]", value)) > 2
+    return not runs_together and spelt >= 0.8 * sum(map(len, pieces))
