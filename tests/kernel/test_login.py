@@ -1,8 +1,13 @@
+import re
+
 import pytest
 
-from tests.support.model import call
+from tests.store.support import RECORD, REPLAY, ask, start_afresh
+from tests.support.model import call, error
+from tests.support.saved_notebooks import code_cell
 
 KEY = "sk-9fQ2xLm7Vb4TzR8cWn1Yd"
+NONE_ENTERED = "No key was entered, so OPENAI_API_KEY is as it was.\n"
 CURRENT_KEY = "__import__('os').environ['OPENAI_API_KEY']"
 
 
@@ -32,9 +37,43 @@ def test_provider_defaults_to_that_of_the_model(kernel):
     assert kernel.value(CURRENT_KEY) == KEY
 
 
-@pytest.mark.parametrize(
-    ("typed", "message"), [("", "No key was entered"), ("my key", "no spaces"), ("ké", "ASCII")]
-)
+def test_short_key_is_masked_even_once_it_is_replaced(start_kernel, model, tmp_path):
+    kernel = start_kernel()
+    kernel.run(f"%env JUPYTER_DATA_DIR={tmp_path}\n%truffle record tape.jsonl")
+    for key in ("zq7", "elevenchars"):
+        kernel.start("%truffle login openai").answer(key)
+    model.reply(error(401, "Incorrect keys: elevenchars, zq7."))
+    masks = "[masked:OPENAI_API_KEY], [masked:OPENAI_API_KEY]"
+    assert masks in kernel.run("%%agent\nGo").error
+    files = [path.read_text() for path in tmp_path.rglob("*.jsonl")]
+    assert not re.search("elevenchars|zq7", str([kernel.messages, kernel.log, files]))
+
+
+def test_enter_alone_or_a_run_with_no_user_goes_on(kernel, model):
+    cell = kernel.start("%truffle login openai")
+    cell.answer("")
+    assert (cell.wait().status, cell.text) == ("ok", NONE_ENTERED)
+    cell = kernel.run("%truffle login anthropic", allow_stdin=False)
+    assert (cell.status, "no one to ask" in cell.text) == ("ok", True)
+    assert kernel.value(CURRENT_KEY) == model.env["OPENAI_API_KEY"]
+
+
+@pytest.mark.parametrize("replay_comes", ["first", "later"])
+def test_notebook_that_replays_asks_only_if_the_user_insists(
+    kernel, model, save_notebook, replay_comes
+):
+    model.reply("Recorded.")
+    kernel.run(RECORD)
+    ask(kernel)
+    start_afresh(kernel, REPLAY if replay_comes == "first" else "pass")
+    save_notebook(code_cell("a", "%truffle login"), code_cell("b", REPLAY))
+    assert "replays turns.jsonl, which needs no key" in kernel.run("%truffle login", "a").text
+    again = kernel.start("%truffle login", "a")
+    again.answer("")
+    assert again.wait().text == NONE_ENTERED
+
+
+@pytest.mark.parametrize(("typed", "message"), [("my key", "no spaces"), ("ké", "ASCII")])
 def test_bad_key_leaves_the_old_one(kernel, model, typed, message):
     cell = kernel.start("%truffle login openai")
     cell.answer(typed)
@@ -57,7 +96,6 @@ def test_interrupt_at_the_prompt_leaves_the_old_key(kernel, model):
         ("nope", "no provider named 'nope'"),
         ("local", "needs no key"),
         (KEY, "Keep keys out of cells"),
-        ("openai", "Set OPENAI_API_KEY instead"),
     ],
 )
 def test_login_that_cannot_ask_says_why_and_repeats_no_key(kernel, words, message):

@@ -7,28 +7,59 @@ import re
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
+from truffle_magic.core.secrets import remember
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.origin import Origin
 
 _USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."
+_LOGIN = re.compile(r"(?m)^\s*%truffle[ \t]+login\b")
+_REPLAY = re.compile(r"(?m)^[ \t]*%truffle[ \t]+replay[ \t](.*)")
 
 
 def login(session: Session, provider: str | None) -> str:
     model = session.settings.model or os.environ.get("TRUFFLE_MODEL", "").strip()
     kind = (provider or (model if isinstance(model, str) else "")).partition(":")[0]
-    if not kind:
-        raise TruffleError(_USAGE)
-    if not re.fullmatch(r"(gateway/)?[a-z-]{1,24}", kind):
+    if kind and not re.fullmatch(r"(gateway/)?[a-z-]{1,24}", kind):
         # Not quoted, since it may well be the key.
         raise TruffleError(f"{_USAGE} It then asks for the key. Keep keys out of cells.")
     if kind == "local":
         raise TruffleError(f"A local: model needs no key. {_USAGE}")
+    if not _is_insisted_on(session) and (recording := _recording_to_replay(session)):
+        return (
+            f"This notebook replays {recording}, which needs no key. To enter one, run this again."
+        )
+    if not kind:
+        raise TruffleError(_USAGE)
     variable = run_stoppably(lambda _: off_loop(lambda: _variable_of(kind)))
     if not Origin(session.shell).has_a_user:
-        raise TruffleError(f"There is no one to ask for a key in this run. Set {variable} instead.")
-    os.environ[variable] = _ask(variable)
+        state = "is set already" if os.environ.get(variable) else "is not set"
+        return f"There is no one to ask for a key in this run, and {variable} {state}."
+    if not (key := _ask(variable)):
+        return f"No key was entered, so {variable} is as it was."
+    remember(variable, key)
+    os.environ[variable] = key
     return f"{variable} is set for this kernel and its commands, until it restarts."
+
+
+def _is_insisted_on(session: Session) -> bool:
+    """Run twice in a row, or after a failure such as a missing key. Neither happens in Run All."""
+    shell = session.shell
+    before = shell.last_execution_result
+    return bool(before and (not before.success or _LOGIN.search(before.info.raw_cell or "")))
+
+
+def _recording_to_replay(session: Session) -> str | None:
+    """The one in use, or the one that a later line of the notebook names."""
+    if tape := session.chat.tape:
+        return tape.recording.file.name if tape.replays and tape.recording.turns else None
+    if os.environ.get("TRUFFLE_RECORDING") == "record":
+        return None
+    look = session.chat.picture.viewer()
+    notebook = run_stoppably(lambda scope: off_loop(lambda: look(scope.signal)))
+    to_come = (cell.source for cell in notebook.cells[len(notebook.above) * bool(notebook.here) :])
+    named = (word for line in _REPLAY.findall("\n".join(to_come)) for word in line.split())
+    return next(filter(os.path.isfile, (word.strip("'\"") for word in named)), None)
 
 
 def _variable_of(kind: str) -> str:
@@ -44,9 +75,7 @@ def _ask(variable: str) -> str:
         key = getpass.getpass(f"{variable}: ").strip()  # Looked up now: the kernel replaces it.
     except (KeyboardInterrupt, EOFError):
         raise Aborted from None
-    if not key:
-        raise TruffleError(f"No key was entered, so {variable} is as it was.")
-    if not re.fullmatch(r"[!-~]+", key):
+    if not re.fullmatch(r"[!-~]*", key):
         raise TruffleError(
             f"A key holds no spaces and only ASCII, so {variable} is as it was. Copy it again."
         )
