@@ -139,8 +139,6 @@ def test_setting_takes_a_model_object(kernel, model):
         ("", "%%agent -m nope:x\nGo", "no provider named 'nope'"),
         ("del os.environ['TRUFFLE_MODEL']", "%%agent\nGo", "No model is set"),
         ("del os.environ['ANTHROPIC_API_KEY']", "%%agent -m anthropic:x\nGo", "ANTHROPIC_API_KEY"),
-        ("", "%%time\n%%agent\nGo", "first line"),
-        ("", "get_ipython().run_cell_magic('agent', '', 'Go')", "first line"),
         ("", "%truffle histroy", "Did you mean history?"),
         ("", "%truffle reset now", "more words"),
         ("", "%%agent tidy up --ask\nGo", "Put --ask right after"),
@@ -159,12 +157,6 @@ def test_bad_input_fails_in_one_line_and_loses_nothing(kernel, model, setup, cod
     assert message in line
     assert kernel.value("x") == 1
     assert "remember me" in kernel.run("%truffle history").text
-
-
-def test_under_capture_it_refuses_and_drops_no_coroutine(kernel, model):
-    cell = kernel.run("%%capture out\n%%agent\nGo")
-    assert "first line" in str(cell.traceback) + kernel.value("out.stdout + out.stderr")
-    assert model.requests == []
 
 
 def test_refused_request_leaves_no_trace_in_the_conversation(kernel, model):

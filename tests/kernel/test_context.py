@@ -84,8 +84,9 @@ def test_levels_decide_whether_values_are_sent(kernel, told):
     assert "names: dict of 1 item = {'Ada': 36}" in told()
 
 
-def test_our_own_cells_and_lines_are_not_source(kernel, told):
+def test_our_own_cells_and_lines_are_not_source(kernel, model, told):
     told("first prompt")
+    model.reply("ok")
     kernel.run("%%time\n%%agent\nstacked")
     kernel.run("%truffle nonsense")
     assert told() == ""

@@ -1,15 +1,19 @@
-"""Runs a coroutine for a line magic, which cannot await."""
+"""Runs a coroutine for a magic that cannot await."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
+from truffle_magic.compat.asyncio import running_loop_set_aside
 from truffle_magic.core.abort import cancel_on_abort
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 
 T = TypeVar("T")
+
+_SECONDS_TO_CANCEL = 1.0
 
 
 def run_stoppably(work: Callable[[Scope], Awaitable[T]]) -> T:
@@ -21,3 +25,16 @@ def run_stoppably(work: Callable[[Scope], Awaitable[T]]) -> T:
 
     with Scope() as scope, interruptible(scope), ThreadPoolExecutor(1, "truffle-magic") as thread:
         return thread.submit(asyncio.run, until_stopped()).result()
+
+
+def run_on_this_thread(work: Callable[[], Awaitable[T]]) -> T:
+    """For work that runs the user's code, whose connections and signals are tied to the thread.
+
+    `asyncio.run` would replace the thread's own loop, and wait for threads that a stop gave up on.
+    """
+    with running_loop_set_aside(), closing(asyncio.new_event_loop()) as loop:
+        try:
+            return loop.run_until_complete(work())
+        finally:
+            if left := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
+                loop.run_until_complete(asyncio.wait(left, timeout=_SECONDS_TO_CANCEL))

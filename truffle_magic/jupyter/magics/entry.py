@@ -7,7 +7,6 @@ from collections.abc import Callable
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
-from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, truffle_help
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
@@ -24,11 +23,11 @@ class TruffleMagics(Magics):
 
     @no_var_expand
     @cell_magic
-    def agent(self, line: str, cell: str) -> None:
-        raise TruffleError(
-            "%%agent has to await, so it cannot run under another magic, through run_cell_magic "
-            "or without %autoawait asyncio. Put it on the first line of a cell."
-        )
+    def agent(self, line: str, cell: str) -> object:
+        """For a cell that cannot await, such as one under ``%%time``."""
+        from truffle_magic.jupyter.magics.agent_cell import run_agent_blocking
+
+        return run_agent_blocking(self.session, line, cell)
 
     @no_var_expand
     @cell_magic("shell")  # type: ignore[arg-type]

@@ -59,7 +59,8 @@ class Approval:
     def _typed(self, prompt: str) -> str:
         if not self._view.catch_up():
             self._run.refresh()
-            print(question(self._run.transcript))
+            # In the prompt, which %%capture does not hide.
+            prompt = f"{question(self._run.transcript)}\n{prompt}"
         try:
             with user_code():
                 return input(prompt)

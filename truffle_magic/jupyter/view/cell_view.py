@@ -1,6 +1,7 @@
 """Shows a run in the current cell: Stop and live output at first, and then its final output."""
 
 import io
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,19 +10,21 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.events import Notice
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.core.result import metadata_of
+from truffle_magic.core.result import Display, metadata_of
 from truffle_magic.display.final import final_output
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.live import LiveOutput
 from truffle_magic.jupyter.view.publisher import Publisher
 
 _BLINK_SECONDS = 0.025
+_WHOLE_CELL = re.compile(r"\s*(?:%%.*\n\s*)*?%%(?:agent|shell)\b")
 _STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 
 
 class CellView:
     def __init__(self, shell: InteractiveShell) -> None:
         self.publisher = Publisher(shell)
+        self._shell = shell
         self._live: LiveOutput | None = None
         self._captured = isinstance(sys.stdout, io.StringIO)  # As under %%capture.
 
@@ -31,6 +34,7 @@ class CellView:
 
         A run that is `over` within a blink gets no live view, which would only flicker.
         """
+        sys.stdout.flush()  # So that earlier prints stay above it.
         try:
             with run.capture.installed():
                 if self._can_be_live and over and over.join(_BLINK_SECONDS):
@@ -75,10 +79,14 @@ class CellView:
 
     def show_final(self, run: CellRun) -> None:
         outputs = final_output(run.transcript, run.output_chars)
-        if self._live:
+        if self._live and self._has_the_cell_to_itself:
             self.publisher.clear(wait=bool(outputs))
+        elif self._live:
+            self.publisher.empty_slots()
         for n, output in enumerate(outputs):
-            if self._captured:
+            if self._captured and isinstance(output, Display):
+                self._shell.display_pub.publish(dict(output), dict(output.metadata))
+            elif self._captured:
                 print(output["text/plain"])
             else:
                 self.publisher.display(output, metadata_of(output) | ({} if n else _metadata(run)))
@@ -92,6 +100,11 @@ class CellView:
         if self._live:
             self._live.catch_up()
         return bool(self._live)
+
+    @property
+    def _has_the_cell_to_itself(self) -> bool:
+        """Not under %run or run_cell_magic, where clearing the cell would erase other output."""
+        return bool(_WHOLE_CELL.match(self.publisher.request["content"]["code"]))
 
     @property
     def _can_be_live(self) -> bool:

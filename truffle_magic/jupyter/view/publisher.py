@@ -11,6 +11,8 @@ from truffle_magic.jupyter.view import board
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.origin import Origin
 
+_BLANK = {"text/plain": ""}
+
 
 class Publisher(Origin):
     """In a terminal, it can only add plain output."""
@@ -54,15 +56,18 @@ class Publisher(Origin):
 
     def overwrite(self, slot: str, data: MimeBundle, metadata: MimeBundle) -> None:
         """Puts the final output in `slot`, and empties the others."""
-        blank = {"text/plain": ""}
         contents = [self._content(slot, "final", data, metadata)]
         contents += [
-            self._content(each, "final", blank, {}) for each in self._roles if each != slot
+            self._content(each, "final", _BLANK, {}) for each in self._roles if each != slot
         ]
         if self.pinned:
             self.pinned.end()  # First, since a page asks as soon as it sees one of these.
         for content in contents:
             self._send("update_display_data", content)
+
+    def empty_slots(self) -> None:
+        for slot in self._roles:
+            self._send("update_display_data", self._content(slot, "final", _BLANK, {}))
 
     def clear(self, *, wait: bool) -> None:
         if self.pinned:
