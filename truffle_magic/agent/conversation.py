@@ -41,6 +41,12 @@ class Turn:
     """What the turn changed, as phrases such as ``wrote a.py``."""
     code: list[str] = field(default_factory=list)
     """The Python that ran without error."""
+    saw_other_data: bool = False
+    """It was replayed, and its tools' results were not the recorded ones."""
+
+    @property
+    def is_answered(self) -> bool:
+        return any(message.kind == "response" for message in self.messages)
 
 
 @dataclass(frozen=True)
@@ -102,12 +108,15 @@ class Conversation:
     def turn(
         self, prompt: str, cell_id: str | None = None, place: Place = _CHAT_BOX
     ) -> Iterator[Turn]:
-        """A turn that fails before any reply is taken out again, so that it can be retried."""
+        """A turn that fails before any reply is taken out again, so that it can be retried.
+
+        So is one that is stopped by then, if it would replace others.
+        """
         turn = self.begin(prompt, cell_id, place)
         try:
             yield turn
-        except TruffleError:
-            if not any(message.kind == "response" for message in turn.messages):
+        except BaseException as error:
+            if not turn.is_answered and (self._replacing or isinstance(error, TruffleError)):
                 self.turns = self.former.pop() if self._replacing else self.turns[:-1]
             raise
 

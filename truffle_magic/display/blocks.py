@@ -15,7 +15,7 @@ from truffle_magic.display import bundles, markup
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.for_model import for_model, own_text
 from truffle_magic.display.rendered import Rendered, enclosed, joined
-from truffle_magic.display.transcript import Block, CallBlock, Note, Output, Prose, Said
+from truffle_magic.display.transcript import Alarm, Block, CallBlock, Note, Output, Prose, Said
 
 _MARKS = {None: "●", "success": "✓", "failed": "✗", "interrupted": "■"}
 _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INTERRUPTED}
@@ -25,6 +25,7 @@ _FAILED = "color:var(--jp-error-color1, red)"
 _SOURCE = "font-family:monospace;background-color:rgba(128,128,128,0.08)"
 _NESTED = "margin-left:8px;padding-left:8px;border-left:2px solid #999"
 _SAID = "margin:6px 0;padding:2px 8px;border-left:3px solid #2196f3;white-space:pre-wrap"
+_ALARM = "margin:6px 0;padding:8px 12px;background-color:#b71c1c;color:#ffffff"
 _FROM_THE_START = "display:block"
 _LINES_IN_A_BOX = 15
 _LINES_ON_A_PAGE = 100
@@ -55,6 +56,9 @@ def render(block: Block, size: Size) -> Rendered:
     match block:
         case Prose():
             return _prose(block, size)
+        case Alarm(text):
+            html = f'<div role="alert" style="{_ALARM}"><b>⚠ {markup.escape(text)}</b></div>'
+            return Rendered(html, f"⚠ {text}")
         case Note(text, failed=True):
             html = f'<p class="truffle-note" style="{_FAILED}"><b>✗ {markup.escape(text)}</b></p>'
             return Rendered(html, f"✗ {text}")

@@ -29,6 +29,11 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Alarm(Note):
+    """A warning that a reader must not miss."""
+
+
+@dataclass(frozen=True)
 class Said:
     """What the user typed during the turn."""
 
@@ -122,6 +127,9 @@ class Transcript:
             block.progress = result
         elif block and block.sub_agent:
             block.sub_agent.show_progress(path[1:], result)
+
+    def raise_alarm(self, text: str) -> None:
+        self.blocks.append(Alarm(text))
 
     def show_aside(self, result: Result) -> None:
         self.aside = Output(result)
