@@ -15,6 +15,7 @@ from pathlib import Path
 import anyio
 import psutil
 
+from truffle_magic.compat.psutil import tcp_sockets
 from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.limits import KB
 from truffle_magic.core.offload import off_loop
@@ -139,7 +140,7 @@ class Server:
         with suppress(psutil.Error):
             top = psutil.Process(self.child.pid)
             for process in [*top.children(recursive=True), top]:
-                for socket in process.net_connections("tcp4"):
+                for socket in tcp_sockets(process):
                     if socket.status == psutil.CONN_LISTEN and socket.laddr:
                         return socket.laddr.port
         return None
