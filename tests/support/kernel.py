@@ -27,7 +27,7 @@ class Kernel:
     `env` adds to this process's environment, and a value of None removes a variable.
     """
 
-    def __init__(self, version=7, env=None, load=True, args=(), cwd=None):
+    def __init__(self, version=7, env=None, load=True, args=(), cwd=None, python=None):
         self.version = version
         self.changed = threading.Condition()
         self.channels = None
@@ -35,7 +35,7 @@ class Kernel:
         self._folder = Path(tempfile.mkdtemp(prefix="kernel-"))
         self._log = (self._folder / "log").open("ab")
         env = kernel_environment(env or {})
-        write_kernelspec(self._folder / "test", version, args, env.get("PYTHONPATH"))
+        write_kernelspec(self._folder / "test", version, args, env.get("PYTHONPATH"), python)
         self._manager = KernelManager(
             kernel_name="test",
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(self._folder)]),
@@ -70,7 +70,7 @@ class Kernel:
         """What the kernel wrote to its own standard output and error, since `forget`."""
         return (self._folder / "log").read_text(errors="replace")
 
-    def start(self, code, cell_id=None, allow_stdin=True, **options):
+    def start(self, code, cell_id=None, allow_stdin=True, metadata=None, **options):
         if self._may_be_aborting and not self.busy:
             # Just after an error the kernel still aborts what arrives. A person is never so fast.
             self._may_be_aborting = False
@@ -85,7 +85,8 @@ class Kernel:
             "stop_on_error": True,
             **options,
         }
-        message = self.channels.message("execute_request", content, metadata={"cellId": cell.id})
+        metadata = metadata or {"cellId": cell.id}
+        message = self.channels.message("execute_request", content, metadata=metadata)
         with self.changed:
             self.frontend.cells[message["msg_id"]] = cell
         cell.started_at = self.channels.send("shell", message)

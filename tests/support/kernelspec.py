@@ -1,4 +1,4 @@
-"""Kernelspecs for this interpreter, on ipykernel 7 or 6."""
+"""Kernelspecs for this interpreter, on ipykernel 7 or 6, or for another as it is."""
 
 import json
 import os
@@ -11,13 +11,13 @@ AS_TRUFFLE = "--ext=truffle_magic"
 _SHIPPED = Path(__file__).parents[2] / "jupyter-config/kernels/truffle/kernel.json"
 
 
-def write_kernelspec(folder, version=7, args=(), python_path=None):
+def write_kernelspec(folder, version=7, args=(), python_path=None, python=None):
     env = {}
-    if version == 6:
+    if version == 6 and not python:
         assert IPYKERNEL_6.is_dir(), f"{IPYKERNEL_6} is missing. Run scripts/setup dev."
         paths = [str(IPYKERNEL_6), python_path]
         env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    launch = [python or sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {
         "argv": [*launch, "--HistoryManager.hist_file=:memory:", *args],
         "display_name": "Python 3 (ipykernel)" if version == 7 else "Python 3 (ipykernel 6)",

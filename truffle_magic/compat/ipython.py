@@ -17,13 +17,28 @@ _KERNEL_SYSTEM = Part("ipykernel", "system", _SYSTEM.cost)
 _GETOUTPUT = Part("IPython", "getoutput", _CAPTURE)
 _GETOUTPUT_AND_CODE = Part("IPython", "get_output_error_code", _CAPTURE)
 _SH = Part("IPython", "sh", "!cmd follows a change of $SHELL")
-_OUTPUTS = Part("IPython", "outputs", "the agent is not told what was printed before %load_ext")
-_EXCEPTIONS = Part("IPython", "exceptions", "the agent is not told of errors before %load_ext")
+_OUTPUTS = Part(
+    "IPython",
+    "outputs",
+    "the agent is not told what was printed before %load_ext",
+    "history of outputs",
+)
+_EXCEPTIONS = Part(
+    "IPython", "exceptions", "the agent is not told of errors before %load_ext", "history of errors"
+)
+_TIME = Part(
+    "IPython",
+    "time",
+    "Run All goes on after a timed cell is stopped",
+    "%%time that passes on a stop",
+)
 
 
 def probe(shell: Any) -> None:
     past_outputs(shell)
     past_errors(shell)
+    if sys.modules["IPython"].version_info < (8, 3):
+        _TIME.note_missing()
 
 
 def past_outputs(shell: Any) -> Mapping[int, Any]:

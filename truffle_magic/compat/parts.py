@@ -12,14 +12,22 @@ class Part:
     name: str
     cost: str
     """What the user loses without it."""
+    words: str = ""
+    """What to call it, where its name would say too little."""
 
     def of(self, owner: object) -> Any:
         """None if it is missing, which `losses` then reports."""
         found = getattr(owner, self.name, None)
         if found is None:
-            _missing[self] = None
+            self.note_missing()
         return found
+
+    def note_missing(self) -> None:
+        _missing[self] = None
 
 
 def losses() -> list[str]:
-    return [f"This {part.library} has no {part.name}, so {part.cost}." for part in list(_missing)]
+    return [
+        f"This {part.library} has no {part.words or part.name}, so {part.cost}."
+        for part in list(_missing)
+    ]

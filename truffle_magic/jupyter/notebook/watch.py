@@ -115,14 +115,19 @@ class Watch:
             elif kind == "update_display_data":
                 any(each.update(content) for each in reversed(self.executions))
             elif execution := self._by_request.get(message["parent_header"]["msg_id"]):
-                if kind == "error":
-                    errors = self.errors | {execution.count: content}
-                    self.errors = dict([*errors.items()][-_MAX_ERRORS:])
                 if kind in _KINDS:
                     execution.add(kind, content)
                 elif kind == "clear_output":
                     execution.clear(wait=content["wait"])
+                elif kind == "execute_reply" and content["status"] == "error":
+                    self._note_error(execution.count, content)
         return message
+
+    def _note_error(self, count: int, reply: Mapping[str, Any]) -> None:
+        error = {key: reply[key] for key in ("ename", "evalue", "traceback")}
+        if reply["ename"] == "UsageError":  # It has no traceback, so that one may be an older one.
+            error["traceback"] = []
+        self.errors = dict([*self.errors.items(), (count, error)][-_MAX_ERRORS:])
 
     def _begin(self, request: Mapping[str, Any], content: Mapping[str, Any]) -> None:
         if not request["content"].get("store_history", True):  # A front end's own probe.
