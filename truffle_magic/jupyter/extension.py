@@ -10,11 +10,12 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.compat import ipykernel
 from truffle_magic.jupyter.all_cells import following_the_setting
 from truffle_magic.jupyter.link import linked
-from truffle_magic.jupyter.magics.completion import complete
-from truffle_magic.jupyter.magics.entry import TruffleMagics
+from truffle_magic.jupyter.magics.completion import matcher_hook
+from truffle_magic.jupyter.magics.entry import TruffleMagics, cell_is_running
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.view.clicks import take_click
+from truffle_magic.jupyter.warm_up import warming_up
 
 _loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
 
@@ -24,13 +25,15 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     with ExitStack() as undo:  # So that it loads whole or not at all.
         settings = Truffle.of(shell)
         magics = TruffleMagics(shell, settings)
+        if colabs := shell.find_cell_magic("shell"):
+            undo.callback(shell.magics_manager.magics["cell"].setdefault, "shell", colabs)
         shell.register_magics(magics)
         undo.callback(_unregister, shell, magics)
         hooks: list[tuple[Any, object]] = [
             (shell.configurables, settings),
             # First, or IPython's own clean-up would strip ">>> " from a prompt.
             (shell.input_transformers_cleanup, magics.rewrite),
-            (shell.Completer.custom_matchers, complete),
+            matcher_hook(magics.session),
         ]
         for registry, entry in hooks:
             registry.insert(0, entry)
@@ -44,6 +47,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
         undo.enter_context(following_the_setting(shell, settings))
+        undo.enter_context(warming_up(magics.session, in_a_cell=cell_is_running()))
         _loaded[shell] = undo.pop_all()
     for fault in settings.faults.values():
         print(fault, file=sys.stderr)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic import process
 from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.settings import Truffle
 
@@ -23,6 +22,10 @@ class Session:
         self.shell: Final = shell
         self.settings: Final = settings
         self.watch: Final = Watch()
+        self.listed_models: Final[dict[str, list[str]]] = {}
+        """For Tab: by provider, what ``%truffle models`` last found."""
+        self.listed_tools: list[str] = []
+        """For Tab: the MCP tools that ``%truffle doctor`` last found."""
         self._show_last_cell: Callable[[], object] | None = None
         self._held: ExitStack | None = None
 
@@ -63,5 +66,5 @@ class Session:
             self.chat.undo.close()
         if self._held:
             self._held.close()
-        if forking := sys.modules.get(f"{process.__name__}.forking"):
+        if forking := sys.modules.get("truffle_magic.process.forking"):
             forking.dismiss_forker()

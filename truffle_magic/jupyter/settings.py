@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
+import os
 from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self
@@ -64,6 +64,9 @@ class Truffle(Configurable):
     mcp_servers: t.Dict[str, Any] = t.Dict(
         help="MCP servers by name, each with a command, args and env, or with a url and headers."
     ).tag(config=True)
+    warm_up = t.Bool(
+        True, help="Once a model is set, load its library while the kernel is idle."
+    ).tag(config=True)
     local_threads = t.Int(
         None, min=1, allow_none=True, help="Threads for a local: model. If unset, a few."
     ).tag(config=True)
@@ -99,7 +102,9 @@ class Truffle(Configurable):
         settings = cls()
         for name, value in shell.config.get(cls.__name__, {}).items():
             if name not in (names := cls.class_trait_names(config=True)):
-                meant = next(iter(difflib.get_close_matches(name, names, 1)), "")
+                from difflib import get_close_matches
+
+                meant = next(iter(get_close_matches(name, names, 1)), "")
                 advice = (
                     f"Mend it, or run %config Truffle.{meant} = VALUE." if meant else "Mend it."
                 )
@@ -125,6 +130,13 @@ class Truffle(Configurable):
         """In place of a setting that holds the agent back, the default would allow too much."""
         for name in self.faults.keys() & _GUARDS:
             raise TruffleError(f"The agent does not run without its limits. {self.faults[name]}")
+
+    @property
+    def model_in_force(self) -> object:
+        """None if no model is set."""
+        if self.model is not None and self.model != "":
+            return self.model
+        return os.environ.get("TRUFFLE_MODEL", "").strip() or None
 
     def model_options(self) -> dict[str, Any]:
         from truffle_magic.models.choice import MODEL_OPTIONS

@@ -10,14 +10,8 @@ from truffle_magic.core.events import Emit, Status
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import slow_import
 from truffle_magic.models.replier import Replier
-from truffle_magic.process.programs import find_program
+from truffle_magic.models.ways_in import ways_in
 
-_SIGNS_OF_A_PROVIDER = {
-    "ANTHROPIC_API_KEY": "anthropic:NAME",
-    "OPENAI_API_KEY": "openai:NAME",
-    "OPENAI_BASE_URL": "openai-chat:NAME",
-    "OLLAMA_BASE_URL": "ollama:NAME",
-}
 MODEL_OPTIONS = (
     "model_settings",
     "context_window",
@@ -27,7 +21,6 @@ MODEL_OPTIONS = (
     "local_idle_seconds",
 )
 """The settings that `open_model` takes as keywords."""
-_PROGRAMS = {"ollama": "ollama:NAME", "llama-server": "local:default"}
 
 
 def chosen_model(*candidates: object) -> object:
@@ -35,17 +28,9 @@ def chosen_model(*candidates: object) -> object:
     for candidate in (*candidates, os.environ.get("TRUFFLE_MODEL", "").strip()):
         if candidate is not None and candidate != "":
             return candidate
-    ways = {way: f"{name} is set" for name, way in _SIGNS_OF_A_PROVIDER.items() if os.getenv(name)}
-    ways |= {way: f"{name} is installed" for name, way in _PROGRAMS.items() if find_program(name)}
-    if ways:
-        hint = "Ready here: " + ", ".join(f"{way} ({sign})" for way, sign in ways.items())
-    else:
-        key = advice(cell="enter a key with %truffle login", script="set the provider's key")
-        hint = (
-            f"For anthropic:NAME or openai:NAME, {key}; local:default needs no key, only llama.cpp"
-        )
     other = advice(cell=" or %config Truffle.model, or pass -m", script=", or give Agent a model")
-    raise TruffleError(f"No model is set. Set TRUFFLE_MODEL{other}. {hint}.")
+    names = advice(cell=" %truffle models PROVIDER lists the names.", script="")
+    raise TruffleError(f"No model is set. Set TRUFFLE_MODEL{other}. {ways_in()}{names}")
 
 
 @asynccontextmanager

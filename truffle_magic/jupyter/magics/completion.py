@@ -1,40 +1,41 @@
-"""Tab completion for flags and subcommands."""
+"""Hooks into Tab. What it offers is in `suggestions`, which loads at the first Tab on our lines."""
 
 import re
+from typing import Any
 
-from IPython.core.completer import (
-    CompletionContext,
-    SimpleCompletion,
-    SimpleMatcherResult,
-    context_matcher,
-)
+from IPython.core import completer
 
-from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, subcommands
+from truffle_magic.jupyter.session import Session
 
-_OUR_LINE = re.compile(r"\s*(%%agent|%%shell|%truffle)\s+((?:\S+\s+)*)(\S*)")
+_OURS = r"\s*(%%agent|%%shell|%truffle)\s+(.*)|\s*(%config)\s+Truffle\.model\s*=\s*['\"]([^'\"]*)"
 
 
-@context_matcher(identifier="truffle_magic")  # type: ignore[untyped-decorator]
-def complete(context: CompletionContext) -> SimpleMatcherResult:
-    found = _OUR_LINE.fullmatch(context.text_until_cursor)
-    typed = found[3] if found else ""
-    words = _words(found[1], found[2].split(), typed) if found else []
-    return {
-        "completions": [SimpleCompletion(w, type="param") for w in words if w.startswith(typed)],
-        "matched_fragment": typed,
-        "suppress": any(word.startswith(typed) for word in words),
-    }
+def matcher_hook(session: Session) -> tuple[list[Any], object]:
+    """One of IPython's lists of matchers, and ours for it. Ours hides all others if it matches."""
+    ipython = session.shell.Completer
+
+    def in_context(context: Any) -> dict[str, object]:
+        typed, words = _matches(session, context.text_until_cursor)
+        completions = [completer.SimpleCompletion(word, type="param") for word in words]
+        return {"completions": completions, "matched_fragment": typed, "suppress": bool(words)}
+
+    def before_ipython_8_6(_: str) -> list[str]:
+        """It replaces only the last token, which a colon or a comma ends."""
+        line = ipython.text_until_cursor
+        typed, words = _matches(session, line)
+        start = len(line) - len(ipython.splitter.split_line(line))
+        return [(line.removesuffix(typed) + word)[start:] for word in words]
+
+    if not hasattr(completer, "context_matcher"):
+        return ipython.magic_arg_matchers, before_ipython_8_6
+    # Ahead of IPython's own for %config.
+    matcher = completer.context_matcher(identifier="truffle_magic", priority=1)(in_context)
+    return ipython.custom_matchers, matcher
 
 
-def _words(magic: str, before: list[str], typed: str) -> list[str]:
-    if magic == "%truffle" and not before:
-        return list(subcommands())
-    if magic == "%truffle" and before in (["attach"], ["stop"], ["wait"]):
-        from truffle_magic.jobs import all_jobs
+def _matches(session: Session, line: str) -> tuple[str, list[str]]:
+    if not (found := re.fullmatch(_OURS, line)):
+        return "", []
+    from truffle_magic.jupyter.magics.suggestions import suggestions
 
-        return [job.name for job in all_jobs()] + ["all"] * (before != ["attach"])
-    flags = {"%%agent": agent_flags(), "%%shell": shell_flags()}.get(magic)
-    flags = flags or subcommands().get(before[0])
-    if flags is None or (before and flags.takes_value.get(before[-1])):
-        return []
-    return list(flags.takes_value) if typed or magic != "%truffle" else []
+    return suggestions(session, found[1] or found[3], found[2] or found[4] or "")

@@ -1,17 +1,35 @@
 """The magics, and the rewrite that lets a cell await. Each reads its line and hands over."""
 
+import functools
 import re
 import traceback
 from collections.abc import Callable
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
-from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, truffle_help
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
 
 OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?")
+
+
+def _helpful(name: str, summary: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Answers ``--help`` and ``?``. The help is built only then, which keeps loading quick."""
+
+    def decorate(magic: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(magic)
+        def run(self: Magics, line: str, *cell: str) -> Any:
+            if cell and _asks_for_help(name, line):
+                return print(_help(name))
+            return magic(self, line, *cell)
+
+        run.__doc__ = f"{summary} For more, add --help."
+        vars(run)["getdoc"] = lambda: _help(name)
+        return run
+
+    return decorate
 
 
 @magics_class
@@ -23,6 +41,7 @@ class TruffleMagics(Magics):
 
     @no_var_expand
     @cell_magic
+    @_helpful("agent", "Send the cell to an agent that has tools.")
     def agent(self, line: str, cell: str) -> object:
         """For a cell that cannot await, such as one under ``%%time``."""
         from truffle_magic.jupyter.magics.agent_cell import run_agent_blocking
@@ -31,6 +50,7 @@ class TruffleMagics(Magics):
 
     @no_var_expand
     @cell_magic("shell")  # type: ignore[arg-type]
+    @_helpful("shell", "Run the cell in bash, with live output.")
     def shell_magic(self, line: str, cell: str) -> None:
         """For a cell that cannot await, such as one under ``%%time``."""
         from truffle_magic.jupyter.magics.shell_cell import running_shell
@@ -41,20 +61,21 @@ class TruffleMagics(Magics):
 
     @no_var_expand
     @line_magic
+    @_helpful("truffle", "Manage the conversation, the jobs and the set-up.")
     def truffle(self, line: str) -> None:
         from truffle_magic.jupyter.magics.commands import run_command
 
         run_command(self.session, line)
 
-    agent.__doc__ = agent_flags().format_help()
-    shell_magic.__doc__ = shell_flags().format_help()  # type: ignore[assignment]
-    truffle.__doc__ = truffle_help()
-
     def rewrite(self, lines: list[str]) -> list[str]:
         """IPython does not await a magic, so our cells become an ``await`` of `run_cell`."""
         source = "".join(lines)
         found = OUR_CELL.match(source)
-        self._rewrote = bool(found) and self.session.awaits_cells and not _cell_is_nested()
+        if found and _asks_for_help(found[2], found[3]):
+            self._rewrote = False
+            # With a body, since IPython refuses a cell magic that has none.
+            return [f"get_ipython().run_cell_magic({found[2]!r}, '--help', ' ')\n"]
+        self._rewrote = bool(found) and self.session.awaits_cells and not cell_is_running()
         if not found or not self._rewrote:
             return lines
         indent, name, line = found.groups()
@@ -88,7 +109,21 @@ class TruffleMagics(Magics):
         return None
 
 
-def _cell_is_nested() -> bool:
-    """Whether another cell is running this one, as ``%%capture`` does. It could not await then."""
+def _asks_for_help(name: str, line: str) -> bool:
+    if "-h" not in line:
+        return False
+    from truffle_magic.jupyter.magics.grammar import cell_flags
+
+    return cell_flags(name).is_asked_for_help(line)
+
+
+def _help(name: str) -> str:
+    from truffle_magic.jupyter.magics.grammar import cell_flags, truffle_help
+
+    return truffle_help() if name == "truffle" else cell_flags(name).format_help().rstrip()
+
+
+def cell_is_running() -> bool:
+    """Whether a cell is running this code. One that ``%%capture`` runs could not await."""
     running = InteractiveShell.run_code.__code__
     return any(frame.f_code is running for frame, _ in traceback.walk_stack(None))

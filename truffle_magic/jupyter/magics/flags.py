@@ -6,10 +6,13 @@ import math
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
+
+HELP = ("-h", "--help")
 
 
 class Flags(argparse.ArgumentParser):
@@ -24,20 +27,32 @@ class Flags(argparse.ArgumentParser):
             **options,
         )
         self.takes_value: dict[str, bool] = {}
+        self.actions: dict[str | int, argparse.Action] = {}
+        """By flag, and for the other words, by position."""
 
-    def flag(self, *names: str, **options: Any) -> None:
-        self.takes_value |= dict.fromkeys(names, self.add_argument(*names, **options).nargs != 0)
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        position = sum(isinstance(key, int) for key in self.actions)
+        self.actions |= dict.fromkeys(action.option_strings or [position], action)
+        self.takes_value |= dict.fromkeys(action.option_strings, action.nargs != 0)
+        return action
+
+    flag = add_argument
+
+    def is_asked_for_help(self, line: str) -> bool:
+        """Not by a --help that is part of a prompt."""
+        with suppress(TruffleError):
+            words, rest = self._leading(line)
+            if self.prog != "%%agent":
+                words += self._words(rest)
+            return any(word in HELP for word in words)
+        return False
 
     def error(self, message: str) -> NoReturn:
-        magic = self.prog.split()[0]
-        raise TruffleError(f"{self.prog}: {one_line(message)}. Run {magic}? for help.")
+        raise TruffleError(f"{self.prog}: {one_line(message)}. Run {self.prog} --help.")
 
     def read(self, line: str) -> argparse.Namespace:
-        words = []
-        while line.strip():
-            word, line = self._next_word(line)
-            words.append(word)
-        flags, extra = self.parse_known_args(words)
+        flags, extra = self.parse_known_args(self._words(line))
         if extra and extra[0].startswith("-"):
             self.error(f"unrecognized arguments: {extra[0]}")
         if extra:  # Not quoted, since it may be a key.
@@ -46,13 +61,8 @@ class Flags(argparse.ArgumentParser):
 
     def read_leading(self, line: str) -> tuple[argparse.Namespace, str]:
         """The flags at the start of `line`, and the rest of it as typed."""
-        words: list[str] = []
-        while line.lstrip().startswith("-") or (
-            line.strip() and words and self.takes_value.get(words[-1])
-        ):
-            word, line = self._next_word(line)
-            words.append(word)
-        return self.parse_args(words), line.strip()
+        words, rest = self._leading(line)
+        return self.parse_args(words), rest.strip()
 
     def refuse_misplaced(self, lead: str, body: str) -> None:
         """As text of the prompt, a late --ask or --read-only would guard nothing."""
@@ -63,6 +73,22 @@ class Flags(argparse.ArgumentParser):
                     f"{word} would be read as part of the prompt. Put {flag} right after "
                     f"{self.prog}, with no space in any value, or quote it in backticks."
                 )
+
+    def _words(self, line: str) -> list[str]:
+        words = []
+        while line.strip():
+            word, line = self._next_word(line)
+            words.append(word)
+        return words
+
+    def _leading(self, line: str) -> tuple[list[str], str]:
+        words: list[str] = []
+        while line.lstrip().startswith("-") or (
+            line.strip() and words and self.takes_value.get(words[-1])
+        ):
+            word, line = self._next_word(line)
+            words.append(word)
+        return words, line
 
     def _next_word(self, line: str) -> tuple[str, str]:
         lexer = shlex.shlex(line, posix=True)

@@ -81,7 +81,10 @@ def subcommands() -> dict[str, Flags]:
     add("login", "enter a key for this kernel, unseen").add_argument(
         "provider", metavar="PROVIDER", nargs="?"
     )
-    add("doctor", "check the kernel, the widgets, the model and a real stop")
+    add("models", "list the models that a provider offers").add_argument(
+        "provider", metavar="PROVIDER", nargs="?", help="or PROVIDER:TEXT, for names that hold TEXT"
+    )
+    add("doctor", "check the set-up, with a real stop and a real tool call")
     add("install-kernel", "register the truffle kernel with this interpreter")
     add("jobs", "list the jobs")
     add("stop", "stop a job; run it again to kill it").add_argument(
@@ -94,6 +97,10 @@ def subcommands() -> dict[str, Flags]:
         "job", metavar="JOB", nargs="?"
     )
     return table
+
+
+def cell_flags(magic: str) -> Flags:
+    return agent_flags() if magic == "agent" else shell_flags()
 
 
 def truffle_help() -> str:

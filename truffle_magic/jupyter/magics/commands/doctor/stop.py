@@ -1,0 +1,66 @@
+"""Whether a stop really ends a tree of processes on this system."""
+
+import sys
+import time
+from contextlib import suppress
+
+import anyio
+import psutil
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line
+from truffle_magic.process.command import Command
+from truffle_magic.stop.scope import Scope
+
+_PATIENCE = 60
+_SLEEPER = """
+import os, signal, sys, time
+if sys.argv[1] == "deaf":
+    signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if sys.argv[1] == "detached" and hasattr(os, "setsid"):
+    os.setsid()
+os.write(1, b"pid %d\\n" % os.getpid())
+time.sleep(120)
+"""
+_KINDS = ("plain", "deaf", "detached")
+_TREE = f'for kind in {" ".join(_KINDS)}; do "$1" -IS -c "$2" $kind & done; wait'
+
+
+async def check_stop(scope: Scope) -> str:
+    command = Command(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER])
+    scope.add(command)
+    try:
+        tree = await _once_started(command)
+    finally:
+        pressed = time.perf_counter()
+        command.end(_PATIENCE)
+        await command.wait()
+        command.discard_log()
+    took = time.perf_counter() - pressed
+    if survivors := [process for process in tree if _is_alive(process)]:
+        for process in survivors:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        raise TruffleError(
+            f"{len(survivors)} of {len(tree)} processes outlived a stop, and were then killed. "
+            "Check with ps after you stop a cell on this system."
+        )
+    return f"a tree with a detached process and one that ignores signals ended in {took:.2f} s."
+
+
+async def _once_started(command: Command) -> list[psutil.Process]:
+    while command.exit is None:
+        lines = command.output().splitlines()
+        if len(pids := [line[4:] for line in lines if line.startswith("pid ")]) == len(_KINDS):
+            return [psutil.Process(int(pid)) for pid in pids]
+        await anyio.sleep(0.01)
+    raise TruffleError(
+        f"A test command did not run ({one_line(command.output(), 200) or 'no output'}). "
+        "Check that bash works in a terminal."
+    )
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
