@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 from jupyter_client.manager import start_new_kernel
@@ -23,7 +24,10 @@ def test_reloading_gives_one_run_and_unloading_leaves_no_hook(any_kernel, model)
 
 
 def test_loading_and_a_shell_cell_import_no_model_library(start_kernel):
-    kernel = start_kernel()
+    kernel = start_kernel(env={"TRUFFLE_MODEL": None}, args=["--Truffle.warm_up=True"])
+    ours = kernel.value("[name for name in __import__('sys').modules if 'truffle_magic' in name]")
+    assert not [name for name in ours if re.search("grammar|suggestions|models|steps", name)]
+    assert "warm-up" not in kernel.value("str(__import__('threading').enumerate())")
     imported = "[name in __import__('sys').modules for name in ('ipywidgets', 'pydantic_ai')]"
     assert kernel.value(imported) == [False, False]
     kernel.run("%%shell\ntrue")

@@ -30,8 +30,9 @@ REMOVALS = {
 
 
 def lines_of_doctor(kernel, model):
+    model.reply(call("ls"))
     model.reply("ok")
-    return [line for line in kernel.run("%truffle doctor").text.splitlines() if line[0] != "✓"]
+    return [line for line in kernel.run("%truffle doctor").text.splitlines() if line[0] == "✗"]
 
 
 @pytest.mark.parametrize(

@@ -19,3 +19,6 @@ def isolate(monkeypatch, folder):
         path = folder / name.lower()
         path.mkdir()
         monkeypatch.setenv(name, str(path))
+    # It starts after a second of idleness, so which tests met it would be left to chance.
+    (profile := folder / "ipythondir/profile_default").mkdir()
+    (profile / "ipython_config.py").write_text("c.Truffle.warm_up = False")

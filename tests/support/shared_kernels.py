@@ -19,6 +19,7 @@ def clean(shell):
     os.environ.clear()
     os.environ.update({environment!r})
     shell.config.pop("Truffle", None)
+    shell.config.Truffle.warm_up = False
     shell.reset()
     # Each reset collects garbage. What survived this one is mostly imports: spare the next those.
     gc.freeze()

@@ -10,7 +10,7 @@ from truffle_magic.core.events import Emit, Status
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import slow_import
 from truffle_magic.models.replier import Replier
-from truffle_magic.models.ways_in import ways_in
+from truffle_magic.models.ways_in import provider_options, ways_in
 
 MODEL_OPTIONS = (
     "model_settings",
@@ -61,6 +61,7 @@ async def open_model(
         return
     emit(Status("Loading the model's library"))
     connecting = await _connecting()
+    options["provider_options"] = provider_options(model)
     async with connecting.connect(connecting.ModelChoice(model, **options), limits) as replier:
         yield replier
 

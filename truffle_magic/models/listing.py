@@ -16,6 +16,7 @@ from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models import faults
 from truffle_magic.models.connect import ModelChoice, connect
+from truffle_magic.models.ways_in import provider_options
 
 _MAX_SECONDS = 20
 _MAX_BYTES = 16 * MB
@@ -37,7 +38,8 @@ class _NotAList(Exception):
 
 async def list_models(kind: str, limits: Limits, allowed: Sequence[str] | None) -> Listing:
     seconds = min(_MAX_SECONDS, limits.stall_timeout)
-    choice = ModelChoice(f"{kind}:any", allowed_endpoints=allowed)
+    model = f"{kind}:any"
+    choice = ModelChoice(model, allowed_endpoints=allowed, provider_options=provider_options(model))
     with anyio.move_on_after(_MAX_SECONDS) as deadline:
         async with connect(choice, Limits()) as replier:
             address, secrets = replier.address, replier.secrets

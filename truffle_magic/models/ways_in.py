@@ -1,6 +1,7 @@
 """The ways to a model, and which of them the environment points to. It contacts nothing."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from truffle_magic.core.errors import advice
@@ -80,6 +81,20 @@ def ways_in() -> str:
         "openai-chat:NAME for a compatible server at OPENAI_BASE_URL, such as vLLM, LM Studio or "
         "a gateway; ollama:NAME; and local:default, which needs no key, only llama.cpp."
     )
+
+
+def provider_options(model: object) -> dict[str, str]:
+    """The address in ``OLLAMA_HOST``, which pydantic-ai does not read, as Ollama reads it."""
+    is_ollama = isinstance(model, str) and model.startswith("ollama:")
+    if not is_ollama or _is_set("OLLAMA_BASE_URL") or not _is_set("OLLAMA_HOST"):
+        return {}
+    scheme, _, rest = os.environ["OLLAMA_HOST"].strip(" \"'").rpartition("://")
+    host, slash, path = rest.rstrip("/").partition("/")
+    if not host or host.startswith(":"):
+        host = f"127.0.0.1{host}"
+    if not scheme and not re.search(r":\d+$", host):
+        host += ":11434"
+    return {"base_url": f"{scheme or 'http'}://{host}{slash}{path}".removesuffix("/v1") + "/v1"}
 
 
 def _is_set(name: str) -> bool:

@@ -14,6 +14,7 @@ _OURS = (
     "models.connect",
     "agent.answer",
     "agent.loop",
+    "process.kept.directory",
     "store.journal",
     "store.saved",
 )
@@ -47,7 +48,8 @@ def take_steps(
 
         step(partial(rehearsal.import_provider, kind), only_imports=True)
         step(_import_tools, only_imports=True)
-        for work in (_describe_tools, *rehearsal.steps(kind)):
+        step(partial(rehearsal.build_a_client, kind))
+        for work in (rehearsal.load_prices, _describe_tools, _encode_a_message):
             step(work)
         load(*["truffle_magic.tools.mcp.tools"] * mcp)
 
@@ -64,3 +66,9 @@ def _describe_tools() -> None:
 
     for tool in built_in_tools().values():
         definition_of(tool)
+
+
+def _encode_a_message() -> None:
+    from pydantic_ai.messages import ModelMessagesTypeAdapter
+
+    ModelMessagesTypeAdapter.dump_python([])
