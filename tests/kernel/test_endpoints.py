@@ -37,6 +37,7 @@ def test_flag_cannot_leave_the_endpoints_that_the_system_allows(start_kernel, mo
 
 def test_with_no_model_the_ways_that_work_here_are_listed(kernel, model, tmp_path):
     kernel.run(f"import os; del os.environ['TRUFFLE_MODEL']; os.environ['PATH'] = '{tmp_path}'")
+    kernel.run("del os.environ['OLLAMA_BASE_URL']")
     (tmp_path / "ollama").touch(0o755)
     ready = line_of(kernel.run("%%agent\nGo"))
     assert "anthropic:NAME (ANTHROPIC_API_KEY is set)" in ready
