@@ -1,7 +1,7 @@
 import pytest
 
 from tests.store.support import RECORD, REPLAY, ask, say, start_afresh
-from tests.support.model import call, hold
+from tests.support.model import call, cut, error, hold
 
 PRICED = "-m openai-chat:gpt-4o"  # $2.50 for a million tokens in.
 STEP = call("bash", command="echo step >> steps")
@@ -94,6 +94,23 @@ def test_stopped_request_to_a_model_with_no_price_is_not_shown_as_free(kernel, m
     kernel.interrupt()
     cell.wait()
     assert kernel.run("%truffle usage").text.strip().endswith("cost unknown (incomplete)")
+
+
+def test_retries_are_shown_and_what_they_may_have_cost_is_marked(kernel, model):
+    at_once = {"Retry-After": "0"}
+    for prompt, fault in [("busy", [error(503, headers=at_once)]), ("cut", ["Half", cut()])]:
+        model.reply(*fault)
+        model.reply("Done.", usage=(1_000, 0))
+        ask(kernel, prompt, f"{PRICED} --max-requests 1")
+    model.respond = lambda request: [error(503, headers=at_once)]
+    assert "HTTP 503" in ask(kernel, "down", PRICED).error
+    assert kernel.run("%truffle usage").text.splitlines() == [
+        "busy   1 request and 1 retry · 1,000 tokens in, 0 out · $0.0025",
+        "cut    1 request and 1 retry · 1,000 tokens in, 0 out · $0.0025 (incomplete)",
+        "down   1 request and 4 retries · 0 tokens in, 0 out · $0.0000",
+        "Total  3 requests and 6 retries · 2,000 tokens in, 0 out · $0.0050 (incomplete)",
+    ]
+    assert len(model.requests) == 9
 
 
 def test_bad_limit_gets_one_line(kernel):

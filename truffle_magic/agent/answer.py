@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic
 
-from truffle_magic.agent.schema import validate
+from truffle_magic.agent.schema import rooted, validate
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import Tool
@@ -32,12 +32,19 @@ class TypedAnswer:
 
         async def final_answer(**fields: Any) -> str:
             """Give your final answer."""
-            self._accept(validate(self._adapter.validate_python, fields, "final_answer"))
+            if self._wrapper and fields.keys() <= {"answer"}:
+                self._accept(validate(self._wrapper.model_validate, fields, "final_answer").answer)
+            else:
+                self._accept(validate(self._adapter.validate_python, fields, "final_answer"))
             return "Accepted."
 
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
-            self.tool = Tool(final_answer, READS, self._adapter.json_schema())
+            schema, self._wrapper = rooted(self._adapter.json_schema()), None
+            if schema.get("type") != "object":  # A call's arguments are always an object.
+                self._wrapper = pydantic.create_model("Answer", answer=(kind, ...))
+                schema = self._wrapper.model_json_schema()
+            self.tool = Tool(final_answer, READS, schema)
         except pydantic.PydanticUserError as error:
             cause = one_line(error.message.partition(". ")[0])
             raise TruffleError(

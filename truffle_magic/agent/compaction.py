@@ -13,7 +13,7 @@ from truffle_magic.agent.run import Run
 from truffle_magic.core.events import Emit, Notice, Status
 from truffle_magic.core.text import plural, shorten
 from truffle_magic.models.faults import Overflow
-from truffle_magic.models.replier import Replier, Request
+from truffle_magic.models.replier import Replier, Request, Served
 
 _NEARLY_FULL = 0.8
 _CHARS_PER_TOKEN = 3  # Low on purpose: tables and code take more tokens than prose.
@@ -55,11 +55,18 @@ def remedies(
 async def compact_if_nearly_full(
     run: Run, replier: Replier, conversation: Conversation, emit: Emit
 ) -> None:
-    if (window := replier.context_window) is None:
-        return
-    for remedy in remedies(run, replier, conversation, emit):
+    def is_nearly_full() -> bool:
+        if (window := replier.context_window) is None:
+            return False
         size = len(run.instructions) + len(as_text(view(conversation)))
-        if size / _CHARS_PER_TOKEN < window * _NEARLY_FULL:
+        return size / _CHARS_PER_TOKEN >= window * _NEARLY_FULL
+
+    if not is_nearly_full():
+        return
+    if isinstance(replier, Served):
+        await replier.recheck_window()
+    for remedy in remedies(run, replier, conversation, emit):
+        if not is_nearly_full():
             return
         await remedy()
 
@@ -98,7 +105,10 @@ async def _summary_of(text: str, run: Run, replier: Replier, emit: Emit) -> str:
         request = Request(_SUMMARISE, [user_message(shorten(text, room // 3**attempt))])
         try:
             response = await metered_reply(
-                run, replier, request, lambda event: isinstance(event, Status) and emit(event)
+                run,
+                replier,
+                request,
+                lambda event: isinstance(event, Status | Notice) and emit(event),
             )
         except Overflow:
             if attempt == _SUMMARY_ATTEMPTS - 1:
@@ -106,7 +116,8 @@ async def _summary_of(text: str, run: Run, replier: Replier, emit: Emit) -> str:
         else:
             break
     # An excerpt is better than nothing from a model that gave no summary.
-    return shorten((response.text or "").strip() or text, min(_SUMMARY_CHARS, max(room, 1_000)))
+    longest = min(_SUMMARY_CHARS, max(min(room, (replier.context_window or 2 * room) // 2), 1_000))
+    return shorten((response.text or "").strip() or text, longest)
 
 
 def _is_large(part: object) -> bool:

@@ -24,8 +24,8 @@ from truffle_magic.core.events import Outcome
 from truffle_magic.core.nesting import TooDeep, check_depth, decode_json
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line
+from truffle_magic.models.call_ids import PORTABLE
 
-_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _CUT_SHORT = {
     "length": "The reply was cut short by the token limit, so none of its calls ran. "
     "Send less at once: write a long file in parts.",
@@ -65,8 +65,7 @@ def accept_reply(
             parts.append(part)
         elif isinstance(part, ThinkingPart) or part.content.strip():
             parts.append(replace(part, content=clean(part.content)))
-    while parts and isinstance(parts[-1], ThinkingPart):
-        parts.pop()
+    parts = _not_ending_in_thought(parts)
     return (replace(response, parts=parts) if parts else None), calls
 
 
@@ -125,6 +124,23 @@ def as_text(messages: Iterable[ModelMessage]) -> str:
     return "\n\n".join(entry.rstrip() for entry in entries)
 
 
+def _not_ending_in_thought(parts: list[ModelResponsePart]) -> list[ModelResponsePart]:
+    """Providers refuse that. Yet Gemini's signature may come last, and has to go back."""
+    said, signed = list(parts), list[ModelResponsePart]()
+    while said and isinstance(last := said[-1], ThinkingPart):
+        said.pop()
+        # The Responses API takes its own items back only in the order in which it made them.
+        is_item = (last.id or "").startswith("rs_") and "format" not in (
+            last.provider_details or {}
+        )
+        if last.signature and not is_item:
+            signed.insert(0, last)
+    if not said:
+        return []
+    start = next(n for n, part in enumerate(said) if not isinstance(part, ThinkingPart))
+    return [*said[:start], *signed, *said[start:]]
+
+
 def _with_whole_pairs(parts: Sequence[ModelResponsePart]) -> Sequence[ModelResponsePart]:
     """The Responses API takes reasoning back only with the item after it, and blank text goes."""
     if not any(
@@ -139,7 +155,7 @@ def _with_whole_pairs(parts: Sequence[ModelResponsePart]) -> Sequence[ModelRespo
 
 def _read_call(part: ToolCallPart, used_ids: set[str]) -> ToolCall:
     call_id = part.tool_call_id
-    if call_id in used_ids or not _PORTABLE_ID.fullmatch(call_id or ""):
+    if call_id in used_ids or not PORTABLE.fullmatch(call_id or ""):
         call_id = next(new for n in count(len(used_ids)) if (new := f"call_{n}") not in used_ids)
     name = re.sub(r"[^a-zA-Z0-9_-]", "_", part.tool_name)[:64] or "unnamed"
     arguments: Any = part.args or {}

@@ -49,6 +49,16 @@ def validate(check: Check, arguments: dict[str, Any], name: str) -> Any:
     raise TruffleError(f"Invalid arguments for {name}. {one_line(problems)}. Send the call again.")
 
 
+def rooted(schema: dict[str, Any]) -> dict[str, Any]:
+    """With a reference at its top written out, since providers look there for the type."""
+    definitions = schema.get("$defs", {})
+    for _ in definitions:  # Each may refer to the next.
+        target = definitions.get(str(schema.get("$ref")).removeprefix("#/$defs/"))
+        if isinstance(target, dict):
+            schema = {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
+    return schema
+
+
 def _description_of(tool: AnyTool) -> tuple[ToolDefinition, Check]:
     if tool not in _described:
         _described[tool] = _build(tool)
@@ -58,7 +68,9 @@ def _description_of(tool: AnyTool) -> tuple[ToolDefinition, Check]:
 def _build(tool: AnyTool) -> tuple[ToolDefinition, Check]:
     if tool.json_schema is not None:
         definition = ToolDefinition(
-            name=tool.name, description=tool.__doc__, parameters_json_schema=tool.json_schema
+            name=tool.name,
+            description=tool.__doc__,
+            parameters_json_schema={"type": "object", "properties": {}, **rooted(tool.json_schema)},
         )
         return definition, dict
     try:

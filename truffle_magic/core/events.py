@@ -36,6 +36,13 @@ class ReplyDiscarded:
 
 
 @dataclass(frozen=True)
+class TryFailed:
+    """One try at a request gave no reply that could be used."""
+
+    may_be_charged: bool
+
+
+@dataclass(frozen=True)
 class ReplyEnded:
     response: ModelResponse
     """As the model sent it, before any repair."""
@@ -93,6 +100,7 @@ Event = (
     | TextDelta
     | ThinkingDelta
     | ReplyDiscarded
+    | TryFailed
     | ReplyEnded
     | CallStarted
     | CallEnded

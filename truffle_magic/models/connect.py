@@ -17,9 +17,12 @@ from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.models.providers import build_model, without_credentials
+from truffle_magic.models import servers
+from truffle_magic.models.providers import build_model, server_of, without_credentials
+from truffle_magic.models.servers import Server
 from truffle_magic.models.streaming import ModelReplier
 from truffle_magic.models.usage import Usage, unenforceable
+from truffle_magic.models.window import Window
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class ModelChoice:
     context_window: int | None = None
     allowed_endpoints: Sequence[str] | None = None
     provider_options: Mapping[str, Any] = field(default_factory=dict)
+    server: Server | None = None
+    """Where the caller knows who answers."""
+    name: str = ""
+    """What messages call the model, if not what `model` does."""
 
 
 @asynccontextmanager
@@ -70,9 +77,18 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
     # A key that was passed in is not in the environment, but an error may still echo it.
     keys = "\n".join(str(getattr(sdk, "api_key", "")) for sdk in sdks)
     secrets = Secrets.from_environment({"THE_MODELS_KEY": keys})
-    window = choice.context_window or model.context_window
-    doubted = {member.system for member in members if _hides_a_cut(member)}
-    replier = ModelReplier(model, name, limits, settings, window, _address(model), secrets, doubted)
+    name, server = choice.name or name, choice.server or server_of(model.system, model.base_url)
+    replier = ModelReplier(
+        model,
+        name,
+        limits,
+        settings,
+        Window(model, name, server, choice.context_window, limits.stall_timeout),
+        _address(model),
+        secrets,
+        must_say_why_it_ended={member.system for member in members if _hides_a_cut(member)},
+        images_follow_results=all(map(_takes_images_only_from_the_user, members)),
+    )
     return replier, client
 
 
@@ -85,8 +101,15 @@ def _members(model: Model) -> list[Model]:
 
 def _hides_a_cut(model: Model) -> bool:
     """pydantic-ai takes a Chat Completions stream that just ends as complete, unless told."""
-    speaks_openai = hasattr(getattr(model, "client", None), "responses")
-    return speaks_openai and "openai_chat_streaming_requires_finish_reason" not in model.profile
+    if hasattr(getattr(model, "client", None), "responses"):
+        return "openai_chat_streaming_requires_finish_reason" not in model.profile
+    return servers.of_kind(model.system).hides_a_cut
+
+
+def _takes_images_only_from_the_user(model: Model) -> bool:
+    # By name, since importing the class would load OpenAI's SDK for every model.
+    speaks_chat = any(kind.__name__ == "OpenAIChatModel" for kind in type(model).__mro__)
+    return speaks_chat and model.profile.get("supports_image_input") is not False
 
 
 def _address(model: Model) -> str:

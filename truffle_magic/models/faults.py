@@ -1,8 +1,10 @@
 """Sorts a failed request: try again, make room, or tell the user why not."""
 
+import json
 import re
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 
 import httpx2
 from pydantic_ai import exceptions
@@ -10,12 +12,10 @@ from pydantic_ai import exceptions
 from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
+from truffle_magic.models import servers
 
 # What compatible servers say, where pydantic-ai does not know the error as an overflow.
-_OVERFLOW = re.compile(
-    r"exceed_context_size|context[ _](length|size|window)|prompt is too long|request_too_large",
-    re.IGNORECASE,
-)
+_OVERFLOW = re.compile(servers.any_of("overflow"), re.IGNORECASE)
 # OpenAI's 429 for one request that is above the whole allowance for a minute. No wait helps.
 _ABOVE_ALLOWANCE = "Request too large for"
 _RETRIED_STATUSES = (408, 409, 429)
@@ -24,6 +24,10 @@ CUT_SHORT = "The reply was cut short"
 
 class Overflow(TruffleError):
     """The request is larger than the model takes."""
+
+
+class WouldBeCut(Overflow):
+    """The request was not sent, since the server would have dropped part of it unseen."""
 
 
 class BrokenStream(Exception):
@@ -43,7 +47,7 @@ def essence_of(error: Exception) -> Exception:
 def is_overflow(error: Exception) -> bool:
     if isinstance(error, exceptions.ModelContextWindowExceededError) or status_of(error) == 413:
         return True
-    body = str(getattr(error, "body", ""))
+    body = str(_body_of(error))
     return _ABOVE_ALLOWANCE in body if status_of(error) == 429 else bool(_OVERFLOW.search(body))
 
 
@@ -59,6 +63,25 @@ def is_transient(error: Exception) -> bool:
     return isinstance(error, exceptions.ModelAPIError | httpx2.TransportError | BrokenStream)
 
 
+def may_be_charged(error: Exception) -> bool:
+    """The model may have read the request, or begun its reply."""
+    if status_of(error):
+        return bool(getattr(error, "in_stream", False))
+    return is_transient(error) and getattr(error, "phase", None) not in ("pool", "connect")
+
+
+def says(error: Exception, column: str) -> re.Match[str] | None:
+    """Whether it has the words that some server uses for a column of the table."""
+    return re.search(servers.any_of(column), words_of(error), re.IGNORECASE)
+
+
+def wait_asked_by(error: Exception) -> float | None:
+    in_header: float | None = getattr(error, "retry_after", None)
+    if in_header is None and (found := re.search(servers.any_of("wait"), str(_body_of(error)))):
+        return float(next(filter(None, found.groups())))
+    return in_header
+
+
 def status_of(error: Exception) -> int | None:
     return error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
 
@@ -70,7 +93,7 @@ def words_of(error: Exception) -> str:
     if _is_about_the_connection(error):
         # The SDKs say only "Connection error."
         return next((str(cause) for cause in reversed([*_causes(error)]) if str(cause)), "")
-    body = getattr(error, "body", None)
+    body = _body_of(error)
     while inner := _inside(body):
         body = inner
     if isinstance(body, str) and (title := re.search(r"(?i)<title>([^<]+)</title>", body)):
@@ -83,38 +106,49 @@ def cause_of(error: Exception, secrets: Secrets) -> str:
     return one_line(f"HTTP {status}: {words}" if status else words, 300).rstrip(".")
 
 
-def way_out(error: Exception, model_name: str, address: str) -> str:
+def way_out(error: Exception, model_name: str, address: str, server: servers.Server) -> str:
     status, kind = status_of(error), model_name.rpartition(":")[0].partition(":")[0]
-    if isinstance(error, exceptions.ModelAuthenticationError) or _has_unsendable_header(error):
+    other, words = advice(cell="another model with -m", script="another model"), words_of(error)
+    for pattern, remedy in (pair for row in servers.SERVERS for pair in row.ways_out.items()):
+        if re.search(pattern, words):
+            return remedy
+    if says(error, "no_tools"):
+        return f"Choose {other}, or pass " + advice(cell="--tools ''.", script="tools=[].")
+    refused = isinstance(error, exceptions.ModelAuthenticationError) or says(error, "bad_key")
+    if refused or _has_unsendable_header(error):
         login = f"%truffle login {kind}".rstrip()
         return advice(cell=f"Check the key, or enter one with {login}.", script="Check the key.")
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return "Check the account's plan and billing."
     if status in (404, 405):
-        hints = {
-            "openai": " openai: is the Responses API; most compatible servers need openai-chat:.",
-            "openai-chat": " Most addresses end in /v1.",
-            "anthropic": " Anthropic's does not end in /v1.",
-            "ollama": " Ollama's ends in /v1, and ollama list shows its models.",
-        }
-        return f"Check the model's name and the address {address}.{hints.get(kind, '')}"
+        named = servers.of_kind(kind) if server is servers.COMPATIBLE else server
+        return f"Check the model's name and the address {address}. {named.if_not_found}".rstrip()
     if _caused_by(error, ssl.SSLCertVerificationError):
         return f"If you trust {address}, set SSL_CERT_FILE to the certificate of its authority."
     again = advice(cell="run the cell again", script="try again")
-    other = advice(cell="another model with -m", script="another model")
     if _is_about_the_connection(error) or isinstance(error, exceptions.ModelEmptyResponseError):
         return f"Check that a model is served at {address}, and {again}."
-    if "not support tools" in words_of(error):
-        return f"Choose {other}, or pass " + advice(cell="--tools ''.", script="tools=[].")
     if is_transient(error):
         return f"{again.capitalize()} later, or choose {other}."
     reset = advice(cell="run %truffle reset", script="call reset()")
     return f"Check {setting('model_settings')}, choose {other}, or {reset}."
 
 
+def _body_of(error: Exception) -> object:
+    """The SDK's own, where pydantic-ai has kept only its message."""
+    bodies = [getattr(cause, "body", None) for cause in _causes(error)]
+    return next((body for body in bodies if isinstance(body, dict | list)), bodies[0])
+
+
 def _inside(body: object) -> object:
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return _inside(json.loads(body))
     if isinstance(body, dict):
-        return body.get("error") or body.get("message") or body.get("detail")
+        # A gateway's own message is only "Provider returned error".
+        relayed = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
+        keys = ("error", "Error", "message", "Message", "detail")
+        return relayed or next(filter(None, map(body.get, keys)), None)
     return body[0] if isinstance(body, list) and len(body) == 1 else None
 
 

@@ -4,6 +4,7 @@ pydantic-ai joins them into one call, with both names and both arguments end to 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic_ai import messages as m
 
@@ -15,6 +16,8 @@ class _Streamed:
     id: str
     name: str
     pieces: list[str]
+    details: dict[str, Any] | None = None
+    """Such as the signature of the thinking that led to it."""
 
     @property
     def is_whole(self) -> bool:
@@ -22,6 +25,11 @@ class _Streamed:
             return isinstance(decode_json("".join(self.pieces)), dict)
         except ValueError:
             return False
+
+    def as_part(self, provider: str | None) -> m.ToolCallPart:
+        part = m.ToolCallPart(self.name, "".join(self.pieces), self.id)
+        part.provider_name, part.provider_details = provider if self.details else None, self.details
+        return part
 
 
 class CallTracker:
@@ -32,7 +40,9 @@ class CallTracker:
         match event:
             case m.PartStartEvent(index=index, part=m.ToolCallPart() as part):
                 pieces = [part.args] if isinstance(part.args, str) else []
-                self._calls[index] = [_Streamed(part.tool_call_id, part.tool_name, pieces)]
+                self._calls[index] = [
+                    _Streamed(part.tool_call_id, part.tool_name, pieces, part.provider_details)
+                ]
             case m.PartDeltaEvent(index=index, delta=m.ToolCallPartDelta() as delta):
                 if calls := self._calls.get(index):
                     _extend(calls, delta)
@@ -45,7 +55,7 @@ class CallTracker:
             calls = next(streamed, []) if isinstance(part, m.ToolCallPart) else []
             changed = calls and calls[0].name != getattr(part, "tool_name", None)
             if changed and all(call.is_whole for call in calls):
-                parts += [m.ToolCallPart(c.name, "".join(c.pieces), c.id) for c in calls]
+                parts += [call.as_part(response.provider_name) for call in calls]
             else:
                 parts.append(part)
         return replace(response, parts=parts)
@@ -58,5 +68,6 @@ def _extend(calls: list[_Streamed], delta: m.ToolCallPartDelta) -> None:
             calls.append(_Streamed(call_id, name, []))
         elif name != last.name:  # Other servers repeat the name with each piece.
             last.name += name
+    calls[-1].details = delta.provider_details or calls[-1].details
     if isinstance(delta.args_delta, str):
         calls[-1].pieces.append(delta.args_delta)

@@ -4,10 +4,11 @@ import functools
 import inspect
 import ipaddress
 import os
+import pkgutil
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 from pydantic_ai.models import Model, infer_model
@@ -16,23 +17,7 @@ from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
-
-_OLLAMA_DEFAULT = "http://localhost:11434/v1"
-_EXTRAS = {
-    "google": "google",
-    "google-cloud": "google",
-    "google-interactions": "google",
-    "bedrock": "bedrock",
-}
-# pydantic-ai declares a provider's variable only where a key is all that the provider needs.
-_KEY_VARIABLES = {
-    "azure": "AZURE_OPENAI_API_KEY",
-    "azure-responses": "AZURE_OPENAI_API_KEY",
-    "bedrock": "AWS_BEARER_TOKEN_BEDROCK",
-    "google-cloud": "GOOGLE_API_KEY",
-    "ollama": "OLLAMA_API_KEY",
-    "vllm": "VLLM_API_KEY",
-}
+from truffle_magic.models import ending, servers
 
 
 def build_model(name: str, options: Mapping[str, Any]) -> tuple[Model, httpx2.AsyncClient | None]:
@@ -45,7 +30,26 @@ def build_model(name: str, options: Mapping[str, Any]) -> tuple[Model, httpx2.As
         )
     with _explained(kind):
         provider, client = _build_provider(kind, dict(options))
+        if kind == "openai-chat":
+            return _chat_model(model_name, provider, client), client
         return infer_model(name, lambda _: provider), client
+
+
+def server_of(kind: str, address: str | None) -> servers.Server:
+    return servers.at(kind, httpx2.URL(address or "").host)
+
+
+def _chat_model(name: str, provider: Provider[Any], client: httpx2.AsyncClient | None) -> Model:
+    """pydantic-ai takes whatever speaks Chat Completions for OpenAI itself."""
+    from pydantic_ai.models.openai import OpenAIChatModel
+
+    server = server_of("openai-chat", provider.base_url)
+    if kind := server.better_kind:
+        better = cast(Any, _provider_class(kind))(
+            base_url=provider.base_url, api_key=provider.client.api_key, http_client=client
+        )
+        return infer_model(f"{kind}:{name}", lambda _: better)
+    return OpenAIChatModel(name, provider=provider, profile=cast(Any, dict(server.profile)))
 
 
 def key_variable(kind: str) -> str | None:
@@ -53,7 +57,8 @@ def key_variable(kind: str) -> str | None:
     if kind.startswith("gateway/"):
         return "PYDANTIC_AI_GATEWAY_API_KEY"
     with _explained(kind):
-        return next(iter(_provider_class(kind).credential_env_vars), _KEY_VARIABLES.get(kind))
+        declared = _provider_class(kind).credential_env_vars
+    return next(iter(declared), servers.of_kind(kind).key_variable)
 
 
 def without_credentials(address: str) -> str:
@@ -68,8 +73,8 @@ def _explained(kind: str) -> Iterator[None]:
     except TruffleError:
         raise
     except ImportError as error:
-        if kind in _EXTRAS:
-            extra, pip = _EXTRAS[kind], advice(cell="%pip", script="pip")
+        if extra := servers.of_kind(kind).extra:
+            pip = advice(cell="%pip", script="pip")
             cause = f"the extra [{extra}]. Run {pip} install 'PATH/TO/CLONE[{extra}]', and restart"
         else:
             cause = f"a package that is missing. {one_line(str(error)).rstrip('.')}"
@@ -92,18 +97,21 @@ def _provider_class(kind: str) -> type[Provider[Any]]:
 def _build_provider(
     kind: str, options: dict[str, Any]
 ) -> tuple[Provider[Any], httpx2.AsyncClient | None]:
-    provider_class = _provider_class(kind)
+    provider_class, server = _provider_class(kind), servers.of_kind(kind)
+    if server.provider_factory:
+        return pkgutil.resolve_name(server.provider_factory)(), None
     takes = inspect.signature(provider_class).parameters.get("http_client")
     if takes is None or "httpx.AsyncClient" in str(takes.annotation) or "/" in kind:
         return infer_provider(kind), None
-    if kind == "ollama" and not os.environ.get("OLLAMA_BASE_URL"):
-        options.setdefault("base_url", _OLLAMA_DEFAULT)
+    if server.default_address and not os.environ.get(server.address_variable):
+        options.setdefault("base_url", server.default_address)
 
     def build(*, proxies: bool) -> tuple[Provider[Any], httpx2.AsyncClient]:
         verify = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         # No time-out on reading: a stalled stream is noticed, for every model, further up.
         timeout = httpx2.Timeout(None, connect=10)
         client = httpx2.AsyncClient(verify=verify, trust_env=proxies, timeout=timeout)
+        client.event_hooks["response"].append(ending.watch)
         arguments = {**options, "http_client": client}
         try:
             return provider_class(**arguments), client

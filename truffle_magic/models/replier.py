@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from truffle_magic.core.events import Emit
 from truffle_magic.models.usage import Usage
@@ -35,3 +35,10 @@ class Replier(Protocol):
 
     def for_sub_agent(self, call_index: int) -> Replier:
         """The replier of the sub-agent started by this call of the latest reply."""
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A replier whose window its user can change, by restarting the server."""
+
+    async def recheck_window(self) -> None: ...

@@ -12,19 +12,31 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from truffle_magic.core.errors import TruffleError, advice, setting
-from truffle_magic.core.events import Emit, Notice, ReplyDiscarded, Status, TextDelta, ThinkingDelta
+from truffle_magic.core.errors import TruffleError, setting
+from truffle_magic.core.events import (
+    Emit,
+    Notice,
+    ReplyDiscarded,
+    Status,
+    TextDelta,
+    ThinkingDelta,
+    TryFailed,
+)
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import duration
-from truffle_magic.models import faults, vision
+from truffle_magic.models import call_ids, ending, faults, templates, vision
 from truffle_magic.models.joined_calls import CallTracker
 from truffle_magic.models.library_warnings import warnings_as_notices
 from truffle_magic.models.replier import Request
+from truffle_magic.models.silence import Silence
 from truffle_magic.models.usage import Usage
+from truffle_magic.models.window import Window
 
 _LONGEST_WAIT = 60
 _FIRST_WAIT = 0.5
+_alternating: set[tuple[str, str]] = set()
+"""The models, by address and name, whose chat templates have asked for roles that alternate."""
 
 
 @dataclass
@@ -33,12 +45,21 @@ class ModelReplier:
     name: str
     limits: Limits
     settings: dict[str, object]
-    context_window: int | None
+    window: Window
     address: str
     secrets: Secrets
     must_say_why_it_ended: set[str]
-    """The providers whose reply counts as cut short if they sent no finish reason."""
+    """The providers whose reply counts as cut short if they neither said why nor closed it."""
+    images_follow_results: bool
     _refused_images: set[str] = field(default_factory=set, init=False)
+
+    @property
+    def context_window(self) -> int | None:
+        """What the server tells is known from its first reply on."""
+        return self.window.tokens
+
+    async def recheck_window(self) -> None:
+        await self.window.recheck()
 
     def for_sub_agent(self, call_index: int) -> Self:
         return self
@@ -47,44 +68,71 @@ class ModelReplier:
         return Usage.of(response)
 
     async def reply(self, request: Request, emit: Emit) -> m.ModelResponse:
+        with warnings_as_notices(emit):
+            await self.window.admit(request, emit)
+            response = await self._whole_reply(request, emit)
+            try:
+                await self.window.review(request, response, emit)
+            except faults.Overflow:
+                emit(TryFailed(may_be_charged=True))
+                emit(ReplyDiscarded())
+                raise
+        return call_ids.noting(response, self.name)
+
+    async def _whole_reply(self, request: Request, emit: Emit) -> m.ModelResponse:
         known = self._refused_images | vision.refused_before(request.messages, self.name)
-        refused, retries = set(known), 0
+        refused, retries, most = set(known), 0, self.limits.max_retries
         while True:
             messages = [vision.without(refused, message) for message in request.messages]
+            retry = f"Retry {retries + 1} of {most}" if retries < most else "Giving up"
+            alternates = (self.address, self.name) in _alternating
             try:
-                with warnings_as_notices(emit):
-                    response = await self._stream(replace(request, messages=messages), emit)
+                fitted = replace(request, messages=self._fitted(messages, alternates))
+                response = await self._stream(fitted, retry, emit)
             except Exception as raised:
                 error = faults.essence_of(raised)
-                if blamed := vision.refused_by(error, messages):
-                    refused |= blamed
-                    emit(ReplyDiscarded())
-                    continue
-                pause = self._pause_or_raise(error, retries, emit)
-                cause = faults.cause_of(error, self.secrets)
             else:
                 return self._noting_images(response, request.messages, known, refused, emit)
-            retries += 1
-            emit(ReplyDiscarded())
-            retry = f"Retry {retries} of {self.limits.max_retries}"
-            emit(Status(f"{cause}. {retry}", deadline=time.monotonic() + pause))
-            await anyio.sleep(pause)
+            emit(TryFailed(faults.may_be_charged(error)))
+            if not alternates and faults.says(error, "roles_must_alternate"):
+                _alternating.add((self.address, self.name))
+                emit(ReplyDiscarded())
+            elif blamed := vision.refused_by(error, messages):
+                refused |= blamed
+                emit(ReplyDiscarded())
+            else:
+                await self._back_off_or_raise(error, retries, retry, emit)
+                retries += 1
 
-    def _pause_or_raise(self, error: Exception, retries: int, emit: Emit) -> float:
+    def _fitted(self, messages: list[m.ModelMessage], alternates: bool) -> list[m.ModelMessage]:
+        # Anthropic's format takes none of the ids that models need back.
+        if self.model.system != "anthropic":
+            messages = call_ids.restored(messages, self.name)
+        if self.images_follow_results:
+            messages = list(map(templates.with_images_after_results, messages))
+        return templates.alternating(messages) if alternates else messages
+
+    async def _back_off_or_raise(
+        self, error: Exception, retries: int, retry: str, emit: Emit
+    ) -> None:
         cause = faults.cause_of(error, self.secrets)
         if faults.is_overflow(error):
             emit(ReplyDiscarded())  # The caller may make room and ask again.
-            reset = advice(cell="%truffle reset", script="reset()")
-            raise faults.Overflow(
-                f"The request is too long for {self.name} ({cause}). "
-                f"Shorten the prompt, or start afresh with {reset}."
-            ) from None
-        asked: float | None = getattr(error, "retry_after", None)
+            await self.window.recheck()
+            raise faults.Overflow(self.window.too_long(cause))
+        pause = self._pause_or_raise(error, cause, retries)
+        emit(ReplyDiscarded())
+        emit(Status(f"{cause}. {retry}", deadline=time.monotonic() + pause))
+        await anyio.sleep(pause)
+        emit(Status("Waiting for the model"))
+
+    def _pause_or_raise(self, error: Exception, cause: str, retries: int) -> float:
+        asked = faults.wait_asked_by(error)
         too_long = asked is not None and asked > _LONGEST_WAIT
         if too_long or retries >= self.limits.max_retries or not faults.is_transient(error):
             wait = f" It asks for a wait of {duration(asked)}." if asked and too_long else ""
-            way_out = faults.way_out(error, self.name, self.address)
-            raise TruffleError(f"{self.name} failed: {cause}.{wait} {way_out}") from None
+            way_out = faults.way_out(error, self.name, self.address, self.window.server)
+            raise TruffleError(f"{self.name} failed: {cause}.{wait} {way_out}")
         backoff = min(_FIRST_WAIT * 2.0 ** min(retries, 10), _LONGEST_WAIT)
         # A generator of its own, so as not to move the user's seeded one.
         return backoff * random.Random().uniform(0.75, 1) if asked is None else asked
@@ -102,20 +150,25 @@ class ModelReplier:
             return response
         self._refused_images |= refused
         newest = vision.images_in(messages[-1:])
-        if refused != known or any(vision.is_among(image, refused) for image in newest):
+        if vision.EVERY_IMAGE in refused - known or any(
+            vision.is_among(i, refused) for i in newest
+        ):
             what = "takes no images" if vision.EVERY_IMAGE in refused else "refused an image"
             emit(Notice(f"The model {what}, so it answered without seeing it."))
+        elif refused != known:
+            emit(Notice("The model refused an image from earlier on, so that is now left out."))
         return vision.noting(response, self.name, refused)
 
-    async def _stream(self, request: Request, emit: Emit) -> m.ModelResponse:
+    async def _stream(self, request: Request, retry: str, emit: Emit) -> m.ModelResponse:
         parameters = ModelRequestParameters(
             function_tools=list(request.tools),
             instruction_parts=[m.InstructionPart(content=request.instructions)],
         )
         # The direct API leaves this out. Mistral, for one, takes only call ids of its own form.
         messages = self.model.prepare_messages(list(request.messages), parameters)
-        calls = CallTracker()
-        with anyio.move_on_after(self.limits.stall_timeout) as stall:
+        calls, silence = CallTracker(), Silence(self.limits.stall_timeout, retry, emit)
+        counts_as_it_goes = False
+        with silence.limited(), ending.watched() as end:
             async with model_request_stream(
                 self.model,
                 messages,
@@ -123,23 +176,32 @@ class ModelReplier:
                 model_request_parameters=parameters,
             ) as stream:
                 async for event in stream:
-                    stall.deadline = anyio.current_time() + self.limits.stall_timeout
+                    silence.end()
+                    if isinstance(event, m.PartStartEvent) and stream.usage.total_tokens:
+                        counts_as_it_goes = True
                     calls.follow(event)
                     _relay(event, emit)
-        if stall.cancelled_caught:
+        if silence.lasted_too_long:
             raise faults.BrokenStream(
                 f"Nothing came for {self.limits.stall_timeout:g} s ({setting('stall_timeout')})"
             )
         response = stream.get()
-        if self._was_cut(response):
+        # Otherwise the usage is the last thing to come.
+        was_closed = end.said_done or (response.usage.total_tokens > 0 and not counts_as_it_goes)
+        if self._was_cut(response, was_closed):
             raise faults.BrokenStream(faults.CUT_SHORT)
         return calls.parted(response)
 
-    def _was_cut(self, response: m.ModelResponse) -> bool:
+    def _was_cut(self, response: m.ModelResponse, was_closed: bool) -> bool:
         reason = response.finish_reason
-        if reason == "stop" and response.provider_name in self.must_say_why_it_ended:
-            return "finish_reason" not in (response.provider_details or {})
-        return reason == "error" or (reason is None and response.state != "complete")
+        if reason == "error" or (reason is None and response.state != "complete"):
+            return True
+        is_presumed = reason in (None, "stop", "tool_call") and not (
+            response.provider_details or {}
+        ).get("finish_reason")
+        return (
+            is_presumed and not was_closed and response.provider_name in self.must_say_why_it_ended
+        )
 
 
 def _relay(event: m.ModelResponseStreamEvent, emit: Emit) -> None:

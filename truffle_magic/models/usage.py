@@ -22,6 +22,8 @@ class Usage:
     """In US dollars. None if a price is unknown."""
     incomplete: bool = False
     """A request was stopped or went unmeasured, so the true figures are higher."""
+    retries: int = 0
+    """The tries of those requests after their first."""
 
     @classmethod
     def of(cls, response: ModelResponse) -> Usage:
@@ -43,18 +45,18 @@ class Usage:
             self.output_tokens + other.output_tokens,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
             self.incomplete or other.incomplete,
+            self.retries + other.retries,
         )
 
     def __str__(self) -> str:
         unknown = self.cost is None or (self.incomplete and not self.cost)
         cost = "cost unknown" if unknown else f"${self.cost:.4f}"
+        retries = f" and {self.retries} {'retry' if self.retries == 1 else 'retries'}"
         return (
-            f"{plural(self.requests, 'request')} · {self.input_tokens:,} tokens in, "
+            f"{plural(self.requests, 'request')}{retries * bool(self.retries)} · "
+            f"{self.input_tokens:,} tokens in, "
             f"{self.output_tokens:,} out · {cost}{' (incomplete)' if self.incomplete else ''}"
         )
-
-
-UNMEASURED_REQUEST = Usage(requests=1, incomplete=True)
 
 
 def limit_reached(name: str, value: float) -> TruffleError:

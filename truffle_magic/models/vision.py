@@ -18,7 +18,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from truffle_magic.models import faults
+from truffle_magic.models import faults, servers
 
 EVERY_IMAGE = "*"
 _NOTE = "[An image is left out here, because this model does not take it.]"
@@ -28,7 +28,6 @@ _TAKES_NONE = re.compile(
     r"|image_url\W+(is only supported|is not supported|expected)|content part type",
     re.IGNORECASE,
 )
-_TOO_MANY = re.compile(r"at most \d+ image|too many images", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"image|\bvision\b", re.IGNORECASE)
 
 
@@ -45,17 +44,30 @@ def refused_before(messages: Sequence[ModelMessage], model_name: str) -> set[str
 
 def refused_by(error: Exception, sent: Sequence[ModelMessage]) -> set[str]:
     """The images to try without: all, the oldest of too many, or the newest if one is bad."""
-    if faults.status_of(error) in (401, 403, 429):
+    status = faults.status_of(error)
+    # vLLM's words for an overflow mention images. Only a 413 may really be about one.
+    if status in (401, 403, 429) or (status != 413 and faults.is_overflow(error)):
         return set()
     words = faults.words_of(error)
     groups = [ids for message in sent if (ids := [i.identifier for i in images_in([message])])]
     if not groups:
         return set()
-    if _TOO_MANY.search(words):
-        return {groups[0][0]}
+    for server in servers.SERVERS:
+        if server.too_many_images and (found := re.search(f"(?i){server.too_many_images}", words)):
+            most = int(found[1]) if found.groups() else server.most_images
+            return _oldest([identifier for group in groups for identifier in group], most)
     if _TAKES_NONE.search(words):
         return {EVERY_IMAGE}
     return set(groups[-1]) if _ABOUT_IMAGES.search(words) else set()
+
+
+def _oldest(identifiers: list[str], most: int | None) -> set[str]:
+    """Those beyond the number that the server takes, and at least one."""
+    if most == 0:
+        return {EVERY_IMAGE}
+    # One that was shown again is as new as its latest copy.
+    newest_first = list(dict.fromkeys(reversed(identifiers)))
+    return set(newest_first[min(most or len(newest_first), len(newest_first) - 1) :])
 
 
 def noting(response: ModelResponse, model_name: str, refused: set[str]) -> ModelResponse:

@@ -6,6 +6,8 @@ from tests.support.model.script import Error
 from tests.support.model.stream import without_none
 
 NAMES_EVENTS = False
+# OpenAI takes 40 characters. Longer ids are those that a gateway signs.
+_CALL_ID = r"\S{1,40}|tool_\S+|\S+__thought__\S+"
 _FIELDS = {"text": "content", "think": "reasoning_content"}
 
 
@@ -28,7 +30,7 @@ def read(request):
             require(item["content"] is not None, f"A {role} message must have content.")
             request.messages.append(Message(role, call_id=item.get("tool_call_id"), **content))
     request.system = "\n".join(system)
-    check(request, id_pattern=r"\S{1,40}", name_pattern=r"[a-zA-Z0-9_-]{1,64}")
+    check(request, id_pattern=_CALL_ID, name_pattern=r"[a-zA-Z0-9_-]{1,64}")
 
 
 def _read_call(call):

@@ -1,13 +1,16 @@
 """What the tests of models share. Import the fixtures by name."""
 
 import asyncio
+from dataclasses import replace
 
 import anyio
 import pytest
 
 from tests.support.model import WIRE_MODELS
+from tests.support.waiting import DEADLINE
 from truffle_magic import Aborted, AbortSignal
 from truffle_magic.display.transcript import Note, Prose, Transcript
+from truffle_magic.models import servers
 
 # Only for a model that it knows to reason does pydantic-ai send reasoning items back.
 # It goes by the start of the name, and a made-up end keeps the name from being retired.
@@ -19,6 +22,28 @@ on_every_wire = pytest.mark.parametrize("name", MODELS)
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("truffle_magic.models.streaming._FIRST_WAIT", 0)
+
+
+@pytest.fixture
+def no_memory(monkeypatch):
+    """Of what a server told in another test. A slow machine does not make its answer late."""
+    monkeypatch.setattr("truffle_magic.models.window._memories", {})
+    monkeypatch.setattr("truffle_magic.models.streaming._alternating", set())
+    monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", DEADLINE)
+    monkeypatch.setattr("truffle_magic.models.window._SECONDS_TRUSTED", 3600)
+
+
+@pytest.fixture
+def served_as(monkeypatch):
+    """Makes loopback the domain of the server of that name."""
+
+    def move(name):
+        rows = [
+            replace(s, domains=("127.0.0.1",)) if s.name == name else s for s in servers.SERVERS
+        ]
+        monkeypatch.setattr(servers, "SERVERS", rows)
+
+    return move
 
 
 class Screen:

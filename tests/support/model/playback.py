@@ -65,7 +65,8 @@ class Playback:
                 handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
                 return
             case script.Error() if not self._started:
-                handler.send_json(ending.status, self._wire.error_body(ending), ending.headers)
+                body = ending.body or self._wire.error_body(ending)
+                handler.send_json(ending.status, body, ending.headers)
                 return
             case script.Finish() if not self._streaming:
                 handler.send_json(200, self._stream.whole(ending.reason))

@@ -79,6 +79,8 @@ class Error:
     headers: dict | None = None
     type: str | None = None
     code: str | None = None
+    body: object = None
+    """The whole answer, in place of the format's usual one."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from tests.support.model import chat, messages, responses
 from tests.support.model.playback import Playback
 from tests.support.model.request import Rejected, Request
-from tests.support.model.script import Error
+from tests.support.model.script import Error, Hold
 from tests.support.waiting import DEADLINE, wait_until
 
 _WIRES = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages}
@@ -72,6 +72,9 @@ class ModelServer:
         self.respond = None
         self.max_request_bytes = None
         self.keep_alive = False
+        # By path: an answer, an error, a hold, or a function of the headers that gives one.
+        self.pages = {"/v1/models": {"object": "list", "data": [{"id": "mock", "object": "model"}]}}
+        self.lookups = []
 
     def reply(self, *items, when=None, usage=None):
         """Queue one reply. `when` keeps it for a request whose first user message holds that."""
@@ -169,10 +172,19 @@ class _Handler(BaseHTTPRequestHandler):
             self.do_GET()
 
     def do_GET(self):
-        if self.path == "/v1/models":
-            self.send_json(200, {"object": "list", "data": [{"id": "mock", "object": "model"}]})
-        else:
-            self.send_json(404, chat.error_body(Error(404, f"Unknown path {self.path}")))
+        model, path = self.server.model, urlsplit(self.path).path
+        model.lookups.append(f"{self.command} {self.path}")
+        page = model.pages.get(path, Error(404, f"Unknown path {self.path}"))
+        match page(self.headers) if callable(page) else page:
+            case Error() as error:
+                self.send_json(error.status, chat.error_body(error), error.headers)
+            case Hold() as hold:
+                hold.reached.set()
+                self.rfile.read(1)  # Until the client goes away.
+                self.close_connection = True
+                hold.mark_closed()
+            case answer:
+                self.send_json(200, answer)
 
     def send_head(self, status, headers):
         self.send_response(status)

@@ -16,6 +16,7 @@ from truffle_magic.models.local.server import Server, Setup, default_threads, se
 from truffle_magic.models.local.slot import SLOT
 from truffle_magic.models.local.weights import find_weights
 from truffle_magic.models.replier import Replier, Request
+from truffle_magic.models.servers import LOCAL
 from truffle_magic.models.usage import Usage
 
 if TYPE_CHECKING:
@@ -61,10 +62,12 @@ async def open_local(
             "openai-chat:local",
             context_window=loaded.window,
             provider_options={"base_url": loaded.url, "api_key": server.key},
+            server=LOCAL,
+            name=name,
             **options,
         )
         async with connect(choice, replace(limits, max_cost=None)) as replier:
-            yield LocalReplier(replace(replier, name=name), server)
+            yield LocalReplier(replier, server)
 
 
 @dataclass(frozen=True)
