@@ -85,7 +85,7 @@ def bedrock(monkeypatch, tmp_path):
             "ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",
             "ACCESS_KEY_ID": "dummy",
             "SECRET_ACCESS_KEY": "dummy",
-            "REGION": "us-east-1",
+            "DEFAULT_REGION": "us-east-1",
             "EC2_METADATA_DISABLED": "true",
             "CONFIG_FILE": str(tmp_path / "none"),
             "SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
@@ -122,7 +122,7 @@ async def test_whole_reply_is_accepted(bedrock):
 
 
 async def test_missing_region_is_named(bedrock, monkeypatch):
-    monkeypatch.delenv("AWS_REGION")
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
     with pytest.raises(TruffleError, match="Set AWS_DEFAULT_REGION"):
         await Agent(MODEL).run("Go")
 

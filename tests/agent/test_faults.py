@@ -69,11 +69,12 @@ async def test_stalled_stream_is_closed_and_named(model_env, name, before):
     assert not gate.released.is_set()
 
 
-async def test_stalled_stream_is_retried(model_env):
+@on_every_wire
+async def test_stalled_stream_is_retried(model_env, name):
     model_env.reply("Half", hold())
     model_env.respond = lambda request: "Whole."
     screen = Screen()
-    await Agent(stall_timeout=0.5).run("Go", on_event=screen)
+    await Agent(name, stall_timeout=0.5).run("Go", on_event=screen)
     assert screen.prose == "Whole."
 
 

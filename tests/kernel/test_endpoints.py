@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.support.model import WIRE_MODELS, ModelServer, error, hold, think
+from tests.support.model import WIRE_MODELS, ModelServer, drop, error, hold, think
 
 # Stands in for /etc/ipython, which a test may not write. Python imports it as it starts.
 SYSTEM_FOLDER = """
@@ -110,3 +110,19 @@ def test_agents_md_is_sent_each_time_and_named_when_it_is_new(kernel, model, tmp
         named.append("Read AGENTS.md." in kernel.run("%%agent\nGo").text)
         assert rule in model.requests[-1].system
     assert named == [True, False, True]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", WIRE_MODELS)
+def test_cell_outlasts_a_429_and_a_dropped_stream_and_stops_in_a_hang(kernel, model, name):
+    model.reply(error(429, "Slow down", {"Retry-After": "0"}))
+    model.reply("Lost", drop())
+    model.reply("Kept", gate := hold())
+    cell = kernel.start(f"%%agent -m {name}\nGo").wait_for("Kept")
+    kernel.interrupt()
+    assert "Operation aborted" in line_of(cell.wait())
+    gate.wait_closed()
+    assert "Lost" not in cell.text
+    usage = kernel.run("%truffle usage").text.strip()
+    assert "1 request and 2 retries" in usage
+    assert usage.endswith("(incomplete)")

@@ -7,11 +7,12 @@ from typing import Any
 
 import pydantic
 
-from truffle_magic.agent.schema import rooted, validate
+from truffle_magic.agent.schema import validate
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import Tool
 from truffle_magic.core.traits import READS
+from truffle_magic.models.schemas import rooted
 
 _REMINDERS = 2
 _FENCE = re.compile(r"```(?:json)?\n(.*?)```", re.DOTALL)

@@ -4,7 +4,7 @@ from pydantic_ai.messages import ModelResponse
 
 from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Emit, Event, RequestStarted, TryFailed
+from truffle_magic.core.events import Emit, Event, RequestStarted, Retried, TryFailed
 from truffle_magic.models.faults import WouldBeCut
 from truffle_magic.models.replier import Replier, Request
 from truffle_magic.models.usage import Usage, limit_reached, overspent, unenforceable
@@ -19,11 +19,14 @@ async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit
     run.signal.raise_if_aborted()
     run.requests_started += 1
     emit(RequestStarted())
-    failures: list[TryFailed] = []
+    wasted = Usage()
 
     def follow(event: Event) -> None:
+        nonlocal wasted
         if isinstance(event, TryFailed):
-            failures.append(event)
+            wasted += Usage(incomplete=event.may_be_charged)
+        elif isinstance(event, Retried):
+            wasted += Usage(retries=1)
         else:
             emit(event)
 
@@ -33,20 +36,14 @@ async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit
         run.requests_started -= 1
         raise
     except TruffleError:
-        # A request that was simply refused cost nothing.
-        if len(failures) > 1 or _may_be_charged(failures):
-            retries = len(failures) - 1
-            run.usage += Usage(1, incomplete=_may_be_charged(failures), retries=retries)
+        if wasted != Usage():  # A request that was simply refused cost nothing.
+            run.usage += wasted + Usage(requests=1)
         raise
     except BaseException:
-        run.usage += Usage(1, incomplete=True, retries=len(failures))
+        run.usage += wasted + Usage(requests=1, incomplete=True)
         raise
     used = replier.usage_of(response)
-    run.usage += used + Usage(incomplete=_may_be_charged(failures), retries=len(failures))
+    run.usage += wasted + used
     if response.tool_calls and (reason := unenforceable(used, limits)):
         run.signal.abort(reason)
     return response
-
-
-def _may_be_charged(failures: list[TryFailed]) -> bool:
-    return any(failure.may_be_charged for failure in failures)

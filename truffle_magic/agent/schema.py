@@ -15,6 +15,7 @@ from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.nesting import decode_json
 from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import AnyTool
+from truffle_magic.models.schemas import rooted
 
 Check = Callable[[dict[str, Any]], Any]
 
@@ -47,16 +48,6 @@ def validate(check: Check, arguments: dict[str, Any], name: str) -> Any:
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()
         )
     raise TruffleError(f"Invalid arguments for {name}. {one_line(problems)}. Send the call again.")
-
-
-def rooted(schema: dict[str, Any]) -> dict[str, Any]:
-    """With a reference at its top written out, since providers look there for the type."""
-    definitions = schema.get("$defs", {})
-    for _ in definitions:  # Each may refer to the next.
-        target = definitions.get(str(schema.get("$ref")).removeprefix("#/$defs/"))
-        if isinstance(target, dict):
-            schema = {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
-    return schema
 
 
 def _description_of(tool: AnyTool) -> tuple[ToolDefinition, Check]:

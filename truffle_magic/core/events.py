@@ -43,6 +43,11 @@ class TryFailed:
 
 
 @dataclass(frozen=True)
+class Retried:
+    """The request goes out again."""
+
+
+@dataclass(frozen=True)
 class ReplyEnded:
     response: ModelResponse
     """As the model sent it, before any repair."""
@@ -101,6 +106,7 @@ Event = (
     | ThinkingDelta
     | ReplyDiscarded
     | TryFailed
+    | Retried
     | ReplyEnded
     | CallStarted
     | CallEnded

@@ -1,23 +1,24 @@
-"""Bedrock's provider, with boto3's own retries off. pydantic-ai has no setting for that."""
+"""Makes boto3 leave retries to us, and let go of a stream when we do."""
 
-import os
+from typing import Any
 
-from pydantic_ai.exceptions import UserError
-from pydantic_ai.providers.bedrock import BedrockProvider
-
-from truffle_magic.core.errors import TruffleError
+from truffle_magic.models import ending
 
 
-def provider() -> BedrockProvider:
-    try:
-        bedrock = BedrockProvider()
-    except UserError:
-        # SageMaker and Lambda set this one, which boto3 does not read.
-        if not (region := os.environ.get("AWS_REGION")):
-            raise TruffleError(
-                "Bedrock needs a region. Set AWS_DEFAULT_REGION, such as us-east-1."
-            ) from None
-        bedrock = BedrockProvider(region_name=region)
-    # The first answer to this event decides.
-    bedrock.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
-    return bedrock
+def take_over(client: Any) -> None:
+    """Only for our own requests, since the client may be the user's."""
+    if (events := getattr(getattr(client, "meta", None), "events", None)) is None:
+        return  # Anthropic's SDK reaches Bedrock too.
+    events.register_first("needs-retry.bedrock-runtime", _no_retry, unique_id="truffle-no-retry")
+    events.register("after-call.bedrock-runtime", _note_stream, unique_id="truffle-note-stream")
+
+
+def _no_retry(**_: Any) -> bool | None:
+    """The first answer that is not None decides."""
+    return False if ending.current() else None
+
+
+def _note_stream(http_response: Any, **_: Any) -> None:
+    """A thread will read it, and closing it waits for that thread."""
+    if (end := ending.current()) and hasattr(http_response.raw, "shutdown"):
+        end.wake_reader = http_response.raw.shutdown

@@ -1,5 +1,6 @@
 """Opens the chosen model for the length of one turn."""
 
+import pkgutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -68,6 +69,8 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
         if choice.allowed_endpoints is not None:
             _check_endpoint(_address(member), choice.allowed_endpoints)
         _check_limits(member, limits)
+        if hook := servers.of_kind(member.system).client_hook:
+            pkgutil.resolve_name(hook)(getattr(member, "client", None))
     sdks = [getattr(member, "client", None) for member in members]
     for sdk in sdks:
         _import_lazy_parts(sdk)
@@ -88,6 +91,7 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
         secrets,
         must_say_why_it_ended={member.system for member in members if _hides_a_cut(member)},
         images_follow_results=all(map(_takes_images_only_from_the_user, members)),
+        schema_transformers=[t for m in members if (t := m.profile.get("json_schema_transformer"))],
     )
     return replier, client
 

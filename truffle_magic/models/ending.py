@@ -3,8 +3,8 @@
 The SDK swallows the ``[DONE]`` that closes a Chat Completions stream, so we watch the bytes.
 """
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ _DONE = b"[DONE]"
 @dataclass
 class Ending:
     tail: bytes = b""
+    wake_reader: Callable[[], object] = lambda: None
 
     @property
     def said_done(self) -> bool:
@@ -23,8 +24,17 @@ class Ending:
         lines = self.tail.replace(b" ", b"").splitlines()[1:]
         return b"data:" + _DONE in lines
 
+    def hang_up(self) -> None:
+        with suppress(OSError, ValueError, RuntimeError):  # It has closed already.
+            self.wake_reader()
+
 
 _ending: ContextVar[Ending | None] = ContextVar("ending", default=None)
+
+
+def current() -> Ending | None:
+    """That of the request on whose behalf this task or thread runs."""
+    return _ending.get()
 
 
 @contextmanager

@@ -108,10 +108,9 @@ def cause_of(error: Exception, secrets: Secrets) -> str:
 
 def way_out(error: Exception, model_name: str, address: str, server: servers.Server) -> str:
     status, kind = status_of(error), model_name.rpartition(":")[0].partition(":")[0]
-    other, words = advice(cell="another model with -m", script="another model"), words_of(error)
-    for pattern, remedy in (pair for row in servers.SERVERS for pair in row.ways_out.items()):
-        if re.search(pattern, words):
-            return remedy
+    other = advice(cell="another model with -m", script="another model")
+    if known := servers.way_out_of(words_of(error)):
+        return known
     if says(error, "no_tools"):
         return f"Choose {other}, or pass " + advice(cell="--tools ''.", script="tools=[].")
     refused = isinstance(error, exceptions.ModelAuthenticationError) or says(error, "bad_key")

@@ -4,7 +4,6 @@ import functools
 import inspect
 import ipaddress
 import os
-import pkgutil
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -80,7 +79,8 @@ def _explained(kind: str) -> Iterator[None]:
             cause = f"a package that is missing. {one_line(str(error)).rstrip('.')}"
         raise TruffleError(f"The provider {kind} needs {cause}.") from None
     except Exception as error:  # Each SDK has errors of its own for a bad setting.
-        cause = one_line(Secrets.from_environment().mask(str(error)), 300)
+        words = Secrets.from_environment().mask(str(error))
+        cause = servers.way_out_of(words) or one_line(words, 300)
         raise TruffleError(f"The provider {kind} cannot be set up. {cause}") from None
 
 
@@ -98,8 +98,6 @@ def _build_provider(
     kind: str, options: dict[str, Any]
 ) -> tuple[Provider[Any], httpx2.AsyncClient | None]:
     provider_class, server = _provider_class(kind), servers.of_kind(kind)
-    if server.provider_factory:
-        return pkgutil.resolve_name(server.provider_factory)(), None
     takes = inspect.signature(provider_class).parameters.get("http_client")
     if takes is None or "httpx.AsyncClient" in str(takes.annotation) or "/" in kind:
         return infer_provider(kind), None

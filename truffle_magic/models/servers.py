@@ -36,8 +36,8 @@ class Server:
     """pydantic-ai declares one only where a key is all that the provider needs."""
     address_variable: str = ""
     default_address: str = ""
-    provider_factory: str = ""
-    """As ``module:function``, where pydantic-ai's own set-up will not do."""
+    client_hook: str = ""
+    """As ``module:function``. It is given the SDK's client, where settings do not reach."""
     better_kind: str = ""
     """The provider that takes the place of ``openai-chat`` at one of its domains."""
     profile: Mapping[str, Any] = field(default_factory=dict)
@@ -191,14 +191,15 @@ SERVERS = (
         kinds=("bedrock",),
         extra="bedrock",
         key_variable="AWS_BEARER_TOKEN_BEDROCK",
-        provider_factory="truffle_magic.models.bedrock:provider",
+        client_hook="truffle_magic.models.bedrock:take_over",
         hides_a_cut=True,
         overflow=r"Input is too long",
         bad_key=r"Unable to locate credentials",
         no_tools=r"doesn.t support tool use",
         ways_out={
+            "must provide a `region_name`": "Set AWS_DEFAULT_REGION, such as us-east-1.",
             "on-demand throughput": "Name an inference profile, which is the model's id "
-            "after a prefix such as us. or eu."
+            "after a prefix such as us. or eu.",
         },
     ),
     Server(
@@ -220,6 +221,11 @@ def at(kind: str, host: str) -> Server:
             return server
     # Anybody may speak these formats.
     return COMPATIBLE if kind in ("openai", "anthropic") else of_kind(kind)
+
+
+def way_out_of(words: str) -> str:
+    ways = (pair for server in SERVERS for pair in server.ways_out.items())
+    return next((way for sign, way in ways if sign in words), "")
 
 
 def any_of(column: str) -> str:

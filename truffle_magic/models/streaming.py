@@ -17,6 +17,7 @@ from truffle_magic.core.events import (
     Emit,
     Notice,
     ReplyDiscarded,
+    Retried,
     Status,
     TextDelta,
     ThinkingDelta,
@@ -25,7 +26,7 @@ from truffle_magic.core.events import (
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import duration
-from truffle_magic.models import call_ids, ending, faults, templates, vision
+from truffle_magic.models import call_ids, ending, faults, schemas, templates, vision
 from truffle_magic.models.joined_calls import CallTracker
 from truffle_magic.models.library_warnings import warnings_as_notices
 from truffle_magic.models.replier import Request
@@ -51,6 +52,7 @@ class ModelReplier:
     must_say_why_it_ended: set[str]
     """The providers whose reply counts as cut short if they neither said why nor closed it."""
     images_follow_results: bool
+    schema_transformers: Sequence[object]
     _refused_images: set[str] = field(default_factory=set, init=False)
 
     @property
@@ -103,6 +105,7 @@ class ModelReplier:
             else:
                 await self._back_off_or_raise(error, retries, retry, emit)
                 retries += 1
+            emit(Retried())
 
     def _fitted(self, messages: list[m.ModelMessage], alternates: bool) -> list[m.ModelMessage]:
         # Anthropic's format takes none of the ids that models need back.
@@ -161,7 +164,7 @@ class ModelReplier:
 
     async def _stream(self, request: Request, retry: str, emit: Emit) -> m.ModelResponse:
         parameters = ModelRequestParameters(
-            function_tools=list(request.tools),
+            function_tools=[schemas.fitted(t, self.schema_transformers) for t in request.tools],
             instruction_parts=[m.InstructionPart(content=request.instructions)],
         )
         # The direct API leaves this out. Mistral, for one, takes only call ids of its own form.
@@ -175,12 +178,16 @@ class ModelReplier:
                 model_settings=cast(ModelSettings, self.settings),
                 model_request_parameters=parameters,
             ) as stream:
-                async for event in stream:
-                    silence.end()
-                    if isinstance(event, m.PartStartEvent) and stream.usage.total_tokens:
-                        counts_as_it_goes = True
-                    calls.follow(event)
-                    _relay(event, emit)
+                try:
+                    async for event in stream:
+                        silence.end()
+                        if isinstance(event, m.PartStartEvent) and stream.usage.total_tokens:
+                            counts_as_it_goes = True
+                        calls.follow(event)
+                        _relay(event, emit)
+                except BaseException:
+                    end.hang_up()
+                    raise
         if silence.lasted_too_long:
             raise faults.BrokenStream(
                 f"Nothing came for {self.limits.stall_timeout:g} s ({setting('stall_timeout')})"
