@@ -1,6 +1,6 @@
 import pytest
 
-from tests.store.support import RECORD, REPLAY, ask, say, start_afresh
+from tests.store.support import RECORD, REPLAY, ask, replayed, say, start_afresh
 from tests.support.model import WIRE_MODELS, call, error, hold
 
 LONG = "word " * 2_000
@@ -112,4 +112,4 @@ def test_summary_is_no_reply_of_a_recording(kernel, model):
     model.reply("the gist")
     say(kernel, model, "second", "second answer")
     start_afresh(kernel, REPLAY)
-    assert ask(kernel, "second").text.strip() == "second answer"
+    assert replayed(ask(kernel, "second")) == "second answer"

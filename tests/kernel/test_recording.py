@@ -9,6 +9,7 @@ from tests.store.support import (
     ask,
     full_disk,
     lines_of,
+    replayed,
     say,
     set_env,
     start_afresh,
@@ -81,10 +82,10 @@ def test_one_line_replays_what_is_recorded_and_records_what_is_new(kernel, model
     announced = kernel.run(ONE_LINE).text
     say(kernel, model, "old", "first")
     assert start_afresh(kernel, ONE_LINE).text == announced
-    assert ask(kernel, "old").text.strip() == "first"
+    assert replayed(ask(kernel, "old")) == "first"
     say(kernel, model, "new", "second")
     start_afresh(kernel, ONE_LINE)
-    assert [ask(kernel, p).text.strip() for p in ("old", "new")] == ["first", "second"]
+    assert [replayed(ask(kernel, p)) for p in ("old", "new")] == ["first", "second"]
     assert len(model.requests) == 2
 
 
@@ -107,7 +108,7 @@ def test_environment_forces_either_mode(kernel, model):
     set_env(kernel, "TRUFFLE_RECORDING", "replay")
     for line in (ONE_LINE, RECORD):
         start_afresh(kernel, line)
-        assert ask(kernel).text.strip() == "fresh"
+        assert replayed(ask(kernel)) == "fresh"
         assert "does not have this prompt" in ask(kernel, "new").error
     set_env(kernel, "TRUFFLE_RECORDING", "yes")
     assert "Set it to record or replay" in kernel.run(ONE_LINE).error
@@ -116,7 +117,7 @@ def test_environment_forces_either_mode(kernel, model):
 @pytest.mark.parametrize(
     ("content", "size", "cause"),
     [
-        (HEADER.replace("1", "3"), None, "format version 3"),
+        (HEADER.replace("1", "4"), None, "format version 4"),
         (f"{HEADER}<<<<<<< HEAD\n=======\n>>>>>>> main\n", None, "merge conflict at line 2"),
         (HEADER, 65 * 2**20, "over the limit of 64 MB"),
         ('{\n "cells": []\n}\n', None, "is not a recording"),

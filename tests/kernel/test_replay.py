@@ -1,11 +1,15 @@
+import shutil
+
 import pytest
 
 from tests.store.support import (
     FILE,
+    FIXTURES,
     RECORD,
     REPLAY,
     ask,
     lines_of,
+    replayed,
     say,
     set_env,
     start_afresh,
@@ -31,8 +35,10 @@ def test_replay_runs_the_tools_with_no_model_key_or_provider(kernel, start_kerne
     colleague = start_kernel(env=dict.fromkeys(model.env))
     assert "run for real" in colleague.run(STRICT).text
     assert not (tmp_path / "file").exists()
-    replayed = ask(colleague)
-    assert (replayed.status, replayed.text, replayed.html) == ("ok", recorded.text, recorded.html)
+    cell = ask(colleague)
+    assert (cell.status, replayed(cell)) == ("ok", recorded.text)
+    label = f'<p class="truffle-note">{cell.text.splitlines()[0]}</p>'
+    assert cell.html.replace(label, "") == recorded.html != cell.html
     assert (tmp_path / "file").read_text() == "made\n"
     assert not colleague.value("{'openai', 'anthropic'} & set(__import__('sys').modules) or None")
 
@@ -41,7 +47,7 @@ def test_turn_is_found_by_its_occurrence_and_a_cells_latest_turn_wins(kernel, mo
     for cell_id, answer in [("a", "one"), ("b", "two"), ("a", "one again")]:
         say(kernel, model, "Go on", answer, cell_id=cell_id)
     start_afresh(kernel, REPLAY)
-    assert ask(kernel, "Go on").text.strip() == "one again"
+    assert replayed(ask(kernel, "Go on")) == "one again"
     second = ask(kernel, "Go on").text
     assert "This is use 2 of this prompt" in second
     assert second.split()[-1] == "two"
@@ -67,6 +73,42 @@ def test_changed_result_is_flagged_and_with_strict_fails_the_cell(kernel, model,
     start_afresh(kernel, REPLAY)
     cell = ask(kernel)
     assert (cell.status, cell.text.count("differs from the recording")) == ("ok", 1)
+
+
+def test_other_data_is_told_on_the_cell_and_on_later_ones_that_may_quote_it(
+    kernel, model, tmp_path
+):
+    def replay_both(data):
+        (tmp_path / "data").write_text(data)
+        cells = [ask(kernel, "Look", cell_id="a"), ask(kernel, "Sum <up>", "--out total", "b")]
+        return [cell.text.splitlines()[-1] for cell in cells]
+
+    (tmp_path / "data").write_text("old")
+    model.reply(call("read", path="data"))
+    say(kernel, model, "Look", "It is old.")
+    say(kernel, model, "Sum <up>", "Still old.")
+    start_afresh(kernel, REPLAY)
+    first, second = replay_both("new")
+    assert first.startswith("⚠ This cell was replayed, and the data differed")
+    assert "here (the result of read)" in first
+    assert "in an earlier turn ('Look')" in second
+    assert "the variable total" in second
+    assert "made with other data" in kernel.run("%truffle history").text
+    assert [last.startswith("⚠") for last in replay_both("old")] == [False, False]
+
+
+def test_attachment_of_other_data_is_told_though_no_tool_ran(kernel, model, tmp_path):
+    kernel.run("prices = [1, 2]")
+    say(kernel, model, "Sum @prices", "It is 3.")
+    assert lines_of(tmp_path / FILE)[1:] == lines_of(FIXTURES / "recording-v3.jsonl")
+    shutil.copy(FIXTURES / "recording-v3.jsonl", tmp_path / FILE)
+    start_afresh(kernel, STRICT)
+    assert ask(kernel, "Sum @prices").text.endswith("It is 3.")
+    start_afresh(kernel, f"prices = [1, 5]\n{STRICT}")
+    cell = ask(kernel, "Sum @prices")
+    assert ("The attachment differs" in cell.error, "It is 3." in cell.text) == (True, False)
+    start_afresh(kernel, REPLAY)
+    assert "differed from the recording here (the attachment)" in ask(kernel, "Sum @prices").text
 
 
 def test_hash_ignores_the_folder_addresses_and_log_paths(kernel, model):
@@ -97,7 +139,7 @@ def test_malformed_calls_replay_as_they_were_shown(kernel, model):
     model.reply(call("write", path="a", content="half"), finish("length"))
     recorded = say(kernel, model, "Go")
     start_afresh(kernel, STRICT)
-    assert ask(kernel).text == recorded.text
+    assert replayed(ask(kernel)) == recorded.text
 
 
 def test_refused_call_does_not_run(kernel, model, tmp_path):
@@ -134,8 +176,8 @@ def test_reply_that_was_stopped_replays_as_far_as_it_came(kernel, model):
     kernel.interrupt()
     cell.wait()
     start_afresh(kernel, REPLAY)
-    replayed = ask(kernel)
-    assert (replayed.error, cell.text in replayed.text) == (cell.error, True)
+    again = ask(kernel)
+    assert (again.error, cell.text in again.text) == (cell.error, True)
     assert kernel.run("%truffle usage").text.strip() == "No model request has been made."
 
 
@@ -145,8 +187,8 @@ def test_failures_of_the_model_replay_as_they_happened(kernel, model):
     model.reply(error(400, "for the agent"))
     recorded = ask(kernel)
     start_afresh(kernel, STRICT)
-    replayed = ask(kernel)
-    assert (replayed.error, recorded.text in replayed.text) == (recorded.error, True)
+    again = ask(kernel)
+    assert (again.error, recorded.text in again.text) == (recorded.error, True)
 
 
 def test_user_can_stop_a_replay_and_the_recording_keeps_its_turn(kernel, model, tmp_path, press):
@@ -179,10 +221,10 @@ def test_sub_agents_keep_their_replies_and_order_when_tools_finish_the_other_way
     (tmp_path / "may-b").touch()
     recorded.wait()
     start_afresh(kernel, f"order = []\n%rm may-a did-b\n{STRICT}")
-    replayed = kernel.start("%%agent\nGo")
+    cell = kernel.start("%%agent\nGo")
     wait_until((tmp_path / "did-b").exists)
     (tmp_path / "may-a").touch()
-    assert replayed.wait().text == recorded.text
+    assert replayed(cell.wait()) == recorded.text
     assert kernel.value("order") == ["a", "b"]
 
 
@@ -221,7 +263,7 @@ def test_a_model_carries_on_after_replayed_turns(kernel, model, wire):
 def test_running_the_line_again_frees_the_number_of_a_deleted_cell(kernel, model):
     say(kernel, model, "Go", "first", cell_id="deleted")
     kernel.run(REPLAY)
-    assert ask(kernel, "Go").text.strip() == "first"
+    assert replayed(ask(kernel, "Go")) == "first"
 
 
 def test_colleague_with_no_model_hears_that_the_prompt_is_new(kernel, model):

@@ -5,8 +5,9 @@ import nbformat
 import pytest
 
 from tests.store.support import FILE, REPLAY, ask, say, start_afresh
-from tests.support.model import call, error
+from tests.support.model import call, error, hold
 from tests.support.saved_notebooks import code_cell
+from tests.support.waiting import wait_until
 
 
 def answers(request):
@@ -79,6 +80,16 @@ def test_run_that_fails_before_any_reply_drops_nothing(kernel, model, three_turn
     assert "Nothing was replaced" in ask(kernel, "prompt a", cell_id="a").text
     say(kernel, model, "next")
     assert answers(model.requests[-1]) == ["answer a", "answer b", "answer c"]
+
+
+def test_run_that_is_stopped_before_any_reply_drops_nothing(kernel, model, three_turns):
+    model.reply(hold())
+    cell = kernel.start("%%agent\nprompt a", "a")
+    wait_until(lambda: len(model.requests) == 4)
+    kernel.interrupt()
+    assert "Nothing was replaced" in cell.wait().text
+    assert "Resumed 3 turns" in start_afresh(kernel, "%truffle resume").text
+    assert "none to restore" in kernel.run("%truffle restore").error
 
 
 def test_replayed_cell_that_is_run_again_gets_its_own_turn_again(kernel, model):

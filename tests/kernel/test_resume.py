@@ -1,6 +1,6 @@
 import pytest
 
-from tests.store.support import ask, full_disk, say, set_env, start_afresh
+from tests.store.support import RECORD, REPLAY, ask, full_disk, say, set_env, start_afresh
 from tests.support.model import WIRE_MODELS, call, error, think
 from tests.support.waiting import wait_until
 
@@ -67,9 +67,55 @@ def test_resume_takes_this_notebooks_conversation_and_another_by_its_id(kernel, 
     say(kernel, model, "about sales")
     (sales,) = folder.iterdir()
     set_env(kernel, "JPY_SESSION_NAME", "/notes/costs.ipynb")
-    assert "no saved conversation" in start_afresh(kernel, RESUME).error
+    assert "no saved conversation" in start_afresh(kernel, RESUME).text
     assert "'about sales'" in kernel.run(f"{RESUME} {sales.stem}").text
     assert "Run %truffle saved" in kernel.run(f"{RESUME} ../{sales.stem}").error
+
+
+def test_resume_with_nothing_to_resume_lets_run_all_go_on(kernel, model):
+    cell = kernel.run(f"{RESUME}\nprint('next')")
+    assert (cell.status, len(cell.text.splitlines())) == ("ok", 2)
+    say(kernel, model, "Go")
+    assert "only the conversation under way" in kernel.run(RESUME).text
+
+
+def test_reset_lasts_through_a_restart(kernel, model):
+    for prompt in ("older", "latest"):
+        start_afresh(kernel)
+        say(kernel, model, prompt)
+    kernel.run("%truffle reset")
+    cell = start_afresh(kernel, RESUME)
+    assert (cell.status, "was reset" in cell.text) == ("ok", True)
+    assert "empty" in kernel.run("%truffle history").text
+    assert "'latest'" in kernel.run(cell.text.partition("run ")[2]).text
+    assert "'latest'" in start_afresh(kernel, RESUME).text
+
+
+def test_turn_before_a_resume_is_set_aside_aloud_and_does_not_come_back(kernel, model):
+    say(kernel, model, "in use")
+    start_afresh(kernel)
+    say(kernel, model, "stray")
+    said, way_back = kernel.run(RESUME).text.split("To go back, run ")
+    assert "Set aside the 1 turn" in said
+    assert "'in use'" in start_afresh(kernel, RESUME).text
+    assert "'stray'" in kernel.run(way_back).text
+
+
+def test_unsaved_turn_before_a_resume_can_be_restored(kernel, model):
+    say(kernel, model, "in use")
+    start_afresh(kernel, "%config Truffle.save_conversations = False")
+    say(kernel, model, "stray")
+    assert "'stray'" in kernel.run(kernel.run(RESUME).text.split("To go back, run ")[1]).text
+
+
+def test_replayed_turn_is_saved_too(kernel, model):
+    kernel.run(RECORD)
+    model.reply(call("ls"))
+    say(kernel, model, "Go")
+    start_afresh(kernel, f"%truffle saved --delete all\n{REPLAY}")
+    ask(kernel)
+    history = kernel.run("%truffle history").text
+    assert start_afresh(kernel, f"{RESUME}\n%truffle history").text.endswith(history)
 
 
 def test_resume_twice_stays_with_the_latest_conversation(kernel, model):

@@ -9,8 +9,10 @@ import nbformat
 import pexpect
 import pytest
 
+from tests.store.support import REPLAY, say, start_afresh
 from tests.support.kernelspec import kernel_environment
 from tests.support.model import call, error, pause, think
+from tests.support.saved_notebooks import code_cell, write_notebook
 from tests.support.size import FULL
 from tests.support.waiting import wait_until
 
@@ -75,6 +77,23 @@ def test_nbconvert_saves_no_widget_and_nbval_holds_the_answer_to_account(run, mo
     answer = "Costs fell."
     failed = run(NBVAL)
     assert (failed.returncode, "Costs fell." in failed.stdout) == (1, True)
+
+
+@pytest.mark.full
+def test_nbval_passes_cells_that_were_saved_while_recording_or_replaying(
+    run, kernel, model, tmp_path
+):
+    setup = f"%load_ext truffle_magic\n{REPLAY} --record-new"
+    kernel.run(setup)
+    say(kernel, model, "Go")
+    start_afresh(kernel)
+    model.reply("Once more.")
+    ran = [kernel.run(source) for source in (setup, "%%agent\nGo", "%%agent\nGo")]
+    assert ["Replayed from" in cell.text for cell in ran] == [False, True, False]
+    cells = [code_cell(cell.id, cell.code, *cell.outputs, count=1) for cell in ran]
+    cells[0] |= {"execution_count": None, "outputs": []}
+    write_notebook(tmp_path / "out.ipynb", cells)
+    assert "3 passed" in run(NBVAL).stdout
 
 
 @pytest.mark.soak

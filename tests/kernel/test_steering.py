@@ -13,6 +13,7 @@ from tests.store.support import (
     REPLAY,
     ask,
     lines_of,
+    replayed,
     say,
     set_env,
     start_afresh,
@@ -67,8 +68,8 @@ def test_message_follows_the_call_or_the_last_reply_and_replays(kernel, model, t
     assert [line["version"] for line in lines_of(tmp_path / FILE) if "truffle" in line] == [1, 2]
 
     start_afresh(kernel, f"{REPLAY} --strict")
-    replayed = ask(kernel, flags="--out again")
-    assert (replayed.text, kernel.value("again")) == (cell.text, "In feet, then.")
+    again = ask(kernel, flags="--out again")
+    assert (replayed(again), kernel.value("again")) == (cell.text, "In feet, then.")
     kernel.run_silently("%truffle replay off")
     say(kernel, model, "And now?")
     assert f"{masked}\nNearly done.\nNo, feet\nIn feet, then." in model.requests[-1].text

@@ -21,6 +21,13 @@ def say(kernel, model, prompt, answer="Done.", **options):
     return cell
 
 
+def replayed(cell):
+    """Its text, below the line that says that it was replayed."""
+    label, _, rest = cell.text.partition("\n")
+    assert label.startswith(f"Replayed from {FILE} (replies: "), cell
+    return rest
+
+
 def start_afresh(kernel, line=None):
     """The extension forgets all that a restart loses, without the seconds of imports."""
     kernel.run_silently("%reload_ext truffle_magic")

@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from tests.store.support import FIXTURES
 from tests.support.size import FULL
 from truffle_magic.agent.compaction import view
-from truffle_magic.agent.conversation import Conversation
+from truffle_magic.agent.conversation import Compaction, Conversation
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.secrets import Secrets
@@ -106,6 +106,44 @@ def test_conversation_with_any_one_line_damaged_has_a_valid_history(path):
         )
         assert f"line {n + 1}" in warnings[0]
         assert_calls_and_results_pair(conversation)
+
+
+def carried_on(path):
+    conversation, _ = (journal := journal_at(path)).load()
+    conversation.on_message = lambda message: journal.add_message(conversation, message)
+    return conversation, journal
+
+
+def test_torn_line_costs_no_later_summary(path):
+    path.write_bytes(CONVERSATION + b'{"type": "message", "tu')
+    conversation, journal = carried_on(path)
+    conversation.begin("Go on")
+    conversation.add(user_message("Go on"))
+    conversation.add(ModelResponse([TextPart("Done.")]))
+    count = len(conversation.messages)
+    conversation.turns[-1].compaction = summary = Compaction("the gist", count, count)
+    journal.checkpoint(conversation)
+    resumed, warnings = journal_at(path).load()
+    assert (resumed.compaction, len(view(resumed)), len(warnings)) == (summary, 1, 1)
+
+
+def test_summary_that_ends_anywhere_parts_no_call_from_its_result_after_damage(path):
+    for cut in range(1, len(conversation_of(path, CONVERSATION)[0].messages) + 2):
+        path.write_bytes(CONVERSATION + b"{\n")
+        conversation, journal = carried_on(path)
+        conversation.turns[-1].compaction = Compaction("the gist", cut, cut)
+        journal.checkpoint(conversation)
+        assert_calls_and_results_pair(journal_at(path).load()[0])
+
+
+def test_rerun_whose_kernel_died_before_any_reply_drops_nothing(path):
+    path.write_bytes(CONVERSATION)
+    conversation, _ = carried_on(path)
+    before = [turn.id for turn in conversation.turns]
+    conversation.begin("Go on", "again")
+    conversation.add(user_message("Go on"))
+    assert len(conversation.turns) < len(before)
+    assert [turn.id for turn in journal_at(path).load()[0].turns] == before
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ does a second kernel: neither overwrites anything.
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pydantic import TypeAdapter
 from pydantic_ai.messages import (
@@ -35,14 +35,20 @@ class Journal:
         self.file = file
         self.fault: TruffleError | None = None
         """Why the latest write failed."""
+        self._was_made = False
         self._known: set[str] = set()
         self._unwritten: list[Line] = []
         self._secrets = Secrets.from_environment()
 
+    @property
+    def is_gone(self) -> bool:
+        """It was deleted. A file that could not be made yet has lost nothing."""
+        return self._was_made and not os.path.exists(self.file.path)
+
     def add_message(self, conversation: Conversation, message: ModelMessage) -> None:
         """`message` is the latest of the conversation."""
         if (turn := conversation.turns[-1]).id in self._known:
-            self._unwritten.append(_message_line(turn, message))
+            self._unwritten += _message_lines(turn, [message])
         self._write(conversation)
 
     def checkpoint(self, conversation: Conversation) -> None:
@@ -58,13 +64,10 @@ class Journal:
                 reader.apply(line or {})
             except (LookupError, TypeError, ValueError):
                 damaged.append(number)
-        self._known = set(reader.turns)
-        for turn in reader.turns.values() if damaged else ():
-            # It counts messages, so after a lost one it could part a call from its result.
-            turn.compaction = Compaction()
+        self._known, self._was_made = set(reader.turns), True
         where = ", ".join(map(str, damaged[:5]))
         warning = f"Skipped a torn or damaged line of {self.file.name}: line {where}."
-        return reader.conversation(), [warning] * bool(damaged)
+        return reader.conversation(is_damaged=bool(damaged)), [warning] * bool(damaged)
 
     def _write(self, conversation: Conversation, *last: Line) -> None:
         turns = conversation.turns
@@ -76,14 +79,15 @@ class Journal:
             self._unwritten += _turn_lines(turns[n], turns[n - 1] if n else None)
         self._unwritten += last
         try:
-            os.makedirs(os.path.dirname(self.file.path), mode=0o700, exist_ok=True)
+            if not self._was_made:
+                os.makedirs(os.path.dirname(self.file.path), mode=0o700, exist_ok=True)
             self.file.append(self._unwritten, self._secrets)
         except TruffleError as error:
             self.fault = error
         except OSError as error:
             self.fault = TruffleError(f"Cannot make {error.filename}: {error.strerror}.")
         else:
-            self._unwritten, self.fault = [], None
+            self._unwritten, self.fault, self._was_made = [], None, True
 
 
 class _Reader:
@@ -91,6 +95,8 @@ class _Reader:
         self.turns: dict[str, Turn] = {}
         self._parents: dict[str, str | None] = {}
         self._head: str | None = None
+        self._replaced: dict[str, str | None] = {}
+        """For a turn that dropped others, the last of them."""
 
     def apply(self, line: Line) -> None:
         if "truffle" in line:
@@ -99,6 +105,8 @@ class _Reader:
         if kind == "turn" and turn_id not in self.turns:
             parent = self.turns[line["parent"]] if line["parent"] else Turn("")
             self._parents[turn_id] = line["parent"]
+            if self._head != line["parent"]:
+                self._replaced[turn_id] = self._head
             self.turns[turn_id] = Turn(
                 str(line["prompt"]), line["cell"], turn_id, compaction=parent.compaction
             )
@@ -114,13 +122,20 @@ class _Reader:
             raise ValueError(kind)
         self._head = turn_id
 
-    def conversation(self) -> Conversation:
+    def conversation(self, *, is_damaged: bool) -> Conversation:
         for turn in self.turns.values():
             turn.messages = _mended(turn.messages)
+        for turn in self.turns.values() if is_damaged else ():
+            if turn.compaction.summarised:
+                messages = [message for each in self._chain(turn.id) for message in each.messages]
+                turn.compaction = _between_steps(turn.compaction, messages)
+        head = self._head
+        while head in self._replaced and not self.turns[head].is_answered:  # Its kernel died.
+            head = self._replaced[head]
         conversation = Conversation()
-        conversation.turns = self._chain(self._head)
-        # A turn with only its prompt had failed, and was taken out again.
-        answered = [turn.id for turn in self.turns.values() if len(turn.messages) > 1]
+        conversation.turns = self._chain(head)
+        # A turn with no reply had failed or been stopped, and was taken out again.
+        answered = [turn.id for turn in self.turns.values() if turn.is_answered]
         cells = (self.turns[turn_id].cell_id for turn_id in answered)
         conversation.cells = list(dict.fromkeys(c for c in cells if c and isinstance(c, str)))
         inner = {*map(self._parents.get, answered), *(turn.id for turn in conversation.turns)}
@@ -133,6 +148,16 @@ class _Reader:
             chain.append(self.turns[turn_id])
             turn_id = self._parents[turn_id]
         return chain[::-1]
+
+
+def _between_steps(compaction: Compaction, messages: list[ModelMessage]) -> Compaction:
+    """It counts messages, so after a lost one it could part a call from its result."""
+    cut = min(compaction.summarised, len(messages))
+    if any(
+        part.part_kind == "tool-return" for each in messages[cut : cut + 1] for part in each.parts
+    ):
+        cut -= 1
+    return replace(compaction, summarised=cut)
 
 
 def _mended(messages: list[ModelMessage]) -> list[ModelMessage]:
@@ -156,12 +181,12 @@ def _turn_lines(turn: Turn, parent: Turn | None) -> list[Line]:
     start = {"type": "turn", "turn": turn.id, "parent": parent and parent.id}
     start |= {"cell": turn.cell_id, "prompt": turn.prompt}
     state = [_state_line(turn)] * (len(turn.messages) > 1)
-    return [start, *(_message_line(turn, message) for message in turn.messages), *state]
+    return [start, *_message_lines(turn, turn.messages), *state]
 
 
-def _message_line(turn: Turn, message: ModelMessage) -> Line:
-    (encoded,) = ModelMessagesTypeAdapter.dump_python([message], mode="json", fallback=repr)
-    return {"type": "message", "turn": turn.id, "message": encoded}
+def _message_lines(turn: Turn, messages: list[ModelMessage]) -> list[Line]:
+    encoded = ModelMessagesTypeAdapter.dump_python(messages, mode="json", fallback=repr)
+    return [{"type": "message", "turn": turn.id, "message": each} for each in encoded]
 
 
 def _state_line(turn: Turn) -> Line:

@@ -23,6 +23,7 @@ _MAX_DAMAGED_LINES = 100_000  # One lost line of a conversation takes all later 
 _LINES_BETWEEN_CHECKS = 100
 _HEADER_BYTES = 8 * KB
 _CONFLICT_MARKERS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 Line = dict[str, Any]
 
@@ -72,7 +73,7 @@ class LinesFile:
 
         Lines of a later `version` get a header of their own, at which an older release stops.
         """
-        safe = _masked(map_strings(clean, list(lines)), secrets)
+        safe = _made_safe(list(lines), secrets)
         try:
             with open(self.path, "a+b", 0, opener=_privately) as file:
                 _lock(file.fileno())
@@ -130,16 +131,26 @@ class LinesFile:
         return line
 
 
-def _masked(lines: list[Line], secrets: Secrets) -> list[Line]:
+def _made_safe(lines: list[Line], secrets: Secrets) -> list[Line]:
     """One search clears most lines. One for each string would take most of a replay's time."""
-    strings: dict[str, str] = {}
-    map_strings(lambda text: strings.setdefault(text, text), lines)
+    strings: set[str] = set()
+    values: list[Any] = [*lines]
+    for value in values:  # It grows as it goes.
+        if isinstance(value, str):
+            strings.add(value)
+        elif isinstance(value, dict):
+            strings.update(value)
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
     joined = "\n".join(strings)
-    return lines if secrets.mask(joined) == joined else secrets.mask_json(lines)
+    if secrets.mask(clean(joined)) == joined:
+        return lines
+    return list(secrets.mask_json(map_strings(clean, lines)))
 
 
 def _encode(line: Line) -> bytes:
-    return json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return _ENCODER.encode(line).encode(errors="replace") + b"\n"
 
 
 def _privately(path: str, flags: int) -> int:

@@ -16,14 +16,18 @@ from truffle_magic.store.lines import VERSION, LinesFile
 from truffle_magic.store.steps import STEP, End, Message, Middle, RecordedTurn, Start
 
 MAX_BYTES = 64 * MB
-_STEERED = 2
-"""The version that a turn with a message needs. Files without one still suit older releases."""
+_STEERED, _ATTACHED = 2, 3
+"""The versions that such turns need. Files without them still suit older releases."""
 
 
 class Recording:
     def __init__(self, name: str) -> None:
         self.file = LinesFile(
-            os.path.abspath(os.path.expanduser(name)), name, "recording", MAX_BYTES, newest=_STEERED
+            os.path.abspath(os.path.expanduser(name)),
+            name,
+            "recording",
+            MAX_BYTES,
+            newest=_ATTACHED,
         )
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
         self._spellings: dict[str, str] = {}
@@ -54,7 +58,8 @@ class Recording:
         ]
         before = self._read_at[0] if self._read_at else 0
         is_steered = any(isinstance(step, Message) for step in turn.steps)
-        added = self.file.append(lines, secrets, _STEERED if is_steered else VERSION)
+        version = _ATTACHED if turn.start.attached else _STEERED if is_steered else VERSION
+        added = self.file.append(lines, secrets, version)
         if (stamp := self._stamp()) and stamp[0] == before + added:  # No one else has written.
             self._keep(turn)
             self._read_at = stamp

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NoReturn
 
 import anyio
@@ -25,16 +28,25 @@ class Replay:
     def __init__(self, turn: RecordedTurn, run: Run, *, strict: bool) -> None:
         self._turn, self._run, self._strict = turn, run, strict
         self._results = {step.call: step for step in turn.steps if isinstance(step, Returned)}
-        self._unplayed = [step for step in turn.steps if isinstance(step, Reply)]
-        # What had finished, in order. Each step happens once all before it have.
-        self._pending = [
-            step
-            for step in turn.steps
-            if not isinstance(step, Message) and getattr(step, "outcome", None) != "interrupted"
-        ]
+        self._unplayed: dict[str, deque[tuple[int, Reply]]] = defaultdict(deque)
+        self._pending: dict[int, None] = {}
+        """The steps that had finished, by number. Each happens once all before it have."""
+        self._within: dict[str, list[int]] = defaultdict(list)
+        """By a call's place, its result and the steps of its sub-agents."""
+        for n, step in enumerate(turn.steps):
+            if isinstance(step, Reply):
+                self._unplayed[step.agent].append((n, step))
+            if not isinstance(step, Message) and getattr(step, "outcome", None) != "interrupted":
+                self._pending[n] = None
+                own = step.agent if isinstance(step, Reply) else step.call
+                for place in accumulate(own.split("/"), "{}/{}".format):
+                    self._within[place].append(n)
+        self.differences: list[str] = []
+        """What was not as recorded, as phrases such as ``the result of read``."""
+        self._cut_short = digest(WAIT_CUT_SHORT)
         self._messages = _messages_by_reply(turn)
         run.steering.replay(self._messages[0])
-        self._progress = anyio.Event()
+        self._progress: anyio.Event | None = None
         self._calls: dict[str, tuple[str, str]] = {}
         self.replier = _Replier(self)
         run.is_replayed, run.before_call = True, self._before_call
@@ -50,29 +62,36 @@ class Replay:
         if not isinstance(event, events.CallEnded):
             return None
         place, name = self._calls[event.id]
-        self._settle([step for step in self._pending if _belongs_to(step, place)])
+        self._settle(self._within[place])
         recorded = self._results.get(place)
         if event.outcome == "interrupted" or not (recorded and recorded.sha256):
             return None
         if digest(event.result.text) == recorded.sha256:
             return None
         was = "" if recorded.text is None else f" It was: {one_line(recorded.text, 200)}"
-        warning = f"The result of {name} differs from the recording.{was}"
+        return self._differs(f"result of {name}", was)
+
+    def check_attached(self, sha256: str | None) -> str | None:
+        """Returns a warning if what the prompt attaches is not what the model was sent."""
+        return None if self._turn.start.attached in (None, sha256) else self._differs("attachment")
+
+    def _differs(self, what: str, more: str = "") -> str | None:
+        warning = f"The {what} differs from the recording.{more}"
         if self._strict:
             self._run.signal.abort(TruffleError(f"{warning} Record it again, or drop --strict."))
             return None
+        self.differences.append(f"the {what}")
         return warning
 
     async def next_reply(self, agent: str, number: int, emit: Emit) -> ModelResponse:
-        reply = next((step for step in self._unplayed if step.agent == agent), None)
-        if reply is None:
+        if not self._unplayed[agent]:
             await self._break_off(agent)
-        self._unplayed = [step for step in self._unplayed if step is not reply]
-        while any(step is reply for step in self._pending[1:]):
-            await self._progress.wait()
+        step, reply = self._unplayed[agent].popleft()
+        while step in self._pending and step != next(iter(self._pending)):
+            await self._next_step()
         emit(events.ThinkingDelta(reply.thinking))
         emit(events.TextDelta(reply.text))
-        self._settle([reply])
+        self._settle([step])
         if reply.cut_by == "stop":
             await self._break_off(agent)
         if not agent:
@@ -92,7 +111,7 @@ class Replay:
             recorded = self._results.get(place := place_of(reply.agent, number, n))
             had_run = recorded is None or recorded.outcome != "refused"
             if missing := missing or (had_run and call.name not in self._run.tools):
-                self._settle([step for step in self._pending if _belongs_to(step, place)])
+                self._settle(self._within[place])
 
     async def _before_call(self, call_id: str) -> None:
         place, _ = self._calls[call_id]
@@ -101,11 +120,11 @@ class Replay:
         if recorded.outcome == "refused":
             text = recorded.text or "Not run, as in the recording."
             raise Refused(text, recorded.diff) if text.startswith(SAID_NO) else TruffleError(text)
-        if recorded.sha256 == digest(WAIT_CUT_SHORT):
+        if recorded.sha256 == self._cut_short:
             self._run.steering.is_urgent = True
         # A stopped sub-agent's finished steps still run.
-        if recorded.outcome == "interrupted" and not any(
-            _belongs_to(step, place) for step in self._pending
+        if recorded.outcome == "interrupted" and self._pending.keys().isdisjoint(
+            self._within[place]
         ):
             await self._stop()
 
@@ -119,17 +138,22 @@ class Replay:
 
     async def _stop(self) -> NoReturn:
         while self._pending:
-            await self._progress.wait()
+            await self._next_step()
         error = self._turn.end.error
         self._run.signal.abort(TruffleError(error) if error else None)
         await anyio.sleep_forever()
         raise AssertionError("unreachable")
 
-    def _settle(self, steps: list[Reply | Returned]) -> None:
-        done = {id(step) for step in steps}
-        self._pending = [step for step in self._pending if id(step) not in done]
-        self._progress.set()
-        self._progress = anyio.Event()
+    async def _next_step(self) -> None:
+        self._progress = self._progress or anyio.Event()
+        await self._progress.wait()
+
+    def _settle(self, steps: Iterable[int]) -> None:
+        for step in steps:
+            self._pending.pop(step, None)
+        if self._progress:
+            self._progress.set()
+            self._progress = None
 
 
 @dataclass
@@ -159,8 +183,3 @@ def _messages_by_reply(turn: RecordedTurn) -> list[list[str]]:
         elif isinstance(step, Reply) and not step.agent:
             messages.append([])
     return messages
-
-
-def _belongs_to(step: Reply | Returned, place: str) -> bool:
-    own = step.agent if isinstance(step, Reply) else step.call
-    return own == place or own.startswith(f"{place}/")

@@ -13,6 +13,7 @@ from jupyter_core.paths import jupyter_data_dir
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.core.nesting import load_json
+from truffle_magic.store.home import Home, read_home
 from truffle_magic.store.lines import LinesFile
 
 MAX_BYTES = 512 * MB
@@ -22,12 +23,16 @@ MAX_BYTES = 512 * MB
 class Saved:
     id: str
     modified: float
-    notebook: str
+    home: Home
     first_prompt: str
 
 
 def folder() -> Path:
     return Path(jupyter_data_dir(), "truffle", "conversations")
+
+
+def home_file(saved_id: str) -> Path:
+    return folder().with_name("homes") / f"{saved_id}.json"
 
 
 def new_file(notebook: str) -> LinesFile:
@@ -45,11 +50,11 @@ def all_saved() -> list[Saved]:
     found = []
     for path in folder().glob("*.jsonl"):
         with suppress(OSError):
-            found.append(_describe(path))
+            found.append(described(path))
     return sorted(found, key=lambda saved: (saved.modified, saved.id), reverse=True)
 
 
-def _describe(path: Path) -> Saved:
+def described(path: Path) -> Saved:
     """From its first lines alone. A file that cannot be resumed is listed, and says why then."""
     fields: dict[str, object] = {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -59,7 +64,9 @@ def _describe(path: Path) -> Saved:
             if "prompt" in fields:
                 break
     notebook, prompt = str(fields.get("notebook", "")), str(fields.get("prompt", ""))
-    return Saved(path.stem, path.stat().st_mtime, notebook, prompt)
+    asked = frozenset([cell] if isinstance(cell := fields.get("cell"), str) else ())
+    home = read_home(home_file(path.stem)) or Home(notebook, asked=asked)
+    return Saved(path.stem, max(path.stat().st_mtime, home.used), home, prompt)
 
 
 def _file(saved_id: str, **about: str) -> LinesFile:

@@ -24,6 +24,8 @@ class Start(BaseModel):
     prompt: str
     occurrence: int
     model: str
+    attached: str | None = None
+    """The hash of what ``@name`` sent with the prompt. Only version 3 of the format has it."""
 
 
 class CallMade(BaseModel):
@@ -88,4 +90,6 @@ def digest(text: str) -> str:
     with suppress(FileNotFoundError):
         if len(folder := os.getcwd()) > 1:
             text = text.replace(folder, ".")
-    return hashlib.sha256(_UNSTABLE.sub("", text).encode()).hexdigest()
+    if " at 0x" in text or "truffle-" in text or "[" in text:  # Far quicker than the search.
+        text = _UNSTABLE.sub("", text)
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from truffle_magic.agent.guidance import Guidance
 from truffle_magic.agent.run import Answer, Run
@@ -16,6 +16,8 @@ from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import AnyTool
 from truffle_magic.jobs.tool import AgentsJobs
+from truffle_magic.jupyter.notebook import nbval
+from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.approval import Approval
@@ -25,6 +27,15 @@ from truffle_magic.models.choice import chosen_model
 from truffle_magic.models.replier import Replier
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import built_in_tools
+
+if TYPE_CHECKING:
+    from truffle_magic.store.steps import RecordedTurn
+
+_REPLAYED = "Replayed from "
+_TOLD_OF_OTHER_DATA = (
+    "Your earlier replies were replayed from a recording that was made with other data. "
+    "Trust the tools' results over them."
+)
 
 
 class AgentRun(CellRun, TurnTaker):
@@ -36,7 +47,9 @@ class AgentRun(CellRun, TurnTaker):
         self._session, self._flags = session, flags
         self._chat, self._cell_id = session.chat, view.publisher.cell_id
         self.changes = self._chat.undo.begin()
+        self._source: str = view.publisher.request.get("content", {}).get("code", "")
         self._replayed: tuple[str, str] | None = None
+        self._alarm = ""
         self._approval = Approval(view, self, busy=not flags.bg)
         self._jobs = AgentsJobs(scope, flags.on, self._cell_id)
         self._seconds: float | None = None
@@ -93,6 +106,8 @@ class AgentRun(CellRun, TurnTaker):
                     self.emit(Notice(f"Job {job.name} runs on. {way_out}"))
             if summary := self.changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
+            if self._alarm:  # Last, so that it is next to the answer.
+                self.transcript.raise_alarm(self._alarm)
             self._seconds = self.elapsed()
             self._chat.count(prompt, self.run.usage)
 
@@ -100,8 +115,7 @@ class AgentRun(CellRun, TurnTaker):
     async def replies(self, prompt: str) -> AsyncIterator[tuple[Replier, Emit]]:
         tape, cell_id, run = self._chat.tape, self._cell_id, self.run
         if tape and (turn := await tape.find(prompt, cell_id, run, self.emit)):
-            self._replayed = tape.recording.file.name, turn.start.model
-            async with tape.replaying(turn, cell_id, run, self.emit) as replies:
+            async with self._replaying(tape, turn) as replies:
                 yield replies
             return
         try:
@@ -110,10 +124,50 @@ class AgentRun(CellRun, TurnTaker):
             if not (tape and tape.replays and tape.recording.turns):
                 raise
             raise TruffleError(f"{tape.lack(prompt, cell_id)} {error}") from None
-        recording = tape and tape.recording_of(prompt, cell_id, model, run, self.emit)
+        recording = tape and tape.recording_of(
+            prompt, cell_id, model, run, self.conversation, self.emit
+        )
         with recording or nullcontext(self.emit) as follow:
             async with self.model_replies(follow) as replies:
                 yield replies
+
+    @asynccontextmanager
+    async def _replaying(
+        self, tape: Tape, turn: "RecordedTurn"
+    ) -> AsyncIterator[tuple[Replier, Emit]]:
+        name, model = self._replayed = tape.recording.file.name, turn.start.model
+        cell = self._source, turn.start.occurrence, self._session.shell.starting_dir
+        # A notebook that was saved while recording, or by an older release, has no such line.
+        if not nbval.would_miss(_REPLAYED, *cell):
+            origin = f" (replies: {one_line(model, 100)})" * bool(model)
+            self.emit(Notice(f"{_REPLAYED}{name}{origin}. No model was asked."))
+        conversation = self.conversation
+        playing = tape.replaying(turn, self._cell_id, self.run, conversation, self.emit)
+        async with playing as (replay, follow):
+            before = conversation.turns[-1:]
+            try:
+                yield replay.replier, follow
+            finally:
+                if conversation.turns[-1:] != before:
+                    conversation.turns[-1].saw_other_data = bool(replay.differences)
+                    self._alarm = self._about_other_data(tape, replay.differences)
+
+    def _about_other_data(self, tape: Tape, differences: list[str]) -> str:
+        """A later reply may quote an earlier turn's results, though its own are as recorded."""
+        earlier = [turn.prompt for turn in self.conversation.turns if turn.saw_other_data]
+        if differences:
+            where = f"here ({one_line(', '.join(dict.fromkeys(differences)), 200)})"
+            self._chat.tell_model(_TOLD_OF_OTHER_DATA)
+        elif earlier:
+            where = f"in an earlier turn ({one_line(earlier[0], 60)!r})"
+        else:
+            return ""
+        kept = f" So may the variable {self._flags.out}." if self._flags.out else ""
+        return (
+            f"This cell was replayed, and the data differed from the recording {where}. "
+            "The replies were written for the old data, so the answer and whatever the agent "
+            f"wrote may be wrong.{kept} {tape.way_to_ask_again}"
+        )
 
     def note_guidance(self, guidance: Guidance) -> None:
         if self._chat.is_news(guidance):

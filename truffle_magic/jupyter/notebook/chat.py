@@ -18,6 +18,7 @@ from truffle_magic.core.result import Image
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
+from truffle_magic.jupyter.notebook.identity import home_of
 from truffle_magic.jupyter.notebook.picture import Picture
 from truffle_magic.jupyter.notebook.place import place_of
 from truffle_magic.jupyter.notebook.saving import Saving
@@ -26,6 +27,7 @@ from truffle_magic.jupyter.notebook.undo import UndoStack
 from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.models.usage import Usage
+from truffle_magic.store.home import Home
 from truffle_magic.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
@@ -44,11 +46,22 @@ class Chat:
         self.undo: Final = UndoStack(shell, settings)
         self.last_model: object = None
         self.spent: Sequence[tuple[str, Usage]] = ()
+        self.reset_here: Final[set[str]] = set()
+        """The ids of the saved conversations that this kernel has reset."""
         self.switch_to(Conversation())
 
-    def switch_to(self, conversation: Conversation, journal: Journal | None = None) -> None:
+    def reset(self) -> None:
+        self.saving.note_reset()
+        if self.saving.journal:
+            self.reset_here.add(self.saving.journal.file.name)
+        self.switch_to(Conversation())
+        self.undo.clear()
+
+    def switch_to(
+        self, conversation: Conversation, journal: Journal | None = None, home: Home | None = None
+    ) -> None:
         self.conversation = conversation
-        self.saving = Saving(self._shell, self._settings, conversation, journal)
+        self.saving = Saving(self._shell, self._settings, conversation, journal, home)
         self._notes: list[str] = []
         self._guidance: Guidance | None = None
         self.context.forget()
@@ -95,6 +108,8 @@ class Chat:
         briefing = await self.context.briefing(prompt, notebook, level, run.limits, run.signal)
         for notice in [*notices, *briefing.notices]:
             emit(Notice(notice))
+        self.saving.follow(home_of(self._shell, self._watch, notebook), is_sure=not notebook.doubt)
+        self.saving.is_batched = run.is_replayed
         try:
             with conversation.turn(prompt, cell_id, place) as turn:
                 summarised = turn.compaction.summarised

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.steering import not_sent
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import Emit, Event, Notice, Status, unwrap, wrap
+from truffle_magic.core.events import Emit, Event, Notice, RequestStarted, Status, unwrap, wrap
 from truffle_magic.core.offload import off_loop, slow_import
-from truffle_magic.models.replier import Replier
 from truffle_magic.models.usage import Usage
 
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Occurrences, Recording
     from truffle_magic.store.replay import Replay
     from truffle_magic.store.steps import RecordedTurn
+
+_ATTACHMENT = re.compile(r"Attached (?:variable|file) @")
 
 
 @dataclass(frozen=True)
@@ -59,30 +62,48 @@ class Tape:
 
     @asynccontextmanager
     async def replaying(
-        self, turn: RecordedTurn, cell_id: str | None, run: Run, emit: Emit
-    ) -> AsyncIterator[tuple[Replier, Emit]]:
+        self,
+        turn: RecordedTurn,
+        cell_id: str | None,
+        run: Run,
+        conversation: Conversation,
+        emit: Emit,
+    ) -> AsyncIterator[tuple[Replay, Emit]]:
         for text in run.steering.close():  # A recording cannot answer a new message.
             emit(not_sent(text))
         emit(Status("Loading the recording"))
         replay = (await _replay())(turn, run, strict=self.strict)
         self.occurrences.take(turn.start.prompt, cell_id, turn.start.occurrence)
         if turn.end.outcome != "success":
-            again = f"To ask the model again, run %truffle record {self.recording.file.name} first."
-            emit(Notice(f"This turn was recorded as {turn.end.outcome}. {again}"))
+            emit(Notice(f"This turn was recorded as {turn.end.outcome}. {self.way_to_ask_again}"))
 
         def follow(event: Event) -> None:
+            if _is_first_request(event, run):
+                if warning := replay.check_attached(_attached(conversation)):
+                    emit(Notice(warning, failed=True))
+                run.signal.raise_if_aborted()
             emit(event)
             if warning := replay.check(event):
-                emit(wrap(unwrap(event)[0], Notice(warning)))
+                emit(wrap(unwrap(event)[0], Notice(warning, failed=True)))
 
         try:
-            yield replay.replier, follow
+            yield replay, follow
         finally:
             run.usage = Usage()  # A stop in mid-reply was counted as a request.
 
+    @property
+    def way_to_ask_again(self) -> str:
+        return f"To ask the model again, run %truffle record {self.recording.file.name} first."
+
     @contextmanager
     def recording_of(
-        self, prompt: str, cell_id: str | None, model: object, run: Run, emit: Emit
+        self,
+        prompt: str,
+        cell_id: str | None,
+        model: object,
+        run: Run,
+        conversation: Conversation,
+        emit: Emit,
     ) -> Iterator[Emit]:
         from truffle_magic.store.recorder import Recorder
         from truffle_magic.store.steps import Start
@@ -93,6 +114,8 @@ class Tape:
         recorder = Recorder(start, full_results=self.full_results)
 
         def follow(event: Event) -> None:
+            if _is_first_request(event, run):
+                start.attached = _attached(conversation)
             emit(event)
             recorder.follow(event)
 
@@ -114,6 +137,19 @@ class Tape:
                     self.recording.append(turn, run.secrets, run.signal)
                 except TruffleError as error:
                     emit(Notice(f"This turn was not recorded. {error}"))
+
+
+def _is_first_request(event: Event, run: Run) -> bool:
+    return isinstance(event, RequestStarted) and run.requests_started == 1
+
+
+def _attached(conversation: Conversation) -> str | None:
+    """The hash of what the latest prompt's mentions sent, which is data that no tool saw."""
+    from truffle_magic.store.steps import digest
+
+    parts = (getattr(part, "content", "") for part in conversation.turns[-1].messages[0].parts)
+    texts = [text for text in parts if isinstance(text, str) and _ATTACHMENT.match(text)]
+    return digest("\n".join(texts)) if texts else None
 
 
 @slow_import

@@ -1,6 +1,5 @@
 """Subcommands that show and manage the conversation."""
 
-from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.turn import stoppable
 from truffle_magic.core.events import Event, Notice
@@ -29,8 +28,7 @@ def history(session: Session) -> str:
 
 
 def reset(session: Session) -> str:
-    session.chat.switch_to(Conversation())
-    session.chat.undo.clear()
+    session.chat.reset()
     return "Started a new conversation. Variables and files are as they were."
 
 

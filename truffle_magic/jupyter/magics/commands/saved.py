@@ -2,17 +2,28 @@
 
 import os
 import time
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from truffle_magic.agent.conversation import Conversation
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.magics.blocking import run_stoppably
-from truffle_magic.jupyter.notebook.saving import notebook_of
+from truffle_magic.jupyter.notebook.chat import Chat
+from truffle_magic.jupyter.notebook.identity import (
+    conversations_of,
+    cut_to_the_copy,
+    home_of,
+    is_own,
+    with_saved_cells,
+)
+from truffle_magic.jupyter.notebook.picture.cells import Notebook
 from truffle_magic.jupyter.session import Session
-from truffle_magic.store.lines import LinesFile
-from truffle_magic.store.saved import all_saved, file_named, folder
+from truffle_magic.store.home import Home
+from truffle_magic.store.saved import Saved, all_saved, described, file_named, folder, home_file
 
 if TYPE_CHECKING:
     from truffle_magic.store.journal import Journal
@@ -27,15 +38,53 @@ _RESTORED = (
 )
 
 
+class _NothingToResume(TruffleError):
+    """No fault where the line names no ID: it may sit in a set-up cell that Run All has to pass."""
+
+
+@dataclass(frozen=True)
+class _Opened:
+    home: Home
+    journal: "Journal"
+    conversation: Conversation
+    warnings: list[str]
+
+
 def resume(session: Session, name: str | None) -> str:
-    if session.chat.saving.resumed and not name:
+    chat = session.chat
+    if chat.saving.resumed and not name:
         return f"Already resumed {_described(session)}. To take another, give its ID."
-    files = [file_named(each) for each in ([name] if name else _of_this_notebook(session))]
-    journal, conversation, warnings = run_stoppably(lambda _: off_loop(lambda: _first_whole(files)))
-    session.chat.switch_to(conversation, journal)
-    session.chat.tell_model(_RESUMED)
-    done = f"Resumed {_described(session)}. No tool was run, so its variables are not back."
-    return "\n".join([done, *warnings])
+    look, set_aside, its_journal = chat.picture.viewer(), chat.conversation, chat.saving.journal
+
+    def find(signal: AbortSignal) -> tuple[Home, _Opened]:
+        notebook = look(signal)
+        here = replace(home_of(session.shell, session.watch, notebook), asked=frozenset())
+        here = with_saved_cells(here) if notebook.doubt else here
+        return here, _named(name) if name else _of_this_notebook(chat, here, notebook)
+
+    try:
+        here, found = run_stoppably(lambda scope: off_loop(lambda: find(scope.signal)))
+    except _NothingToResume as nothing:
+        return str(nothing)
+    asked = here.cells.intersection(turn.cell_id for turn in found.conversation.turns)
+    only_a_namesake = found.home.is_at(here.notebook) and not is_own(found.home, here)
+    home = replace(found.home, cells=frozenset(), asked=asked)
+    chat.switch_to(found.conversation, None if only_a_namesake else found.journal, home)
+    chat.saving.follow(here, is_sure=True)
+    chat.tell_model(_RESUMED)
+    lines = [f"Resumed {_described(session)}. No tool was run, so its variables are not back."]
+    if chat.saving.journal is not found.journal:
+        lines += chat.saving.checkpoint()
+        lines.append(f"This is a copy of the conversation of {one_line(found.home.notebook, 200)}.")
+    its_name = its_journal and not its_journal.is_gone and its_journal.file.name
+    if set_aside.turns and its_name != found.journal.file.name:
+        way_back = f"resume {its_name}"
+        if not (its_name and session.settings.save_conversations):
+            found.conversation.former.append(set_aside.turns)
+            way_back = "restore"
+        count = plural(len(set_aside.turns), "turn")
+        lines.append(f"Set aside the {count} under way. To go back, run %truffle {way_back}")
+    return "\n".join([*lines, *found.warnings])
 
 
 def restore(session: Session) -> str:
@@ -53,40 +102,58 @@ def saved(session: Session, delete: str | None) -> str:
         return _delete([s.id for s in all_saved()] if delete == "all" else [delete])
     rows = [
         f"{each.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(each.modified))}  "
-        f"{one_line(each.notebook, 200)}  {one_line(each.first_prompt, 50)}"
+        f"{one_line(each.home.notebook, 200)}  {one_line(each.first_prompt, 50)}"
         for each in all_saved()
     ]
     return "\n".join([*rows, f"{plural(len(rows), 'conversation')} in {folder()}"])
 
 
-def _first_whole(files: list[LinesFile]) -> tuple["Journal", Conversation, list[str]]:
+def _opened(each: Saved) -> _Opened:
     from truffle_magic.store.journal import Journal  # Slow, as pydantic-ai is.
 
-    for journal in map(Journal, files):
-        conversation, warnings = journal.load()
-        if conversation.turns:
-            return journal, conversation, warnings
-    raise TruffleError(f"{files[0].name} holds no whole turn. Run %truffle saved for others.")
+    journal = Journal(file_named(each.id))
+    return _Opened(each.home, journal, *journal.load())
+
+
+def _named(name: str) -> _Opened:
+    opened = _opened(described(Path(file_named(name).path)))
+    if not opened.conversation.turns:
+        raise TruffleError(f"{name} holds no whole turn. Run %truffle saved for others.")
+    return opened
+
+
+def _of_this_notebook(chat: Chat, here: Home, notebook: Notebook) -> _Opened:
+    """The latest, other than the one under way."""
+    current = chat.saving.journal and chat.saving.journal.file.name
+    others = [each for each in all_saved() if each.first_prompt and each.id != current]
+    found = conversations_of(here, others)
+    for each in found.conversations:
+        if each.home.reset and each.id not in chat.reset_here:
+            raise _NothingToResume(
+                "This notebook's conversation was reset, so it starts afresh. "
+                f"To have it back, run %truffle resume {each.id}"
+            )
+        if (opened := _opened(each)).conversation.turns:
+            if found.is_copy:
+                cut_to_the_copy(opened.conversation, notebook)
+            return opened
+    cause = "only the conversation under way" if current else "no saved conversation"
+    way_out = "Run %truffle saved to see those of others."
+    for each in others:
+        if each.home.is_at(here.notebook) and each not in found.conversations:
+            way_out = f"For that of an earlier notebook of this name, run %truffle resume {each.id}"
+            break
+    raise _NothingToResume(f"This notebook has {cause}. {way_out}")
 
 
 def _delete(names: list[str]) -> str:
     for name in names:
         try:
             os.unlink(file_named(name).path)
+            home_file(name).unlink(missing_ok=True)
         except OSError as error:
             raise TruffleError(f"Cannot delete {error.filename}: {error.strerror}.") from None
     return f"Deleted {plural(len(names), 'saved conversation')}."
-
-
-def _of_this_notebook(session: Session) -> list[str]:
-    """The latest first, without the one under way."""
-    notebook = notebook_of(session.shell)
-    ours = [each.id for each in all_saved() if each.notebook == notebook and each.first_prompt]
-    current = session.chat.saving.journal and session.chat.saving.journal.file.name
-    if earlier := [name for name in ours if name != current]:
-        return earlier
-    cause = "only the one under way" if ours else "no saved conversation"
-    raise TruffleError(f"This notebook has {cause}. Run %truffle saved to see those of others.")
 
 
 def _described(session: Session) -> str:
