@@ -223,7 +223,7 @@ async def test_result_that_imitates_a_tag_adds_no_system_message_either(model_en
 
 
 async def test_template_that_wants_roles_to_alternate_costs_one_failed_request(model_env):
-    replies = iter([[call("plot", n=1)], "Seen.", [hold()], "ok"])
+    replies = iter([[call("plot", n=1)], "Seen.", [gate := hold()], "ok"])
 
     def template(request):
         pairs = set(zip(roles(request), roles(request)[1:], strict=False))
@@ -233,7 +233,7 @@ async def test_template_that_wants_roles_to_alternate_costs_one_failed_request(m
 
     model_env.respond, agent = template, Agent(tools=[plot], max_retries=0)
     assert await agent.run("Go") == "Seen."
-    await stop_once(agent, lambda screen: len(model_env.requests) == 4, "Stopped")
+    await stop_once(agent, lambda screen: gate.reached.is_set(), "Stopped")
     assert await agent.run("Next") == "ok"
     last = model_env.requests[-1]
     assert (len(model_env.requests), sum(message.images for message in last.messages)) == (5, 1)
@@ -274,11 +274,11 @@ async def test_any_type_of_answer_is_described_as_an_object(model_env, name):
 @one_unless_full("name", WIRE_MODELS)
 async def test_silence_is_soon_said_with_what_will_follow(model_env, monkeypatch, name):
     def said(screen):
-        return "has arrived" in screen.transcript.status.text
+        return gate.reached.is_set() and "has arrived" in screen.transcript.status.text
 
     monkeypatch.setattr("truffle_magic.models.silence._NOTICED_AFTER", 0.02)
-    model_env.respond = lambda request: [hold()]
     for retries, then in [(4, "Retry 1 of 4"), (0, "Giving up")]:
+        model_env.reply(gate := hold())
         screen = await stop_once(Agent(name, max_retries=retries), said)
         status = screen.transcript.status
         assert status.text == f"Nothing has arrived from the model. {then}"

@@ -75,6 +75,7 @@ STUDIO = {"id": "mock", "max_context_length": 131072, "loaded_context_length": 8
         (listing(owned_by="library") | {"/api/ps": loaded(8192)}, "OLLAMA_CONTEXT_LENGTH"),
         (listing(owned_by="unsloth") | {"/api/ps": loaded(8192)}, "OLLAMA_CONTEXT_LENGTH"),
         (listing(context_length=8192), ""),
+        (listing(owned_by="google") | {"/models/mock": {"inputTokenLimit": 8192}}, ""),
     ],
 )
 async def test_window_is_learnt_once_and_a_small_one_is_pointed_out_once(model_env, pages, advice):
@@ -137,7 +138,7 @@ async def test_question_that_hangs_can_be_stopped_and_is_soon_given_up(model_env
     await stop_once(Agent(), lambda screen: gate.reached.is_set(), TOO_LONG)
     await asyncio.to_thread(gate.wait_closed)
     assert model_env.requests == []
-    monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 0.05)
+    monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 0)
     assert await Agent().run("Go") == "ok"
     monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 600)
     assert await Agent().run(TOO_LONG) == "ok"

@@ -1,9 +1,10 @@
+import os
 import select
 import socket
 
 import pytest
 
-from tests.support.model import WIRE_MODELS, ModelServer, drop, error, hold, think
+from tests.support.model import WIRE_MODELS, ModelServer, call, drop, error, hold, think
 
 # Stands in for /etc/ipython, which a test may not write. Python imports it as it starts.
 SYSTEM_FOLDER = """
@@ -126,3 +127,20 @@ def test_cell_outlasts_a_429_and_a_dropped_stream_and_stops_in_a_hang(kernel, mo
     usage = kernel.run("%truffle usage").text.strip()
     assert "1 request and 2 retries" in usage
     assert usage.endswith("(incomplete)")
+
+
+@pytest.mark.full
+def test_cell_works_in_ollamas_default_window_and_says_how_to_raise_it(kernel, model):
+    # The kernel is shared, and remembers what it was told of a name.
+    name = f"small-{os.urandom(4).hex()}:latest"
+    kernel.run_silently("import truffle_magic.models.inquiry as _inquiry; _inquiry._PATIENCE = 60")
+    model.pages["/api/ps"] = {"models": [{"name": name, "context_length": 4096}]}
+    model.reply(call("bash", command="seq 3000"))
+    model.respond = lambda request: "Counted."
+    cell = kernel.run(f"%%agent -m ollama:{name}\nCount for me")
+    assert (cell.status, cell.text.count("OLLAMA_CONTEXT_LENGTH")) == ("ok", 1)
+    assert "Shortened 1 earlier tool result" in cell.text
+    assert "Count for me" in model.requests[-1].text
+    refusal = line_of(kernel.run(f"%%agent -m ollama:{name}\n{'1 ' * 3000}"))
+    assert "window of 4,096" in refusal
+    assert not any("1 1 1" in request.text for request in model.requests)

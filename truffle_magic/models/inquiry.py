@@ -55,14 +55,14 @@ class Inquiry:
         entries = _entries(await self._get(servers.LISTING), servers.LISTING) or []
         own = self._own_entry(entries)
         owners = [entry.get("owned_by") for entry in ([own] if own else entries)]
-        known = [server for server in servers.SERVERS if server.owner]
-        for server in known:
-            if server.owner in owners and (told := await self._look_up(server)):
+        for server in servers.SERVERS:
+            if server.owner and server.owner in owners and (told := await self._look_up(server)):
                 return told
         if tokens := _figure(own, servers.LISTING):
             return Told(servers.COMPATIBLE, tokens)
         # Ollama, for one, names whoever published the model as its owner.
-        for server in known if self._api.path.endswith("/v1/") else ():
+        self_hosted = [server for server in servers.SERVERS if server.to_raise_window]
+        for server in self_hosted if self._api.path.endswith("/v1/") else ():
             told = None if self._was_busy else await self._look_up(server)
             if told and (told.tokens or server.loads_at):
                 return told
@@ -105,8 +105,8 @@ class Inquiry:
     def _own_entry(self, entries: list[dict[str, Any]]) -> dict[str, Any] | None:
         named = {str(entry.get("id") or entry.get("name")).lower(): entry for entry in entries}
         name = self._model_name.lower()
-        # Ollama adds a tag to a name, and OpenRouter takes one such as :nitro off.
-        spellings = (name, f"{name}:latest", name.rpartition(":")[0])
+        # As Ollama, Gemini and OpenRouter list it. The last leaves out a variant such as :nitro.
+        spellings = (name, f"{name}:latest", f"models/{name}", name.rpartition(":")[0])
         return next((named[spelling] for spelling in spellings if spelling in named), None)
 
 

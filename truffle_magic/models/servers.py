@@ -169,6 +169,7 @@ SERVERS = (
     Server(
         name="Gemini",
         domains=("generativelanguage.googleapis.com",),
+        owner="google",
         profile=_ONE_SYSTEM_MESSAGE,
         window=Lookup("../models/{model}", ("inputTokenLimit",), key_header="x-goog-api-key"),
         overflow=r"exceeds the maximum number of tokens",

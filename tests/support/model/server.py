@@ -180,7 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_json(error.status, chat.error_body(error), error.headers)
             case Hold() as hold:
                 hold.reached.set()
-                self.rfile.read(1)  # Until the client goes away.
+                with contextlib.suppress(ConnectionError):
+                    self.rfile.read(1)  # Until the client goes away.
                 self.close_connection = True
                 hold.mark_closed()
             case answer:
