@@ -32,7 +32,9 @@ REMOVALS = {
 def lines_of_doctor(kernel, model):
     model.reply(call("ls"))
     model.reply("ok")
-    return [line for line in kernel.run("%truffle doctor").text.splitlines() if line[0] == "✗"]
+    lines = kernel.run("%truffle doctor").text.splitlines()
+    # What an old IPython lacks is for tests/environments.
+    return [line for line in lines if line[0] == "✗" and "This IPython" not in line]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 from anyio.from_thread import BlockingPortal
@@ -20,6 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from truffle_magic.core.abort import Aborted, AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import duration
 from truffle_magic.tools.mcp.masking import quoted
 from truffle_magic.tools.mcp.setting import Address, Program
@@ -103,7 +104,17 @@ class Connection:
             raise TruffleError(f"failed the call: {self._cause(error, status)}.") from None
 
     async def _there(self, work: Callable[[], Awaitable[T]]) -> T:
-        return await self._portal.call_async(work, abandon_on_cancel=True)
+        """As `BlockingPortal.call_async`, which anyio has only from 4.16."""
+        given_up = AbortSignal()
+
+        async def until_given_up() -> Any:
+            with suppress(Aborted), cancel_on_abort(given_up):
+                return await work()
+
+        try:
+            return cast(T, await off_loop(lambda: self._portal.call(until_given_up)))
+        finally:
+            given_up.abort()
 
     async def _live(self, after: Milestone | None) -> None:
         async with BlockingPortal() as self._portal:
