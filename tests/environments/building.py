@@ -28,11 +28,12 @@ def pins_of(name):
 
 
 def build(name):
-    """Built again only when the pins or the bounds change. The package is there as editable."""
+    """Built again only when the pins, the bounds or this file change. The install is editable."""
     pins, project = _HERE / f"{name}.txt", (_ROOT / "pyproject.toml").read_text()
     folder = Path(sys.prefix, "environments", name)
     python = str(folder / "bin/python")
-    report = folder / f"{hashlib.sha256((pins.read_text() + project).encode()).hexdigest()}.json"
+    recipe = pins.read_bytes() + project.encode() + Path(__file__).read_bytes()
+    report = folder / f"{hashlib.sha256(recipe).hexdigest()}.json"
     if not report.exists():
         needs = tomllib.loads(project)["project"]["dependencies"]
         (pydantic_ai,) = (each for each in needs if each.startswith("pydantic-ai"))
