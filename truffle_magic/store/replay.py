@@ -89,14 +89,16 @@ class Replay:
         step, reply = self._unplayed[agent].popleft()
         while step in self._pending and step != next(iter(self._pending)):
             await self._next_step()
-        emit(events.ThinkingDelta(reply.thinking))
-        emit(events.TextDelta(reply.text))
+        if reply.thinking:
+            emit(events.ThinkingDelta(reply.thinking))
+        if reply.text:
+            emit(events.TextDelta(reply.text))
         self._settle([step])
         if reply.cut_by == "stop":
             await self._break_off(agent)
         if not agent:
             self._run.steering.replay(self._messages[number])
-        parts: list[ModelResponsePart] = [TextPart(reply.text)]
+        parts: list[ModelResponsePart] = [TextPart(reply.text)] if reply.text else []
         for n, call in enumerate(reply.calls, 1):
             call_id = f"replay_{os.urandom(8).hex()}"
             self._calls[call_id] = place_of(agent, number, n), one_line(call.name, 64)
