@@ -30,6 +30,7 @@ _FROM_THE_START = "display:block"
 _LINES_IN_A_BOX = 15
 _LINES_ON_A_PAGE = 100
 _HEADING_CHARS = 100
+_HEADING_EMS, _LINE_EMS, _PADDING_EMS = 1.8, 1.31, 0.65
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
 _SCROLL_BACK = Limits(max_result_lines=500, max_result_bytes=16 * KB)
@@ -41,6 +42,8 @@ class Size:
     output_chars: int
     prose_chars: int
     live: bool = False
+    crowded: bool = False
+    """So many calls that their outputs had to be cut."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Box:
     ems: int = 22
     """Its height, as in final.css."""
     from_start: bool = False
+    one_of_many: bool = False
 
 
 def render(block: Block, size: Size) -> Rendered:
@@ -112,7 +116,8 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     # A command's result is at its end, and so is the last that happened before a failure.
     from_start = outcome == "success" and block.look.language != "bash" and not block.look.folded
     running = outcome is None and not result.asking
-    output = _output(result, size, running=running, box=_Box(from_start=from_start))
+    box = _Box(from_start=from_start, one_of_many=True)
+    output = _output(result, size, running=running, box=box)
     mark, word = _MARKS[outcome], "waiting for your answer" if result.asking else _WORDS[outcome]
     state: str = outcome or "running"
     if result.refused:
@@ -121,8 +126,10 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     heading = " ".join(filter(None, [mark, block.name, markup.visible(subject), word]))
 
     def opening(body: Rendered) -> Rendered:
+        ems = _HEADING_EMS + (not closed) * _ems_of(body)
+        style = f' style="{_laid_out_in_view(ems)}"' * size.crowded
         html = (
-            f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}>'
+            f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}{style}>'
             f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
             f"<code>{markup.escape(subject)}</code> "
             f'<span class="truffle-state">{word}</span></summary>{body.html}</details>'
@@ -130,6 +137,11 @@ def _call(block: CallBlock, size: Size) -> Rendered:
         return Rendered(html, f"{heading}\n{textwrap.indent(body.text, '  ')}".rstrip())
 
     return enclosed(joined([source, steps, output]), opening, _continued)
+
+
+def _ems_of(body: Rendered) -> float:
+    """A close guess, so that the page hardly moves when the call comes into view."""
+    return min(_Box.ems, _LINE_EMS * len(body.text.splitlines())) + _PADDING_EMS * bool(body.text)
 
 
 def _continued(body: Rendered) -> Rendered:
@@ -242,10 +254,17 @@ def _text(text: str, chars: int, box: _Box) -> Rendered:
 def _boxed(html: str, kind: str, box: _Box) -> str:
     lines = html.count("\n") + 1
     rules = [_FROM_THE_START] * (box.from_start and lines > _LINES_IN_A_BOX)
-    rules += [f"max-height:{box.ems}em;overflow:auto"] * (lines > _LINES_ON_A_PAGE)
+    if lines > _LINES_ON_A_PAGE:  # It is full, so its height is known without laying it out.
+        rules += [f"max-height:{box.ems}em;overflow:auto"]
+        rules += [_laid_out_in_view(box.ems)] * box.one_of_many
     style = f' style="{";".join(rules)}"' if rules else ""
     # The line break is the one that HTML drops after <pre>, so the text keeps its own.
     return f'<div class="truffle-output {kind} jp-RenderedText"{style}><pre>\n{html}</pre></div>'
+
+
+def _laid_out_in_view(ems: float) -> str:
+    """Laying out all of a long run at once would pause the page."""
+    return f"content-visibility:auto;contain-intrinsic-height:auto {ems:.1f}em"
 
 
 def _without_file_names(diff: str) -> str:

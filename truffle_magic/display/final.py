@@ -24,7 +24,7 @@ def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[Mi
     while size.output_chars > _MIN_OUTPUT_CHARS:
         if (pieces := _rendered_if_it_fits(transcript, size)) is not None:
             return _outputs(pieces)
-        size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB))
+        size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB), crowded=True)
     return _outputs([render(block, size) for block in transcript.blocks])
 
 

@@ -24,7 +24,12 @@ class Publisher(Origin):
 
     @property
     def has_companion(self) -> bool:
-        return bool(self.pinned) and self.request["header"]["session"] in board.notebooks
+        """A page signs its requests, so even its first run is spared the loading of widgets."""
+        if not self.pinned:
+            return False
+        signature = self.request["metadata"].get("truffle_page")
+        is_signed = isinstance(signature, dict) and signature.get("protocol") == board.PROTOCOL
+        return is_signed or self.request["header"]["session"] in board.notebooks
 
     @property
     def is_superseded(self) -> bool:
