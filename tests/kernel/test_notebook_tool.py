@@ -244,3 +244,17 @@ def test_one_page_takes_a_change_and_a_stop_waits_for_it(kernel, model, signed):
     assert cell.wait().error == "Aborted: Operation aborted"
     assert "+x = 2" in cell.text
     assert "replaced cell first" in cell.text
+
+
+def test_reading_a_replayed_cell_gives_what_the_recording_read(turn, kernel, tmp_path):
+    def save_answer(text):
+        outputs = [new_output("display_data", {"text/plain": text})]
+        save(tmp_path / "b.ipynb", new_code_cell("%%agent\nSum", id="a", outputs=outputs))
+
+    save_answer("It is 3.")
+    kernel.run("%truffle record tape.jsonl")
+    turn(notebook("read", "a", path="b.ipynb"))
+    kernel.run("%truffle replay --strict tape.jsonl")
+    label = kernel.run("%%agent\nGo", cell_id="own").text.splitlines()[0]
+    save_answer(f"{label}\nIt is 3.")
+    assert kernel.run("%%agent\nGo ", cell_id="own").status == "ok"

@@ -9,12 +9,12 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.secrets import remember
 from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.commands.recording import recording_in_use
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.view.origin import Origin
 
 _USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."
 _LOGIN = re.compile(r"(?m)^\s*%truffle[ \t]+login\b")
-_REPLAY = re.compile(r"(?m)^[ \t]*%truffle[ \t]+replay[ \t](.*)")
 
 
 def login(session: Session, provider: str | None) -> str:
@@ -25,7 +25,7 @@ def login(session: Session, provider: str | None) -> str:
         raise TruffleError(f"{_USAGE} It then asks for the key. Keep keys out of cells.")
     if kind == "local":
         raise TruffleError(f"A local: model needs no key. {_USAGE}")
-    if not _is_insisted_on(session) and (recording := _recording_to_replay(session)):
+    if not _is_insisted_on(session) and (recording := recording_in_use(session)):
         return (
             f"This notebook replays {recording}, which needs no key. To enter one, run this again."
         )
@@ -47,19 +47,6 @@ def _is_insisted_on(session: Session) -> bool:
     shell = session.shell
     before = shell.last_execution_result
     return bool(before and (not before.success or _LOGIN.search(before.info.raw_cell or "")))
-
-
-def _recording_to_replay(session: Session) -> str | None:
-    """The one in use, or the one that a later line of the notebook names."""
-    if tape := session.chat.tape:
-        return tape.recording.file.name if tape.replays and tape.recording.turns else None
-    if os.environ.get("TRUFFLE_RECORDING") == "record":
-        return None
-    look = session.chat.picture.viewer()
-    notebook = run_stoppably(lambda scope: off_loop(lambda: look(scope.signal)))
-    to_come = (cell.source for cell in notebook.cells[len(notebook.above) * bool(notebook.here) :])
-    named = (word for line in _REPLAY.findall("\n".join(to_come)) for word in line.split())
-    return next(filter(os.path.isfile, (word.strip("'\"") for word in named)), None)
 
 
 def _variable_of(kind: str) -> str:

@@ -55,6 +55,7 @@ class Takes:
     def next(self, arguments: Mapping[str, object]) -> Take:
         tape, key = self._chat.tape, _key(arguments)
         prompt = "".join(turn.prompt for turn in self._chat.conversation.turns[-1:])
+        prompt = tape.recording.spelling_of(prompt) if tape else prompt
         earlier = self._counts[key]
         self._counts[key] += 1
         turns = tape.recording.turns.values() if tape and self.is_replay() else ()
