@@ -1,16 +1,91 @@
 """The cost of installing and loading, from clean installs."""
 
+import compileall
+import io
+import shutil
 import statistics
+import subprocess
+import tarfile
+import time
 
-from tests.benchmarks.bench import LOAD_AI, memory, run, seconds
-from tests.benchmarks.installs import packages_in
+from tests.benchmarks.bench import LOAD_AI, medians, memory, run, seconds, stop_seconds
+from tests.benchmarks.installs import ROOT, packages_in
 from tests.benchmarks.rows import Row, at_most, times
 
 LOAD = "%load_ext truffle_magic"
 IMPORTED = "sum(name.startswith('pydantic_ai') for name in __import__('sys').modules)"
+RELEASED = "dc847bb"
+WARM_UP = "%config Truffle.warm_up = True"
+"""As it is by default. The tests' configuration turns it off."""
 
 
 def measure(bench):
+    yield from against_the_release(bench)
+    yield from first_cell(bench)
+    yield from during_the_warm_up(bench)
+    yield from clean_installs(bench)
+
+
+def against_the_release(bench):
+    """Both from a compiled copy, in this environment. A clone without that commit skips it."""
+    archive = subprocess.run(
+        ["git", "archive", RELEASED, "truffle_magic"], cwd=ROOT, capture_output=True
+    )
+    if archive.returncode:
+        return
+    released, current = bench.folder / "released", bench.folder / "current"
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(released, filter="data")
+    shutil.copytree(ROOT / "truffle_magic", current / "truffle_magic")
+    for folder in (released, current):
+        compileall.compile_dir(folder, quiet=1, force=True)
+
+    def load(folder):
+        with bench.kernel(load=False) as kernel:
+            run(kernel, f"import sys, time; sys.path.insert(0, {str(folder)!r})")
+            run(kernel, f"began = time.thread_time()\n{LOAD}\ntook = time.thread_time() - began")
+            assert kernel.value("sys.modules['truffle_magic'].__file__").startswith(str(folder))
+            return kernel.value("took")
+
+    ours, theirs = medians(7, lambda: load(current), lambda: load(released))
+    yield Row("`%load_ext`, CPU time", ours, "release 0.1.0", theirs, times(1), at_most(0.01))
+
+
+def first_cell(bench):
+    def to_request(kernel):
+        bench.model.reply("Ready.")
+        cell = run(kernel, "%%agent\nGo")
+        return bench.model.requests[-1].received_at - cell.started_at
+
+    def sample():
+        with bench.kernel() as kernel:
+            run(kernel, WARM_UP)
+            time.sleep(10)
+            return to_request(kernel), statistics.median(to_request(kernel) for _ in range(5))
+
+    first, later = map(statistics.median, zip(*(sample() for _ in range(3)), strict=True))
+    work = "the first `%%agent` cell to its request, 10 s after loading"
+    yield Row(work, first, "a later cell", later, times(5))
+
+
+def during_the_warm_up(bench):
+    def sample(warm_up, delay):
+        with bench.kernel() as kernel:
+            run(kernel, f"import time\n%config Truffle.warm_up = {warm_up}")
+            time.sleep(delay)
+            cell = seconds(kernel, "sum(range(10**6))")
+            time.sleep(1.3)  # It goes on after a second.
+            sleeper = kernel.start("print('asleep', flush=True); time.sleep(60)")
+            return cell, stop_seconds(sleeper.wait_for("asleep"))
+
+    rounds = [[sample(on, delay) for on in (True, False)] for delay in (1.2, 1.4, 1.6, 1.8, 2.0)]
+    on, off = (zip(*side, strict=True) for side in zip(*rounds, strict=True))
+    for work, ours, peer in zip(("a plain cell", "a stop"), on, off, strict=True):
+        ours, peer = statistics.median(ours), statistics.median(peer)
+        yield Row(f"{work} in mid warm-up", ours, "with no warm-up", peer)
+
+
+def clean_installs(bench):
     def sample(install, load, ask):
         with bench.kernel(install, load=False) as kernel:
             seconds(kernel, "pass")

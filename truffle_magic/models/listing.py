@@ -127,4 +127,6 @@ def _explained(error: Exception, kind: str, address: str, secrets: Secrets) -> s
         cause = faults.cause_of(error.__cause__, secrets)
     else:
         cause = one_line(secrets.mask(str(error)), 300).rstrip(".")
+    if kind == "bedrock":
+        way_out = "Check that your AWS credentials may list models, or name one without the list."
     return f"{kind} did not list its models. {cause}. {way_out}"
