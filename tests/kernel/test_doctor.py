@@ -59,8 +59,22 @@ def test_all_checks_pass_and_leave_nothing_behind(any_kernel, model, tmp_path):
 def test_model_passes_only_after_a_round_trip_and_says_why_not(kernel, model, replies, expected):
     for reply in replies:
         model.reply(*reply)
-    assert re.match(expected, line_on("model", kernel.run("%truffle doctor")))
+    # A name of its own, since the kernel remembers the window that another test gave a model.
+    cell = kernel.run("%config Truffle.model = 'openai-chat:patient'\n%truffle doctor")
+    assert re.match(expected, line_on("model", cell))
     assert len(model.requests) == len(replies)
+
+
+@pytest.mark.full
+def test_window_that_the_server_tells_is_reported_with_its_warning(kernel, model):
+    model.pages["/api/ps"] = {"models": [{"name": "cramped:latest", "context_length": 4096}]}
+    model.respond = use_the_tool
+    kernel.run("from unittest import mock")
+    kernel.run("(patch := mock.patch('truffle_magic.models.inquiry._PATIENCE', 300)).start()")
+    cell = kernel.run("%config Truffle.model = 'ollama:cramped'\n%truffle doctor")
+    kernel.run("patch.stop()")
+    assert "Context window: 4,096 tokens" in line_on("model", cell)
+    assert cell.text.count("OLLAMA_CONTEXT_LENGTH") == 1
 
 
 def test_one_failed_check_does_not_hide_the_others(kernel):

@@ -104,7 +104,7 @@ def check_companion(session: Session) -> str:
     loss = "not in this page, so a running cell will not follow a reload."
     if prefix := _jupyterlab_without(_COMPANION):
         raise Absent(f"{loss} Install truffle_magic in {prefix} too, and reload the page.")
-    raise Absent(f"{loss} In JupyterLab 4 or Notebook 7, reload the page once after installing.")
+    raise Absent(f"{loss} In JupyterLab 4, install the same version for the server, and reload.")
 
 
 def _jupyterlab_without(part: str) -> Path | None:
