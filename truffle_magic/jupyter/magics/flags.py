@@ -33,7 +33,8 @@ class Flags(argparse.ArgumentParser):
     def add_argument(self, *names: str, **options: Any) -> argparse.Action:
         action = super().add_argument(*names, **options)
         position = sum(isinstance(key, int) for key in self.actions)
-        self.actions |= dict.fromkeys(action.option_strings or [position], action)
+        keys: list[str | int] = [*action.option_strings] or [position]
+        self.actions |= dict.fromkeys(keys, action)
         self.takes_value |= dict.fromkeys(action.option_strings, action.nargs != 0)
         return action
 
