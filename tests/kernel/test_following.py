@@ -69,6 +69,10 @@ def test_unsaved_notebook_is_renamed_and_another_takes_its_name(desk):
     assert "Resumed 2 turns" in desk.resume()
     desk.open("Untitled.ipynb")
     assert NOTHING in desk.resume()
+    desk.save("sales.ipynb", agent("sales"))
+    desk.move("sales.ipynb", "final.ipynb")
+    desk.open("final.ipynb")
+    assert "Resumed 2 turns" in desk.resume()
 
 
 def test_conversation_that_is_taken_by_its_id_also_stays_with_its_notebook(desk, kernel):

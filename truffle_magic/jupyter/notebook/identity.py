@@ -55,13 +55,13 @@ def conversations_of(here: Home, saved: Sequence[Saved]) -> Found:
     if own := [each for each in saved if is_own(each.home, here)]:
         return Found(own)
     # Not by just any cell: all notebooks that were made from one template share some.
-    kin = [each for each in saved if _same_kernel(each.home, here) or each.home.asked & here.cells]
+    kin = [each for each in saved if same_kernel(each.home, here) or each.home.asked & here.cells]
     if not kin:
         return Found([])
     origin = max((each.home for each in kin), key=lambda home: _likeness(home, here))
     there = [each for each in saved if each.home.notebook == origin.notebook]
     if (_ids_in(origin.notebook) or frozenset()) & (origin.cells | origin.asked):
-        return Found([each for each in there if each in kin], not _same_kernel(origin, here))
+        return Found([each for each in there if each in kin], not same_kernel(origin, here))
     return Found([each for each in there if each in kin or each.home.cells & here.cells])
 
 
@@ -86,8 +86,8 @@ def _holds(source: str, turn: Turn) -> bool:
 def is_own(home: Home, here: Home) -> bool:
     if not home.is_at(here.notebook):
         is_back = here.notebook in home.former and bool(home.cells & here.cells)
-        return (is_back or _same_kernel(home, here)) and not os.path.exists(home.notebook)
-    if _same_kernel(home, here) or (home.cells | home.asked) & here.cells:
+        return (is_back or same_kernel(home, here)) and not os.path.exists(home.notebook)
+    if same_kernel(home, here) or (home.cells | home.asked) & here.cells:
         return True
     # The first release noted too few cells to tell by, unless the name is one that gets reused.
     is_reused = os.path.basename(home.notebook).startswith("Untitled")
@@ -97,10 +97,10 @@ def is_own(home: Home, here: Home) -> bool:
 
 def _likeness(home: Home, here: Home) -> tuple[int, ...]:
     present, absent = len(home.asked & here.cells), len(home.asked - here.cells)
-    return _same_kernel(home, here), present, -absent, not os.path.exists(home.notebook)
+    return same_kernel(home, here), present, -absent, not os.path.exists(home.notebook)
 
 
-def _same_kernel(home: Home, here: Home) -> bool:
+def same_kernel(home: Home, here: Home) -> bool:
     return bool(here.kernel) and home.kernel == here.kernel
 
 

@@ -18,6 +18,7 @@ from truffle_magic.jupyter.notebook.identity import (
     cut_to_the_copy,
     home_of,
     is_own,
+    same_kernel,
     with_saved_cells,
 )
 from truffle_magic.jupyter.notebook.picture.cells import Notebook
@@ -66,7 +67,8 @@ def resume(session: Session, name: str | None) -> str:
         here, found = run_stoppably(lambda scope: off_loop(lambda: find(scope.signal)))
     except _NothingToResume as nothing:
         return str(nothing)
-    asked = here.cells.intersection(turn.cell_id for turn in found.conversation.turns)
+    unsaved = found.home.asked if same_kernel(found.home, here) else frozenset()
+    asked = (here.cells | unsaved) & {turn.cell_id for turn in found.conversation.turns}
     only_a_namesake = found.home.is_at(here.notebook) and not is_own(found.home, here)
     home = replace(found.home, cells=frozenset(), asked=asked)
     chat.switch_to(found.conversation, None if only_a_namesake else found.journal, home)
