@@ -15,6 +15,7 @@ from tests.support.model import call, error, pause, think
 from tests.support.saved_notebooks import code_cell, write_notebook
 from tests.support.size import FULL
 from tests.support.waiting import wait_until
+from truffle_magic.jupyter.notebook.nbval import in_the_saved_look
 
 NBCONVERT = "nbconvert --execute --to notebook in.ipynb --output out.ipynb"
 PAPERMILL = "papermill in.ipynb out.ipynb"
@@ -94,6 +95,16 @@ def test_nbval_passes_cells_that_were_saved_while_recording_or_replaying(
     cells[0] |= {"execution_count": None, "outputs": []}
     write_notebook(tmp_path / "out.ipynb", cells)
     assert "3 passed" in run(NBVAL).stdout
+
+
+def test_under_nbval_an_output_takes_the_look_that_an_older_release_saved(tmp_path, monkeypatch):
+    html = '<pre class="truffle-source"{}>{}</pre>'.format
+    saved = {"output_type": "display_data", "data": {"text/html": [html("", "a")]}, "metadata": {}}
+    write_notebook(tmp_path / "old.ipynb", [code_cell("c", "%%agent\nGo", saved)])
+    outputs = [{"text/html": html(' style="color:red"', text)} for text in "ab"]
+    assert in_the_saved_look(outputs, tmp_path) == outputs
+    monkeypatch.setenv("PYTEST_CURRENT_TEST", "old.ipynb::Cell 0 (call)")
+    assert in_the_saved_look(outputs, tmp_path) == [{"text/html": html("", "a")}, outputs[1]]
 
 
 @pytest.mark.soak

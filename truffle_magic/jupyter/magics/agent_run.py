@@ -13,6 +13,7 @@ from truffle_magic.agent.steering import not_sent
 from truffle_magic.agent.turn import Setup, TurnTaker
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted, Emit, Event, Notice
+from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import AnyTool
 from truffle_magic.jobs.tool import AgentsJobs
@@ -208,6 +209,9 @@ class AgentRun(CellRun, TurnTaker):
     def metadata(self) -> dict[str, Any]:
         replayed = {"replayed": self._replayed[1]} if self._replayed else {}
         return {**replayed, "usage": asdict(self.run.usage)}
+
+    def final_outputs(self) -> list[MimeBundle]:
+        return nbval.in_the_saved_look(super().final_outputs(), self._session.shell.starting_dir)
 
     def refresh(self) -> None:
         super().refresh()

@@ -8,7 +8,9 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.limits import KB
+from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.secrets import Secrets
+from truffle_magic.display.final import final_output
 from truffle_magic.display.transcript import Transcript
 from truffle_magic.jupyter.view.capture import Capture
 from truffle_magic.stop.scope import Scope
@@ -87,6 +89,9 @@ class CellRun:
 
     def metadata(self) -> dict[str, Any]:
         return {}
+
+    def final_outputs(self) -> list[MimeBundle]:
+        return final_output(self.transcript, self.output_chars)
 
     def refresh(self) -> None:
         """Bring the transcript up to date with output that is polled. Called from any thread."""

@@ -11,7 +11,6 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.events import Notice
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.result import Display, metadata_of
-from truffle_magic.display.final import final_output
 from truffle_magic.jupyter.view.cell_run import CellRun
 from truffle_magic.jupyter.view.live import LiveOutput
 from truffle_magic.jupyter.view.publisher import Publisher
@@ -62,7 +61,7 @@ class CellView:
         def finish() -> None:
             live.close()
             run.conclude()
-            (output,) = final_output(run.transcript, run.output_chars)
+            (output,) = run.final_outputs()
             self.publisher.once_seen(run.note_seen)
             live.overwrite(output, _metadata(run))
 
@@ -78,7 +77,7 @@ class CellView:
             pinned.end()
 
     def show_final(self, run: CellRun) -> None:
-        outputs = final_output(run.transcript, run.output_chars)
+        outputs = run.final_outputs()
         if self._live and self._has_the_cell_to_itself:
             self.publisher.clear(wait=bool(outputs))
         elif self._live:
