@@ -50,7 +50,8 @@ async def ask(
             conversation.add(user_message(_STOPPED_EARLY))
         raise
     emit(ReplyEnded(response))
-    kept, calls = accept_reply(response, conversation.messages)
+    # A replay's ids are new, so it need not search a long history for them at each step.
+    kept, calls = accept_reply(response, () if run.is_replayed else conversation.messages)
     if ending := _ENDINGS.get(response.finish_reason or ""):
         emit(Notice(ending))
     if kept is None:

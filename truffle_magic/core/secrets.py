@@ -1,5 +1,6 @@
 """Keeps keys and passwords out of what is shown, sent and recorded."""
 
+import functools
 import json
 import os
 import re
@@ -38,7 +39,7 @@ class Secrets:
         """It follows the environment, since a tool may load a ``.env`` file and then print it."""
         secrets = cls()
         secrets._learn(extra or {})
-        secrets._learn(os.environ)
+        secrets._follow_environment()
         return secrets
 
     def mask(self, text: str, *, unfinished: bool = False) -> str:
@@ -47,12 +48,12 @@ class Secrets:
         In `unfinished` text, a secret's start at the very end is masked too: the rest may follow.
         """
         if text:
-            self._learn(os.environ)
+            self._follow_environment()
         return _Search(self._all(), unfinished).mask(text)
 
     def mask_json(self, value: Any, *, unfinished: bool = False) -> Any:
         """A password may be a word such as ``text``, so a format's own words are spared."""
-        self._learn(os.environ)
+        self._follow_environment()
         everything = _Search(self._all(), unfinished)
         long_ones = _Search([each for each in everything.secrets if each.is_long], unfinished)
 
@@ -72,6 +73,11 @@ class Secrets:
 
     def _all(self) -> list["_Secret"]:
         return [*_entered, *(secret for forms in self._known.values() for secret in forms)]
+
+    def _follow_environment(self) -> None:
+        # Decoding every name would be most of what masking costs.
+        names = tuple(os.environb if os.supports_bytes_environ else os.environ)
+        self._learn({name: os.environ.get(name, "") for name in _telling(names)})
 
     def _learn(self, variables: Mapping[str, str]) -> None:
         for name in filter(may_hold_one, variables):
@@ -140,6 +146,11 @@ class _Secret:
             for found in re.finditer(f"{MASK.pattern}|{word}", text):
                 if found[1]:
                     yield *found.span(), self._name
+
+
+@functools.lru_cache(maxsize=1)
+def _telling(names: tuple[str | bytes, ...]) -> list[str]:
+    return list(filter(may_hold_one, map(os.fsdecode, names)))
 
 
 def _forms_of(value: str) -> list[str]:

@@ -142,7 +142,7 @@ class Server:
             for process in [*top.children(recursive=True), top]:
                 for socket in tcp_sockets(process):
                     if socket.status == psutil.CONN_LISTEN and socket.laddr:
-                        return socket.laddr.port
+                        return int(socket.laddr.port)
         return None
 
     def _describe(self, port: int) -> Loaded | None:
