@@ -38,7 +38,7 @@ def check_kernel(session: Session) -> str:
 
         versions = f"ipykernel {ipykernel.__version__}, {versions}"  # type: ignore[attr-defined]
     if not session.awaits_cells:
-        raise TruffleError(f"{versions}. %%agent cannot await. Run %autoawait asyncio.")
+        raise Absent(f"{versions}. Your async tasks pause during %%agent. Run %autoawait asyncio.")
     if kernel is None:
         button = "Ctrl-C stops a cell"
     elif hears_clicks(kernel):
