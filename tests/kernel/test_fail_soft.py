@@ -113,10 +113,10 @@ def test_misspelt_guard_holds_the_agent_back_too(kernel, model):
 
 def test_loading_that_fails_leaves_nothing_half_loaded(kernel):
     kernel.run("%unload_ext truffle_magic")
-    kernel.run("ip = get_ipython(); saved = ip.Completer.custom_matchers")
-    kernel.run("ip.Completer.custom_matchers = ()")
+    kernel.run("ip = get_ipython(); manager = ip.input_transformer_manager")
+    kernel.run("manager.cleanup_transforms = tuple(manager.cleanup_transforms)")
     failed = kernel.run("%load_ext truffle_magic")
-    kernel.run("ip.Completer.custom_matchers = saved")
+    kernel.run("manager.cleanup_transforms = list(manager.cleanup_transforms)")
     assert failed.status == "error"
     assert kernel.value("'agent' in ip.magics_manager.magics['cell']") is False
     assert kernel.run("%load_ext truffle_magic").status == "ok"
