@@ -113,10 +113,10 @@ def test_misspelt_guard_holds_the_agent_back_too(kernel, model):
 
 def test_loading_that_fails_leaves_nothing_half_loaded(kernel):
     kernel.run("%unload_ext truffle_magic")
-    kernel.run("ip = get_ipython(); manager = ip.input_transformer_manager")
-    kernel.run("manager.cleanup_transforms = tuple(manager.cleanup_transforms)")
+    kernel.run("ip = get_ipython(); handlers = ip.kernel.control_handlers")
+    kernel.run("saved = handlers.pop('interrupt_request')")
     failed = kernel.run("%load_ext truffle_magic")
-    kernel.run("manager.cleanup_transforms = list(manager.cleanup_transforms)")
+    kernel.run("handlers['interrupt_request'] = saved")
     assert failed.status == "error"
     assert kernel.value("'agent' in ip.magics_manager.magics['cell']") is False
     assert kernel.run("%load_ext truffle_magic").status == "ok"
