@@ -23,6 +23,7 @@ from truffle_magic.files.decoding import (
     is_binary,
 )
 from truffle_magic.files.diff import unified_diff
+from truffle_magic.files.mention import meant_off_loop
 from truffle_magic.files.paths import quoted
 from truffle_magic.files.replacement import NoMatch, replace_each
 
@@ -40,6 +41,7 @@ async def edit(
     signal.raise_if_aborted()
     if not edits:
         raise TruffleError("edits is empty. Give at least one {old_text, new_text}.")
+    path = await meant_off_loop(path, signal)
     name = quoted(path)
 
     def plan(original: Original | None) -> tuple[bytes, Result]:

@@ -22,6 +22,7 @@ from truffle_magic.files.decoding import (
     read_chunks,
     short_text,
 )
+from truffle_magic.files.mention import meant
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
 from truffle_magic.files.pattern import Pattern
 from truffle_magic.files.search import OVERLAP, Line, search
@@ -46,6 +47,7 @@ def grep(
     signal.raise_if_aborted()
     if context < 0:
         raise TruffleError("context is a number of lines around each match. Give 0 or more.")
+    path = meant(path)
     compiled = Pattern(pattern, literal=literal, ignore_case=ignore_case, signal=signal)
     context = min(context, (call.limits.max_result_lines - 1) // 2)
     report, walk = _Report(call.limits, context), Walk(signal, call.limits)

@@ -21,6 +21,7 @@ from truffle_magic.files.decoding import (
     legible,
     read_chunks,
 )
+from truffle_magic.files.mention import meant
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
 
 
@@ -38,7 +39,7 @@ def read(
     signal.raise_if_aborted()
     if offset < 0 or (limit is not None and limit < 1):
         raise TruffleError("offset and limit count lines from 1. Give a positive number, or none.")
-    fallback = find_encoding(encoding)
+    path, fallback = meant(path), find_encoding(encoding)
     lines = call.limits.max_result_lines
     limits = replace(call.limits, max_result_lines=min(limit or lines, lines))
 

@@ -12,12 +12,14 @@ from truffle_magic.core.traits import CHANGES_A_FILE
 from truffle_magic.files.change import Original, change_file
 from truffle_magic.files.decoding import is_binary
 from truffle_magic.files.diff import unified_diff
+from truffle_magic.files.mention import meant_off_loop
 from truffle_magic.files.paths import quoted
 
 
 @with_traits(CHANGES_A_FILE)
 async def write(path: str, content: str, *, signal: AbortSignal, call: Call) -> Result:
     """Create a file, or replace all of it. Missing folders are made."""
+    path = await meant_off_loop(path, signal)
 
     def plan(original: Original | None) -> tuple[bytes, Result]:
         try:
