@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from truffle_magic.core.text import clean
 from truffle_magic.core.tool import AnyTool
 
-_BASE = (
-    "You help a data scientist with their work. Use the tools to look before you act, and to check "
-    "what you did. Answer briefly, in Markdown."
+_ROLE = "You help a data scientist with their work. Answer briefly, in Markdown."
+_WITH_TOOLS = (
+    "Do what they ask by calling tools, and go on until all of it is done. Look up what you do "
+    "not know. If a call fails, fix the cause and try again. Check your work, and report only "
+    "what the results show."
 )
 
 
@@ -17,5 +19,6 @@ def instructions_for(tools: Mapping[str, AnyTool], *extra: str) -> str:
         folder = f"The working folder is {os.getcwd()}."
     except FileNotFoundError:
         folder = "The working folder has been removed."
-    parts = [_BASE, *(tool.traits.instructions for tool in tools.values()), folder, *extra]
+    of_tools = [tool.traits.instructions for tool in tools.values()]
+    parts = [_ROLE, _WITH_TOOLS * bool(tools), *of_tools, folder, *extra]
     return clean("\n\n".join(part for part in parts if part))

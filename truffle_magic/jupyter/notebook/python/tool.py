@@ -32,8 +32,8 @@ _TRAITS = Traits(
     changes="variables",
     look=Look(source="code", language="python"),
     instructions="The python tool runs in the user's live notebook, where their variables took "
-    "long to make. Prefer new names to overwriting theirs, and never change their data in place "
-    "unless asked.",
+    "long to make, so use them as they are. Prefer new names to overwriting theirs, and never "
+    "load their data again or change it in place unless asked.",
 )
 
 
