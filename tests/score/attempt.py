@@ -49,7 +49,8 @@ def attempt(task, way, settings, folder):
 
 def code_in(reply):
     """The last block, since a reply often quotes the broken code first. Else the whole reply."""
-    blocks = [found for found in _BLOCK.finditer(reply) if found[1].strip()]
+    fenced = re.sub(r"(?m)^</?code>$", "```", reply)
+    blocks = [found for found in _BLOCK.finditer(fenced) if found[1].strip()]
     python = [found for found in blocks if found[0].lstrip().lower().startswith("```py")]
     return (python or blocks)[-1][1] if blocks else reply
 

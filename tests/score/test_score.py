@@ -33,6 +33,7 @@ def test_each_check_fails_before_its_solution_and_passes_after(start_kernel, tmp
         "Here:\n```\nx = 1\n```\nDone.",
         "This fails:\n```python\nx = \n```\nUse:\n```python\nx = 1\n```\nIt gives:\n```\n1\n```",
         "```python\nx = 1\n",
+        "<code>\nx = 1\n</code>",
     ],
 )
 def test_the_code_is_found_in_a_reply(reply):
