@@ -72,6 +72,7 @@ def test_a_pending_job_says_why_and_a_stop_cancels_it(kernel, queue):
     cell.wait_for(f"Slurm job {int(other) + 1}, 2 of 2 in the queue: its partition is down")
     cell.press_stop()
     assert cell.wait().error == "Aborted: Operation aborted"
+    assert f"Slurm job {int(other) + 1} was cancelled." in cell.text
     assert list(queue.jobs()) == [other]
 
 

@@ -146,6 +146,7 @@ class _Job:
         self._stopped = True
         try:
             self._scheduler.scancel()
+            self._owner.note(f"{self._name} was cancelled.")
         except NoAnswerError:
             if self._status is None:
                 self._owner.note(
