@@ -1,5 +1,6 @@
 """The agent changes and runs cells in the open page."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -87,6 +88,19 @@ def test_cell_is_fixed_in_place_undone_and_never_overwritten(lab, model):
     notebook.wait_idle()
     assert "has changed since you saw it" in model.requests[-1].results[-1]
     assert sources(notebook)[1] == "'typed meanwhile'"
+
+
+def test_stop_in_a_run_leaves_the_output_so_far_under_the_cell(lab, model):
+    slow = "import time\nprint(f'epoch {1}')\ntime.sleep(300)"
+    notebook = lab.open(cells(load=LOAD, slow=slow, ask="%%agent\nRun it", after="1"))
+    run(notebook, 0)
+    model.reply(tool("run", "slow"), tool("delete", "after"))
+    notebook.run(2)
+    expect(notebook.output(2)).to_contain_text("epoch 1")
+    notebook.output(2).get_by_role("button", name="Stop").click()
+    notebook.wait_idle()
+    expect(notebook.output(1)).to_have_text(re.compile(r"epoch 1\s*\[interrupted\]"))
+    assert sources(notebook)[-1] == "1"
 
 
 def test_shared_document_gets_a_change_once_even_if_the_first_page_closes(start_lab, model):
