@@ -1,10 +1,13 @@
 """What an `%%agent` cell sends: to the browser in a long run, and to the model as context."""
 
+import itertools
 import json
+import time
 from contextlib import closing
 from functools import partial
 
 from tests.benchmarks.bench import medians, peak_added, run, seconds
+from tests.benchmarks.installs import RELEASE, beside_the_release
 from tests.benchmarks.rows import KB, MB, Row, at_most, times
 from tests.support.lab import Browser, Lab, find_chromium
 from tests.support.lab_server import LabServer
@@ -33,8 +36,8 @@ globals().update((f"value{{n}}", kinds[n % 5](n % 100)) for n in range({count}))
 
 def measure(bench):
     yield from _long_runs(bench)
-    if find_chromium():
-        yield from _stutter(bench)
+    if find_chromium() and (copies := beside_the_release(bench.folder)):
+        yield from _stutter(bench, copies)
     yield from _context(bench)
 
 
@@ -55,23 +58,30 @@ def _long_runs(bench):
     yield Row("500 tool calls, bytes sent", sent[1], "50 calls", sent[0], times(10), unit="B")
 
 
-def _stutter(bench):
+def _stutter(bench, copies):
     (home := bench.folder / "jupyterlab").mkdir()
     server = bench.enter_context(closing(LabServer(bench.folder, home, bench.model.env)))
+    names = (f"calls{number}" for number in itertools.count())
+
+    def longest_pause(context, count, copy):
+        cells = [f"import sys; sys.path.insert(0, {str(copy)!r})\n%load_ext truffle_magic", AGENT]
+        notebook = Lab(server, context, bench.folder).open(cells, name=next(names))
+        bench.model.reset()
+        for reply in _replies(count):
+            bench.model.reply(*reply)
+        time.sleep(3)  # JupyterLab pauses by itself just after it opens.
+        notebook.page.evaluate(WATCH_FRAMES)
+        notebook.run_all()
+        notebook.wait_idle()
+        notebook.output(1).get_by_text("Done.").wait_for()
+        with closing(notebook.page) as page:
+            return page.evaluate("longestPause()") / 1000
+
     with closing(Browser()) as browser, browser.new_context() as context:
         for count in (50, 500):
-            cells = ["%load_ext truffle_magic", AGENT]
-            notebook = Lab(server, context, bench.folder).open(cells, name=f"calls{count}")
-            bench.model.reset()
-            for reply in _replies(count):
-                bench.model.reply(*reply)
-            notebook.page.evaluate(WATCH_FRAMES)
-            notebook.run_all()
-            notebook.wait_idle()
-            notebook.output(1).get_by_text("Done.").wait_for()
-            pause = notebook.page.evaluate("longestPause()") / 1000
-            notebook.page.close()
-            yield Row(f"{count} tool calls, longest pause of the page", pause, aim=at_most(0.1))
+            ours, theirs = medians(3, *(partial(longest_pause, context, count, c) for c in copies))
+            work = f"{count} tool calls, longest pause of the page"
+            yield Row(work, ours, RELEASE, theirs, times(1 / 2), at_most(0.05))
 
 
 def _context(bench):

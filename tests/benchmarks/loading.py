@@ -1,20 +1,15 @@
 """The cost of installing and loading, from clean installs."""
 
-import compileall
-import io
-import shutil
 import statistics
-import subprocess
-import tarfile
 import time
+from functools import partial
 
 from tests.benchmarks.bench import LOAD_AI, medians, memory, run, seconds, stop_seconds
-from tests.benchmarks.installs import ROOT, packages_in
+from tests.benchmarks.installs import RELEASE, beside_the_release, packages_in
 from tests.benchmarks.rows import Row, at_most, times
 
 LOAD = "%load_ext truffle_magic"
 IMPORTED = "sum(name.startswith('pydantic_ai') for name in __import__('sys').modules)"
-RELEASED = "dc847bb"
 WARM_UP = "%config Truffle.warm_up = True"
 """As it is by default. The tests' configuration turns it off."""
 
@@ -27,19 +22,6 @@ def measure(bench):
 
 
 def against_the_release(bench):
-    """Both from a compiled copy, in this environment. A clone without that commit skips it."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASED, "truffle_magic"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        return
-    released, current = bench.folder / "released", bench.folder / "current"
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(released, filter="data")
-    shutil.copytree(ROOT / "truffle_magic", current / "truffle_magic")
-    for folder in (released, current):
-        compileall.compile_dir(folder, quiet=1, force=True)
-
     def load(folder):
         with bench.kernel(load=False) as kernel:
             run(kernel, f"import sys, time; sys.path.insert(0, {str(folder)!r})")
@@ -47,8 +29,9 @@ def against_the_release(bench):
             assert kernel.value("sys.modules['truffle_magic'].__file__").startswith(str(folder))
             return kernel.value("took")
 
-    ours, theirs = medians(7, lambda: load(current), lambda: load(released))
-    yield Row("`%load_ext`, CPU time", ours, "release 0.1.0", theirs, times(1), at_most(0.01))
+    if copies := beside_the_release(bench.folder):
+        ours, theirs = medians(7, *(partial(load, copy) for copy in copies))
+        yield Row("`%load_ext`, CPU time", ours, RELEASE, theirs, times(1), at_most(0.01))
 
 
 def first_cell(bench):
