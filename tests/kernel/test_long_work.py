@@ -67,6 +67,16 @@ def test_background_agent_restarts_a_training_while_the_kernel_is_blocked(kernel
     assert (kernel.value("again"), len(model.requests)) == ("It converged.", 7)
 
 
+def test_undo_names_only_the_jobs_that_run_on(kernel, model):
+    model.reply(jobs("start", command="sleep 300"), jobs("start", command="true"))
+    model.reply(jobs("wait", job="true"))
+    model.reply("Started.")
+    kernel.run("%%agent\nGo")
+    *_, ran, last = kernel.run("%truffle undo").text.splitlines()
+    assert ran == "Not restored: whatever these did: sleep 300, true."
+    assert last == "Job agent:sleep runs on. To end it, run %truffle stop agent:sleep"
+
+
 def test_stop_of_a_wait_spares_the_job_and_names_what_it_ended(kernel, model):
     model.reply(jobs("start", command="bash train.sh 0.1"), call("bash", command="sleep 301 &"))
     model.reply(call("python", code="import subprocess as s"), call("python", code=POPEN))

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -45,9 +45,10 @@ class JobsTool(Tool[..., Any]):
 class AgentsJobs:
     """The jobs as one turn may use them. `scope` is the turn's own, and is no job's parent."""
 
-    def __init__(self, scope: Scope, on: str | None, cell_id: str | None) -> None:
-        self._scope, self._on, self._cell_id = scope, on, cell_id
-        self.started: list[Job] = []
+    def __init__(
+        self, scope: Scope, on: str | None, cell_id: str | None, on_start: Callable[[Job], object]
+    ) -> None:
+        self._scope, self._on, self._cell_id, self._on_start = scope, on, cell_id, on_start
         self._searches: dict[tuple[Job, str], LineSearch] = {}
 
     def tool(self) -> AnyTool:
@@ -129,7 +130,7 @@ class AgentsJobs:
                 cell_id=self._cell_id,
             )
             job, _ = submit(request, Scope(call.limits.grace))
-        self.started.append(job)
+        self._on_start(job)
         told = f"Started job {job.name}."
         return Result(told, shown=(f"{told} To end it, run %truffle stop {job.name}",))
 
@@ -162,6 +163,14 @@ class AgentsJobs:
                 return Result(WAIT_CUT_SHORT)
             with anyio.move_on_after(_POLL_SECONDS):
                 await job.ended.wait()
+
+
+def still_running(jobs: Iterable[Job]) -> list[str]:
+    return [
+        f"Job {job.name} runs on. To end it, run %truffle stop {job.name}"
+        for job in jobs
+        if not (job.exit or job.scope.signal.aborted)
+    ]
 
 
 async def _stop(job: Job) -> Result:

@@ -16,7 +16,7 @@ from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import AnyTool
-from truffle_magic.jobs.tool import AgentsJobs
+from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.toolset import kernel_tools
@@ -52,7 +52,7 @@ class AgentRun(CellRun, TurnTaker):
         self._replayed: tuple[str, str] | None = None
         self._alarm = ""
         self._approval = Approval(view, self, busy=not flags.bg)
-        self._jobs = AgentsJobs(scope, flags.on, self._cell_id)
+        jobs = AgentsJobs(scope, flags.on, self._cell_id, self.changes.jobs.append)
         self._seconds: float | None = None
 
         async def approve(call: CallStarted) -> Answer:
@@ -66,9 +66,9 @@ class AgentRun(CellRun, TurnTaker):
             on_change=self.changes.note_file,
         )
         shared = built_in_tools() | _placed_tools(flags.on)
-        shared["jobs"] = self._jobs.tool()
+        shared["jobs"] = jobs.tool()
         self._kernel_tools = kernel_tools(
-            session.shell, session.chat, run, self.capture, self.changes
+            session.shell, settings, session.chat, run, self.capture, self.changes
         )
         setup = Setup(
             model=flags.model or settings.model,
@@ -101,10 +101,9 @@ class AgentRun(CellRun, TurnTaker):
             self.transcript.conclude(stopped=(stopped := self.scope.signal.aborted))
             for text in self.run.steering.close():
                 self.note_unsent(text)
-            for job in self._jobs.started:
-                if stopped and not (job.exit or job.scope.signal.aborted):
-                    way_out = f"To end it, run %truffle stop {job.name}"
-                    self.emit(Notice(f"Job {job.name} runs on. {way_out}"))
+            if stopped:
+                for line in still_running(self.changes.jobs):
+                    self.emit(Notice(line))
             if summary := self.changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
             if self._alarm:  # Last, so that it is next to the answer.

@@ -16,6 +16,7 @@ from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import FileChange
+from truffle_magic.jobs.job import Job
 from truffle_magic.jupyter.notebook.work.pieces import Piece
 from truffle_magic.jupyter.notebook.work.statements import Statement, as_magic, parse
 from truffle_magic.jupyter.notebook.work.variables import Variables
@@ -65,6 +66,7 @@ class Changes:
         self.variables = Variables(shell.user_ns, shell.user_ns_hidden, keep_values)
         self.files: dict[str, Rewrite] = {}
         self.steps: list[Reversible] = []
+        self.jobs: list[Job] = []
         self.code: list[str] = []
         self.turn: Turn | None = None
         self.is_running = False

@@ -9,13 +9,19 @@ from truffle_magic.jupyter.notebook.cells.tool import NotebookTool
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.chat import Chat
 from truffle_magic.jupyter.notebook.python.tool import python_tool
+from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.view.capture import Capture
 
 
 def kernel_tools(
-    shell: InteractiveShell, chat: Chat, run: Run, capture: Capture, changes: Changes
+    shell: InteractiveShell,
+    settings: Truffle,
+    chat: Chat,
+    run: Run,
+    capture: Capture,
+    changes: Changes,
 ) -> dict[str, AnyTool]:
-    python = python_tool(shell, run.children, capture, changes)
+    python = python_tool(shell, settings, run.children, capture, changes)
     cells = NotebookTool(shell, chat, run, changes, python)
     open_notebooks.set(cells.open_paths)
     return {tool.name: tool for tool in (python, cells.as_tool())}

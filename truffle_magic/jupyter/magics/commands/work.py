@@ -11,6 +11,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, one_line, plural
 from truffle_magic.files.atomic import replace_content
+from truffle_magic.jobs.tool import still_running
 from truffle_magic.jupyter.notebook.changes import Changes, Rewrite, listed
 from truffle_magic.jupyter.notebook.page import Page, page_of
 from truffle_magic.jupyter.notebook.work.export import Role, as_one_cell, cells_of
@@ -36,7 +37,7 @@ def undo(session: Session) -> str:
     lines = [done, *(f"Not restored: {line}." for line in kept)]
     if restored:
         chat.tell_model(f'The user undid the changes of your turn "{prompt}". {" ".join(lines)}')
-    return "\n".join([f'Undoing "{prompt}".', *lines])
+    return "\n".join([f'Undoing "{prompt}".', *lines, *still_running(changes.jobs)])
 
 
 def export(session: Session, last: bool) -> str:

@@ -38,7 +38,11 @@ _TRAITS = Traits(
 
 
 def python_tool(
-    shell: InteractiveShell, children: Children, capture: Capture, changes: Changes
+    shell: InteractiveShell,
+    settings: Truffle,
+    children: Children,
+    capture: Capture,
+    changes: Changes,
 ) -> AnyTool:
     @with_traits(_TRAITS)
     async def python(code: str, *, signal: AbortSignal, call: Call) -> Result:
@@ -50,7 +54,7 @@ def python_tool(
             with (
                 changes.running(code) as record,
                 sparing_underscores(shell.user_ns),
-                keeping_commands(shell, Truffle.of(shell)),
+                keeping_commands(shell, settings),
                 hosting_magics(shell),
                 children.owning() as owner,
                 capture.into(captured, owner),
