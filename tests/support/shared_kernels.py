@@ -15,7 +15,14 @@ def clean(shell):
         frame = getattr(task.get_coro(), "cr_frame", None)
         if frame and frame.f_globals is shell.user_ns:
             task.cancel()
-    getattr(sys.modules.get("truffle_magic.jobs.registry"), "_jobs", []).clear()
+    # What the package remembers for as long as the process lives.
+    for module, name in [
+        ("jobs.registry", "_jobs"),
+        ("core.secrets", "_entered"),
+        ("models.streaming", "_alternating"),
+        ("models.window", "_memories"),
+    ]:
+        getattr(sys.modules.get("truffle_magic." + module), name, []).clear()
     os.environ.clear()
     os.environ.update({environment!r})
     shell.config.pop("Truffle", None)
