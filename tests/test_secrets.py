@@ -117,8 +117,44 @@ def test_url_with_no_password_is_left(text):
     assert mask(text, unfinished=True) == text
 
 
-def test_password_of_a_url_is_masked_before_its_end_arrives():
-    assert mask("mysql://ada:hun", unfinished=True) == "mysql://ada:[masked:password]"
+@pytest.mark.parametrize(
+    "text",
+    [
+        'dsn = "host=db password=@ user=a"',
+        "password=@ dbname=sales",
+        "'user=ada password=@'",
+        "DRIVER=x;UID=ada;PWD=@;",
+        'connect(user="ada", password="@")',
+        "{'db_password': '@'}",
+        "os.environ['PGPASSWORD'] = '@'",
+        r'{"code": "f(passwd=\"@\")"}',
+    ],
+)
+def test_password_in_settings_or_in_a_literal_is_masked_once(text):
+    masked = text.replace("@", "[masked:password]")
+    assert mask(text.replace("@", "walrus!88")) == mask(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "connect(host=host, password=secret, user=user)",
+        "password = getpass('Password: ')",
+        "password=os.environ['PGPASSWORD']",
+        "f'host=db password={password}'",
+        "{'password': 'DB_PASSWORD', 'pwd': '/home/ada', 'passwd': ''}",
+        "if password == 'x':",
+        "columns 'password': int64, 'user': str",
+        "password = 'enter it here'",
+    ],
+)
+def test_code_that_only_mentions_a_password_is_left(text):
+    assert mask(text, unfinished=True) == text
+
+
+@pytest.mark.parametrize("start", ["mysql://ada:", "password='", "host=db password="])
+def test_password_is_masked_before_its_end_arrives(start):
+    assert mask(f"{start}hun", unfinished=True) == f"{start}[masked:password]"
 
 
 @pytest.mark.parametrize(
@@ -130,6 +166,7 @@ def test_password_of_a_connection_in_the_environment_is_masked_on_its_own(value)
 
 def test_hostile_text_is_searched_to_its_end():
     assert mask("://a:" * 20_000 + "://" * 20_000 + KEY).endswith(MASKED)
+    assert mask("pwd=" * 5_000 + "host=" * 5_000 + KEY).endswith(MASKED)
 
 
 @pytest.mark.parametrize("size", range(4, len(KEY)))

@@ -1,4 +1,4 @@
-"""Which values are secret: by a variable's name and value, or by their place in a URL."""
+"""Which values are secret: by a variable's name and value, or by their place in a text."""
 
 import functools
 import re
@@ -29,6 +29,16 @@ _IN_URL = re.compile(
     rf"|[^\s\"']{{0,256}}?[?&;](?i:password|pwd)={_NO_PLACEHOLDER}([^\s&;\"']{{1,256}}))"
 )
 _CUT_IN_URL = re.compile(rf"://{_USER}:{_NO_PLACEHOLDER}(?!\d*\Z){_NO_PORT}([^\s/@\"']{{1,256}})\Z")
+_ASSIGNED = re.compile(r"(?i)(?:passw(?:or)?d|pwd)(\\?[\"']\]?)? {0,8}[=:] {0,8}")
+_NO_END_OF_A_PROMPT = r"(?![),;+\]])"  # As in input("Password: ").
+_QUOTED = re.compile(
+    rf"\\?([\"']){_NO_PLACEHOLDER}{_NO_END_OF_A_PROMPT}([^\s\"']{{1,256}}?)(?:\\?\1|\Z)"
+)
+_BARE = re.compile(rf"{_NO_PLACEHOLDER}([^\s;\"'\\]{{1,256}})")
+_CONNECTION_SETTING = r"(?i:host|hostaddr|port|dbname|user|server|database|uid|user id)="
+_SETTING_BEFORE = re.compile(rf"\b{_CONNECTION_SETTING}[^\s;]*[^\s;,][ ;] ?\Z")
+_SETTING_AFTER = re.compile(rf"(?<!,)[ ;] ?{_CONNECTION_SETTING}")
+_NAME_OR_PATH = re.compile(r"(?i:pass(?:word|wd)?|pwd):?|[A-Z_]*(?:PASS(?:WORD)?|PWD)|\.+|[~.]*/.*")
 _IN_SETTINGS = re.compile(r"(?i)\b(?:password|pwd|accountkey)\s*=\s*([^\s;&]+)")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORD = re.compile(r"(?i)\d{1,8}|(?!.*[^aeiouy]{5})(?=.*[aeiouy])[a-z]{3,24}")
@@ -43,8 +53,33 @@ def may_hold_one(name: str) -> bool:
     return _rule_for(name) is not None
 
 
-def passwords_in_urls(text: str, *, unfinished: bool = False) -> Iterator[tuple[int, int]]:
-    """Their spans. In `unfinished` text, one may have yet to be followed by its ``@``."""
+def passwords_in(text: str, *, unfinished: bool = False) -> Iterator[tuple[int, int]]:
+    """Their spans. In `unfinished` text, one may have yet to be followed by its ``@`` or quote."""
+    yield from _in_urls(text, unfinished)
+    yield from _assigned(text, unfinished)
+
+
+def _assigned(text: str, unfinished: bool) -> Iterator[tuple[int, int]]:
+    """A literal, as in ``password="x"``, or one of several settings: ``user=a password=x``."""
+    if not any(sign in text for sign in ("assw", "ASSW", "wd", "WD")):  # Far quicker than a search.
+        return
+    for name in _ASSIGNED.finditer(text):
+        if quoted := _QUOTED.match(text, name.end()):
+            is_closed = quoted[0].endswith(quoted[1])
+            if (is_closed or unfinished) and not _NAME_OR_PATH.fullmatch(quoted[2]):
+                yield quoted.span(2)
+        elif (
+            name[0].endswith("=")
+            and (bare := _BARE.match(text, name.end()))
+            and (
+                _SETTING_BEFORE.search(text, max(0, name.start() - 300), name.start())
+                or _SETTING_AFTER.match(text, bare.end())
+            )
+        ):
+            yield bare.span(1)
+
+
+def _in_urls(text: str, unfinished: bool) -> Iterator[tuple[int, int]]:
     if "://" not in text:
         return
     for found in _IN_URL.finditer(text):
@@ -67,7 +102,7 @@ def _rule_for(name: str) -> Callable[[str], list[str]] | None:
 
 
 def _passwords_of_connection(value: str) -> list[str]:
-    found = [value[start:end] for start, end in passwords_in_urls(value)]
+    found = [value[start:end] for start, end in _in_urls(value, False)]
     found += _IN_SETTINGS.findall(value)
     # One that the address also shows as its user or its scheme, as in postgres:postgres, is none.
     return [form for each in found if f"/{each}:" not in value for form in (each, unquote(each))]

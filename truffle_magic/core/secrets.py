@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from truffle_magic.core.credentials import LONG, may_hold_one, passwords_in_urls, secrets_in
+from truffle_magic.core.credentials import LONG, may_hold_one, passwords_in, secrets_in
 
 MASK = re.compile(r"\[masked:\w+\]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
@@ -43,7 +43,7 @@ class Secrets:
         return secrets
 
     def mask(self, text: str, *, unfinished: bool = False) -> str:
-        """Mask each secret, each long part of one that a size limit cut, and any URL's password.
+        """Mask each secret, each long part of one that a size limit cut, and any password.
 
         In `unfinished` text, a secret's start at the very end is masked too: the rest may follow.
         """
@@ -107,7 +107,7 @@ class _Search:
 
     def _spans(self, text: str, unfinished: bool) -> list[_Span]:
         spans = [span for secret in self.secrets for span in secret.spans_in(text, unfinished)]
-        spans += [(*at, "password") for at in passwords_in_urls(text, unfinished=unfinished)]
+        spans += [(*at, "password") for at in passwords_in(text, unfinished=unfinished)]
         return sorted(spans, key=lambda span: (span[0], -span[1], span[2]))
 
     def _plain_if_secret(self, line: str, unfinished: bool) -> str:
