@@ -18,7 +18,11 @@ pytestmark = pytest.mark.anyio
 NOTEBOOK = re.compile(r"%\w|\s--?[a-z]|Truffle\.|\bcell\b|kernel|Jupyter|\bdel\b")
 FAULTS = [
     (error(400), "Agent's model_settings, choose another model, or call reset()", "%truffle reset"),
-    (error(400, "It does not support tools"), "pass tools=[].", "with -m, or pass --tools ''."),
+    (
+        error(400, "It does not support tools"),
+        "pass tools=[].",
+        "with -m, or run %%agent --tools ''.",
+    ),
     (error(401), "Check the key.", "or enter one with %truffle login openai-chat."),
     (error(404), "Check the model's name", "Check the model's name"),
     (error(413), "afresh with reset().", "afresh with %truffle reset."),

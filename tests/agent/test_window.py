@@ -155,6 +155,16 @@ async def test_prompt_that_ollama_would_cut_is_not_sent_until_the_window_is_rais
     assert screen.notes == []
 
 
+async def test_nothing_is_summarised_for_a_prompt_that_can_never_fit(model_env):
+    Ollama(model_env)
+    await (agent := Agent("ollama:mock")).run("First")
+    with pytest.raises(TruffleError, match="Shorten the prompt"):
+        await agent.run(TOO_LONG)
+    assert len(model_env.requests) == 1
+    assert await agent.run("Next") == "ok"
+    assert "First" in model_env.requests[-1].text
+
+
 async def test_long_talk_with_ollama_at_its_default_is_shortened_in_view(model_env):
     def table():
         return "2024-01-31,0.1234\n" * 300  # Few characters, and many tokens.

@@ -1,5 +1,6 @@
 """Keeps a long conversation within the model's window: shrink old results, then summarise."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from truffle_magic.models.replier import Replier, Request, Served
 
 _NEARLY_FULL = 0.8
 _CHARS_PER_TOKEN = 3  # Low on purpose: tables and code take more tokens than prose.
+_MOST_CHARS_PER_TOKEN = 6
 _SHRUNK_CHARS = 600
 _SUMMARY_CHARS = 6_000
 _SUMMARY_ATTEMPTS = 3
@@ -41,6 +43,9 @@ def remedies(
     run: Run, replier: Replier, conversation: Conversation, emit: Emit
 ) -> Iterator[Callable[[], Awaitable[bool]]]:
     """Ways to make room, the cheapest first. Each says whether it changed anything."""
+    window = replier.context_window or math.inf
+    if len(conversation.turns[-1].prompt) > window * _MOST_CHARS_PER_TOKEN:
+        return  # No room would be enough, and a summary costs a request.
     messages = conversation.messages
     this_turn = len(messages) - len(conversation.turns[-1].messages)
     replies = [n for n, message in enumerate(messages) if isinstance(message, ModelResponse)]

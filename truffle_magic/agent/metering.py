@@ -5,7 +5,7 @@ from pydantic_ai.messages import ModelResponse
 from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, RequestStarted, Retried, TryFailed
-from truffle_magic.models.faults import WouldBeCut
+from truffle_magic.models.faults import RequestTooLong
 from truffle_magic.models.replier import Replier, Request
 from truffle_magic.models.usage import Usage, limit_reached, overspent, unenforceable
 
@@ -32,7 +32,7 @@ async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit
 
     try:
         response = await replier.reply(request, follow)
-    except WouldBeCut:
+    except RequestTooLong:
         run.requests_started -= 1
         raise
     except TruffleError:

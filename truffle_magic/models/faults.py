@@ -26,7 +26,7 @@ class Overflow(TruffleError):
     """The request is larger than the model takes."""
 
 
-class WouldBeCut(Overflow):
+class RequestTooLong(Overflow):
     """The request was not sent, since the server would have dropped part of it unseen."""
 
 
@@ -112,7 +112,9 @@ def way_out(error: Exception, model_name: str, address: str, server: servers.Ser
     if known := servers.way_out_of(words_of(error)):
         return known
     if says(error, "no_tools"):
-        return f"Choose {other}, or pass " + advice(cell="--tools ''.", script="tools=[].")
+        return f"Choose {other}, or " + advice(
+            cell="run %%agent --tools ''.", script="pass tools=[]."
+        )
     refused = isinstance(error, exceptions.ModelAuthenticationError) or says(error, "bad_key")
     if refused or _has_unsendable_header(error):
         login = f"%truffle login {kind}".rstrip()
@@ -121,7 +123,8 @@ def way_out(error: Exception, model_name: str, address: str, server: servers.Ser
         return "Check the account's plan and billing."
     if status in (404, 405):
         named = servers.of_kind(kind) if server is servers.COMPATIBLE else server
-        return f"Check the model's name and the address {address}. {named.if_not_found}".rstrip()
+        name = "the model's name" + advice(cell=", with %truffle models,", script="")
+        return f"Check {name} and the address {address}. {named.if_not_found}".rstrip()
     if _caused_by(error, ssl.SSLCertVerificationError):
         return f"If you trust {address}, set SSL_CERT_FILE to the certificate of its authority."
     again = advice(cell="run the cell again", script="try again")

@@ -14,7 +14,7 @@ from pydantic_ai.models import Model
 from truffle_magic.core.errors import advice
 from truffle_magic.core.events import Emit, Notice, Status
 from truffle_magic.models import tokens
-from truffle_magic.models.faults import Overflow, WouldBeCut
+from truffle_magic.models.faults import Overflow, RequestTooLong
 from truffle_magic.models.inquiry import Inquiry, Told
 from truffle_magic.models.replier import Request
 from truffle_magic.models.servers import Server
@@ -86,7 +86,7 @@ class Window:
         if size > _FITS_ANYWHERE and told and told.is_unloaded and not memory.is_final:
             await self._load(self._inquiry, emit)
         if not self._has_room(size):
-            raise WouldBeCut(self.too_long(self._comparison(size)))
+            raise RequestTooLong(self.too_long(self._comparison(size)))
 
     async def review(self, request: Request, response: ModelResponse, emit: Emit) -> None:
         """Refuses a reply to a request that turns out to have been cut."""
