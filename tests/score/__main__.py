@@ -13,17 +13,23 @@ from tests.score.task import TASKS
 _SPLITS = ["tuning", "held-out"]
 
 
+def positive(text):
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
 def parse(arguments):
     parser = argparse.ArgumentParser("scripts/score", description=__doc__)
     add = parser.add_argument
     add("model", help="such as anthropic:NAME. Its code runs with your rights, in no sandbox.")
     names = [*_SPLITS, *(task.name for task in TASKS)]
-    add("--only", nargs="+", choices=names, metavar="NAME", help="tuning, held-out, or tasks")
+    add("--only", nargs="+", choices=names, metavar="NAME", help="any of: %(choices)s")
     add("--way", choices=WAYS, help="run only this way")
     add("--out", type=Path, help="a folder for results.jsonl, which has the transcripts")
-    add("--max-requests", type=int, default=8, help="for each task (%(default)s)")
-    add("--max-seconds", type=float, default=900, help="for each task (%(default)s)")
-    add("--reply-tokens", type=int, default=4096, help="the most in one reply (%(default)s)")
+    add("--max-requests", type=positive, default=8, help="for each task (%(default)s)")
+    add("--max-seconds", type=positive, default=900, help="for each task (%(default)s)")
+    add("--reply-tokens", type=positive, default=4096, help="the most in one reply (%(default)s)")
     return parser.parse_args(arguments)
 
 

@@ -15,6 +15,7 @@ def test_the_halves_are_even_and_take_each_kind_in_turn():
     assert len({task.name for task in TASKS}) == 20
 
 
+@pytest.mark.full
 def test_each_check_fails_before_its_solution_and_passes_after(start_kernel, tmp_path):
     kernel = start_kernel(load=False)
     for task in TASKS:
@@ -38,6 +39,13 @@ def test_each_check_fails_before_its_solution_and_passes_after(start_kernel, tmp
 )
 def test_the_code_is_found_in_a_reply(reply):
     assert code_in(reply) == "x = 1\n"
+
+
+@pytest.mark.parametrize("limit", ["--max-requests=0", "--max-seconds=-1", "--reply-tokens=x"])
+def test_a_senseless_limit_is_refused(limit, capsys):
+    with pytest.raises(SystemExit):
+        main(["openai-chat:mock", limit])
+    assert "from 1 up" in capsys.readouterr().err
 
 
 @pytest.mark.full
