@@ -197,7 +197,8 @@ def test_doctor_names_what_the_old_ipython_lacks_and_nothing_else(environment, h
     lines = hosted.run("%truffle doctor").text.splitlines()
     lacks = ["history of errors", "history of outputs"]
     lacks = ["%%time that passes on a stop"] * (environment.name == "colab") + lacks
-    assert sorted(line.partition(",")[0] for line in lines if line.startswith("✗")) == [
-        f"✗ library: This IPython has no {each}" for each in lacks
+    assert sorted(line.partition(",")[0] for line in lines if "library:" in line) == [
+        f"– library: This IPython has no {each}" for each in lacks
     ]
+    assert not any(line.startswith("✗") for line in lines)
     assert any(line.startswith("✓ model") for line in lines)

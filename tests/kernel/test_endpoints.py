@@ -42,6 +42,7 @@ def test_with_no_model_the_ways_that_work_here_are_listed(kernel, model, tmp_pat
     (tmp_path / "ollama").touch(0o755)
     ready = line_of(kernel.run("%%agent\nGo"))
     assert "anthropic:NAME (ANTHROPIC_API_KEY is set)" in ready
+    assert '%config Truffle.model = "anthropic:NAME"' in ready
     assert "ollama:NAME (ollama is installed)" in ready
     (tmp_path / "ollama").unlink()
     kernel.run(f"for name in {list(model.env)}: os.environ.pop(name, None)")

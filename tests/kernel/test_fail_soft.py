@@ -34,7 +34,9 @@ def lines_of_doctor(kernel, model):
     model.reply("ok")
     lines = kernel.run("%truffle doctor").text.splitlines()
     # What an old IPython lacks is for tests/environments.
-    return [line for line in lines if line[0] == "✗" and "This IPython" not in line]
+    return [
+        line for line in lines if line.startswith(("✗", "– library")) and "This IPython" not in line
+    ]
 
 
 @pytest.mark.parametrize(

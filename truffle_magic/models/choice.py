@@ -10,7 +10,7 @@ from truffle_magic.core.events import Emit, Status
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import slow_import
 from truffle_magic.models.replier import Replier
-from truffle_magic.models.ways_in import provider_options, ways_in
+from truffle_magic.models.ways_in import provider_options, signs, ways_in
 
 MODEL_OPTIONS = (
     "model_settings",
@@ -28,9 +28,13 @@ def chosen_model(*candidates: object) -> object:
     for candidate in (*candidates, os.environ.get("TRUFFLE_MODEL", "").strip()):
         if candidate is not None and candidate != "":
             return candidate
-    other = advice(cell=" or %config Truffle.model, or pass -m", script=", or give Agent a model")
-    names = advice(cell=" %truffle models PROVIDER lists the names.", script="")
-    raise TruffleError(f"No model is set. Set TRUFFLE_MODEL{other}. {ways_in()}{names}")
+    provider = next((sign.provider for sign in signs()), "PROVIDER")
+    way_out = advice(
+        cell=f"List the names with %truffle models {provider}, and then run "
+        f'%config Truffle.model = "{provider}:NAME", or set TRUFFLE_MODEL.',
+        script="Set TRUFFLE_MODEL, or give Agent a model.",
+    )
+    raise TruffleError(f"No model is set. {way_out} {ways_in()}")
 
 
 @asynccontextmanager

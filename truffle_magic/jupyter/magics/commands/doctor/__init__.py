@@ -22,9 +22,10 @@ _PATIENCE = 60
 def doctor(session: Session) -> None:
     _report("kernel", lambda: front_end.check_kernel(session))
     ipython.probe(session.shell)
-    for subject, lines in (("library", losses()), ("setting", session.settings.faults.values())):
-        for line in lines:
-            print(f"✗ {subject}: {line}")
+    for loss in losses():
+        print(f"– library: {loss} All else works.")
+    for fault in session.settings.faults.values():
+        print(f"✗ setting: {fault}")
     _report("kernelspec", lambda: front_end.check_kernelspec(session))
     _report("widgets", lambda: front_end.check_widgets(session))
     _report("companion", lambda: front_end.check_companion(session))

@@ -44,7 +44,7 @@ def check_kernel(session: Session) -> str:
     elif hears_clicks(kernel):
         button = "Stop is a widget"
     else:
-        button = "Stop is an HTML button, for JupyterLab only; ipykernel 7 gives a widget"
+        button = "Stop is an HTML button, for JupyterLab and Notebook 7; ipykernel 7 gives a widget"
     return f"{versions}, %autoawait asyncio. {button}."
 
 
