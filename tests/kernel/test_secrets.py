@@ -140,3 +140,13 @@ def test_password_that_is_a_word_of_our_formats_spoils_no_file(kernel, model):
     assert "Here is the [masked:A2_PASSWORD]." in kernel.run("%truffle history").text
     assert "damaged" not in start_afresh(kernel, "%truffle replay --strict tape.jsonl").text
     assert "Here is the [masked:A2_PASSWORD]." in kernel.run("%%agent\nGo").text
+
+
+def test_prompt_that_was_recorded_with_its_password_still_replays(kernel, model, tmp_path):
+    model.reply("Connected.")
+    kernel.run(prompt := "%%agent\nUse mysql://ada:hunter2@db, or password='hunter2'")
+    tape = tmp_path / "tape.jsonl"
+    assert "hunter2" not in tape.read_text()
+    tape.write_text(tape.read_text().replace("[masked:password]", "hunter2"))  # As 0.1.0 wrote it.
+    start_afresh(kernel, "%truffle replay --strict tape.jsonl")
+    assert kernel.run(prompt).text.endswith("Connected.")

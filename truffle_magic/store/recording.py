@@ -65,7 +65,7 @@ class Recording:
             self._read_at = stamp
 
     def spelling_of(self, prompt: str) -> str:
-        """As it was recorded, if only blank lines and spaces at the ends of lines differ."""
+        """As it was recorded, if only masks, blank lines and spaces at the ends of lines differ."""
         if (prompt, 1) in self.turns:
             return prompt
         return self._spellings.get(_tidied(prompt), prompt)
@@ -87,7 +87,9 @@ class Recording:
     def _keep(self, turn: RecordedTurn) -> None:
         prompt = turn.start.prompt
         self.turns[prompt, turn.start.occurrence] = turn
-        self._spellings[_tidied(prompt)] = prompt
+        # An older release masked less, so its prompt may hold a password that ours does not.
+        for spelling in (prompt, Secrets().mask(prompt)):
+            self._spellings[_tidied(spelling)] = prompt
 
     def _stamp(self) -> tuple[int, int] | None:
         try:
