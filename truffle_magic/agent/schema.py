@@ -19,7 +19,7 @@ from truffle_magic.models.schemas import rooted
 
 Check = Callable[[dict[str, Any]], Any]
 
-_described: WeakKeyDictionary[AnyTool, tuple[ToolDefinition, Check]] = WeakKeyDictionary()
+_described: WeakKeyDictionary[object, tuple[ToolDefinition, Check]] = WeakKeyDictionary()
 
 
 def definition_of(tool: AnyTool) -> ToolDefinition:
@@ -51,9 +51,10 @@ def validate(check: Check, arguments: dict[str, Any], name: str) -> Any:
 
 
 def _description_of(tool: AnyTool) -> tuple[ToolDefinition, Check]:
-    if tool not in _described:
-        _described[tool] = _build(tool)
-    return _described[tool]
+    key = tool.function.__code__ if tool.traits.made_per_turn else tool
+    if key not in _described:
+        _described[key] = _build(tool)
+    return _described[key]
 
 
 def _build(tool: AnyTool) -> tuple[ToolDefinition, Check]:

@@ -31,6 +31,8 @@ class Traits:
     """It starts a sub-agent, so it is withheld at the depth limit."""
     users_code: bool = False
     """It may block the event loop and start processes, and a stop has to reach both."""
+    made_per_turn: bool = False
+    """A closure whose signature and docstring never vary, so it need be described only once."""
     instructions: str = ""
     """For the system prompt, while the tool is offered."""
     look: Look = Look()

@@ -88,7 +88,8 @@ class NotebookTool:
         notebook.__doc__, reader.__doc__ = _DESCRIPTION, _READ_ONLY_DESCRIPTION
         reader.__name__ = notebook.__name__
         look = Look(subject="action")
-        return Tool(notebook, Traits(changes="files", look=look, read_only_form=reader))
+        traits = Traits(changes="files", made_per_turn=True, look=look, read_only_form=reader)
+        return Tool(notebook, traits)
 
     def open_paths(self, signal: AbortSignal) -> list[str]:
         """The notebooks whose files belong to a page. Blocks."""
