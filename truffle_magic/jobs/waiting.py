@@ -31,7 +31,17 @@ def wait_for(milestones: Iterable[Milestone], seconds: float | None = None) -> b
 
 
 async def wait_awake(milestone: Milestone) -> None:
-    """ipykernel's interrupt cancels an awaiting cell only when its loop next wakes."""
-    while not milestone.reached:
-        with anyio.move_on_after(_WAKE_SECONDS):
-            await milestone.wait()
+    """ipykernel's interrupt cancels an awaiting cell only when its loop next wakes.
+
+    Waking by a timeout would cancel the same task at the same moment, and an older anyio would
+    swallow both.
+    """
+
+    async def keep_awake() -> None:
+        while not milestone.reached:
+            await anyio.sleep(_WAKE_SECONDS)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(keep_awake)
+        await milestone.wait()
+        group.cancel_scope.cancel()
