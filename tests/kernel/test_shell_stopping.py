@@ -12,9 +12,13 @@ from tests.support.waiting import wait_until
 ABORTED = "Aborted: Operation aborted"
 KEPT_LOGS = 200
 FOOTPRINT = """(
-    __import__('threading').active_count(), __import__('psutil').Process().num_fds(),
+    __import__('threading').active_count(),
     len(get_ipython().kernel.comm_manager.comms), repr(__import__('signal').getsignal(2)),
 )"""
+
+
+def footprint(kernel):
+    return kernel.value(FOOTPRINT), kernel.count_descriptors()
 
 
 def marked_sleeps(marker):
@@ -112,7 +116,7 @@ def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, 
     for _ in range(2):  # The second starts the forker, which stays.
         kernel.run("%%shell\ntrue")
     kernel.wait_for_views_to_rest()
-    before = kernel.value(FOOTPRINT)
+    before = footprint(kernel)
     first = kernel.start(f"{magic}\nsetsid sleep 300 & wait")
     wait_until(lambda: marked_sleeps(marker) == 1, "the marker to find the command")
     kernel.interrupt()
@@ -128,4 +132,4 @@ def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, 
         kernel.forget()
     assert kernel.children() == []
     assert 0 < len(list(tmp_path.rglob("*.log"))) <= KEPT_LOGS + 1
-    wait_until(lambda: kernel.value(FOOTPRINT) == before, "threads and descriptors to settle")
+    wait_until(lambda: footprint(kernel) == before, "threads and descriptors to settle")

@@ -10,8 +10,6 @@ from tests.support.size import FULL
 CELLS = int(os.environ.get("TRUFFLE_TEST_SOAK_CELLS", 100 if FULL else 10))
 COUNTS = """(lambda gc, os, psutil, threading, comm: gc.collect() * 0 or dict(
     threads=sum("AnyIO" not in thread.name for thread in threading.enumerate()),
-    # ipykernel gives each thread that sends output a socket, and collects those every 10 s.
-    descriptors=psutil.Process().num_fds() - len(get_ipython().kernel.iopub_thread._event_pipes),
     comms=len(comm.get_comm_manager().comms),
     tasks=len(__import__("asyncio").all_tasks()),
     children=len(psutil.Process().children()),
@@ -59,7 +57,7 @@ def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
         kernel.run("%truffle reset")
         run(KINDS[:4])
         kernel.wait_for_views_to_rest()
-        return kernel.value(COUNTS)
+        return kernel.value(COUNTS) | {"descriptors": kernel.count_descriptors()}
 
     with tempfile.TemporaryDirectory() as temporary:
         kernel, chance = start_kernel(env={"TMPDIR": temporary}), random.Random(0)

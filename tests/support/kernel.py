@@ -132,6 +132,14 @@ class Kernel:
         threads = "__import__('threading').enumerate()"
         self.value(f"[each.join() for each in {threads} if each.name == 'truffle-live']")
 
+    def count_descriptors(self):
+        """But for ZeroMQ's. ipykernel gives each thread one, and collects those every 10 s."""
+        count = 0
+        for descriptor in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                count += descriptor.readlink().name != "anon_inode:[eventfd]"
+        return count
+
     def children(self):
         found = []
         with contextlib.suppress(psutil.NoSuchProcess):
