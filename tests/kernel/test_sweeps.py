@@ -33,6 +33,7 @@ def test_handle_is_there_at_once_and_holds_the_result(kernel):
 )
 def test_interrupted_wait_leaves_the_job_running(kernel, wait):
     kernel.run("import asyncio; j = shell('sleep 300', bg=True)")
+    tasks = kernel.value("len(asyncio.all_tasks())")
     cell = kernel.start(f"print('waiting', flush=True)\n{wait}").wait_for("waiting")
     for _ in range(100):  # One may come before the wait has begun.
         kernel.interrupt()
@@ -40,6 +41,7 @@ def test_interrupted_wait_leaves_the_job_running(kernel, wait):
             if kernel.changed.wait_for(lambda: cell.done, 1):
                 break
     assert cell.status == "error"
+    assert kernel.value("len(asyncio.all_tasks())") == tasks
     assert kernel.value("j.state") == "running"
     assert kernel.value("j.stop(), j.wait().stopped") == (None, True)
 
