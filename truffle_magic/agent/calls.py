@@ -17,7 +17,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallEnded, CallStarted, Emit, Outcome
 from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import MASK
-from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line
+from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line, with_notes
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.core.traits import Traits
 from truffle_magic.core.work import Work
@@ -155,7 +155,11 @@ class Execution:
     def _end(self, result: Result, outcome: Outcome) -> ToolReturnPart:
         stopped = outcome == "interrupted"
         result = result.made_safe(self._run.secrets, unfinished=stopped)
-        sent = f"{result.text.rstrip()}\n{INTERRUPTED}".lstrip() if stopped else result.text
+        sent = result.text
+        if result.notes:
+            sent = with_notes(sent, *(f"[{note}]" for note in result.notes))
+        if stopped:
+            sent = f"{sent.rstrip()}\n{INTERRUPTED}".lstrip()
         request = self._request
         self._returned = tool_return(request.id, request.name, replace(result, text=sent), outcome)
         del self._run.running[self._path]

@@ -54,6 +54,8 @@ class Result:
     """The call is waiting for the user's yes, so the cell shows all of it."""
     refused: bool = False
     """The user said no. That is their choice, and no failure."""
+    notes: tuple[str, ...] = ()
+    """Side effects, sent to the model after `text`. A recording does not hash them."""
 
     def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
         """Without secrets, and without characters that would spoil a request or a notebook."""
@@ -67,4 +69,5 @@ class Result:
             return safe(item)
 
         shown = self.shown and tuple(map(safe_item, self.shown))
-        return replace(self, text=safe(self.text), diff=safe(self.diff), shown=shown)
+        text, notes = safe(self.text), tuple(map(safe, self.notes))
+        return replace(self, text=text, notes=notes, diff=safe(self.diff), shown=shown)
