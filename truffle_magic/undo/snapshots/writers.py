@@ -1,0 +1,198 @@
+"""Who wrote to the disk when. With a file's time, that tells whether the agent changed it.
+
+Only root may ask the system who wrote a file. Anyone may read how much their own processes have
+written, so we sample that, for the agent's processes and for the others that work in the project.
+"""
+
+import os
+import sys
+import time
+from bisect import bisect_left
+from contextlib import suppress
+from typing import Literal
+
+import psutil
+
+from truffle_magic.undo.snapshots.scan import is_within
+
+Side = Literal["agent", "other"]
+
+SECOND = 10**9
+_MCP_SERVER = "TRUFFLE_MCP_SERVER"
+_COARSE_CLOCK = 5  # The one that Linux stamps files with. It lags by up to 10 ms.
+
+
+class Spans:
+    """Stretches of time, added in order."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+
+    def add(self, start: int, end: int) -> None:
+        if self._ends and start <= self._ends[-1]:
+            self._ends[-1] = end
+        else:
+            self._starts.append(start)
+            self._ends.append(end)
+
+    def meets(self, start: int, end: int) -> bool:
+        first = bisect_left(self._ends, start)
+        return first < len(self._ends) and self._starts[first] <= end
+
+
+class _Process:
+    def __init__(self, handle: psutil.Process, side: Side, is_server: bool = False) -> None:
+        self.handle, self.side, self.is_server = handle, side, is_server
+        self.parent = handle.ppid()
+        self.written = self.switches = 0
+
+
+class Writers:
+    def __init__(self, kernel: int, project: str) -> None:
+        self.kernel_is_users = False
+        """The user's own cell is running."""
+        self.others_are_unseen = False
+        """The user has a job that we cannot follow, as on another machine."""
+        self.agent_wrote, self.agent_lived = Spans(), Spans()
+        self.kernel_wrote, self.others_wrote = Spans(), Spans()
+        self.others_since = sys.maxsize
+        """When the oldest process began, among the others that have written."""
+        self._kernel, self._project = _Process(psutil.Process(kernel), "agent", True), project
+        self._agents: set[int] = set()
+        self._known: dict[int, _Process | None] = {os.getpid(): None, kernel: None}
+        self._is_first = True
+        self._sampled = file_clock()
+        self.sample()
+        self.others_have_run()
+
+    @property
+    def kernel_lives(self) -> bool:
+        return _lives(self._kernel.handle)
+
+    def lives(self, pid: int) -> bool:
+        return bool((process := self._known.get(pid)) and _lives(process.handle))
+
+    @property
+    def agent_lives(self) -> bool:
+        return any(_lives(each.handle) for each in self._followed() if each.side == "agent")
+
+    def claim(self, pid: int) -> None:
+        """It is the agent's, though a cell of the user's may be running."""
+        self._agents.add(pid)
+        if process := self._known.get(pid):
+            process.side = "agent"
+
+    def sample(self) -> None:
+        start, self._sampled = self._sampled, file_clock()
+        pids = set(psutil.pids())
+        wrote = {"other"} if self.kernel_is_users or self.others_are_unseen else set()
+        if wrote:
+            self.others_since = 0
+        for pid in self._known.keys() - pids:
+            # What a process wrote last shows in its parent's count, unless we do not follow that.
+            if (gone := self._known.pop(pid)) and not self._known.get(gone.parent):
+                wrote.add(gone.side)
+        for pid in pids - self._known.keys():
+            self._meet(pid)
+        for process in (followed := self._followed()):
+            if _has_written(process) and not self._is_first:
+                wrote.add(process.side)
+                if process.side == "other":
+                    self.others_since = min(self.others_since, self._start_of(process))
+        kernel_wrote = _has_written(self._kernel) and not self._is_first
+        agent_lived = "agent" in wrote or any(each.side == "agent" for each in followed)
+        for spans, holds in [
+            (self.agent_wrote, "agent" in wrote),
+            (self.agent_lived, agent_lived),
+            (self.others_wrote, "other" in wrote),
+            (self.kernel_wrote, kernel_wrote),
+        ]:
+            if holds:
+                spans.add(start, time.time_ns())
+        self._is_first = False
+
+    def others_have_run(self) -> bool:
+        """Since this was last asked. To make an empty file, a process need write nothing."""
+        have_run = False
+        for process in self._followed():
+            if process.side == "other" and not process.is_server:
+                with suppress(psutil.Error):
+                    before, process.switches = process.switches, _switches(process.handle)
+                    have_run |= process.switches != before
+        return have_run
+
+    def kernels_files(self) -> list[str]:
+        """Those that it may have open for writing."""
+        return _open_files(self._kernel.handle)
+
+    def is_open_elsewhere(self, path: str) -> bool:
+        others = (each.handle for each in self._followed() if each.side == "other")
+        return any(path in _open_files(handle) for handle in others)
+
+    def _followed(self) -> list[_Process]:
+        return [process for process in self._known.values() if process]
+
+    def _meet(self, pid: int) -> _Process | None:
+        if pid not in self._known:
+            self._known[pid] = None
+            with suppress(psutil.Error, ValueError):
+                handle = psutil.Process(pid)
+                if pid == self._kernel.parent:  # It saves what the user types in the page.
+                    self._known[pid] = _Process(handle, "other", is_server=True)
+                elif side := self._side_of(handle):
+                    self._known[pid] = _Process(handle, side)
+        return self._known[pid]
+
+    def _side_of(self, handle: psutil.Process) -> Side | None:
+        if handle.pid in self._agents:
+            return "agent"
+        if (parent_pid := handle.ppid()) == self._kernel.handle.pid:
+            is_users = self._is_first or self.kernel_is_users
+            return "other" if is_users and _MCP_SERVER not in handle.environ() else "agent"
+        if parent_pid and (parent := self._meet(parent_pid)) and not parent.is_server:
+            return parent.side
+        return "other" if is_within(handle.cwd(), self._project) else None
+
+    def _start_of(self, process: _Process) -> int:
+        """Of the job that it is a step of. The system gives it to the second."""
+        while (parent := self._known.get(process.parent)) and not parent.is_server:
+            process = parent
+        return int(process.handle.create_time() - 1) * SECOND
+
+
+def file_clock() -> int:
+    """No later than the time that a file would get now."""
+    if sys.platform == "linux":
+        return time.clock_gettime_ns(_COARSE_CLOCK)
+    return time.time_ns() - SECOND // 50
+
+
+def _has_written(process: _Process) -> bool:
+    before = process.written
+    with suppress(psutil.Error):
+        if sys.platform == "linux":
+            counts = process.handle.io_counters()
+            # A server writes to its sockets all the time, so only what reaches the disk counts.
+            process.written = counts.write_bytes + (0 if process.is_server else counts.write_chars)
+        elif not process.is_server:
+            process.written = _switches(process.handle)
+    return process.written != before
+
+
+def _open_files(handle: psutil.Process) -> list[str]:
+    try:
+        return [file.path for file in handle.open_files() if getattr(file, "mode", "") != "r"]
+    except psutil.Error:
+        return []
+
+
+def _switches(handle: psutil.Process) -> int:
+    return sum(handle.num_ctx_switches())
+
+
+def _lives(handle: psutil.Process) -> bool:
+    try:
+        return handle.is_running() and handle.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
