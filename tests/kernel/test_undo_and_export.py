@@ -14,11 +14,10 @@ from traitlets.config import Config
 
 from truffle_magic.agent.conversation import Place
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.jupyter.magics.commands import work
-from truffle_magic.jupyter.notebook import undo
-from truffle_magic.jupyter.notebook.work import kinds, variables
+from truffle_magic.jupyter.magics.commands import export, undo
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.undo import history, kinds, variables
 
 FRAME = "import pandas as pd\ndf = pd.DataFrame({'a': ['x', None], 'b': [100.0, 200.0]})"
 POLARS = "import polars as pl\ndf = pl.DataFrame({'b': [1, 2]})"
@@ -59,13 +58,16 @@ class Desk:
         chat.undo.finish(changes, turn)
         return "; ".join(changes.summary())
 
-    def undo(self):
-        return work.undo(self.session)
+    def undo(self, *name):
+        return undo.undo(self.session, list(name))
+
+    def redo(self):
+        return undo.redo(self.session)
 
     def export(self, last=False):
         self.shell.rl_next_input = ""
         with contextlib.suppress(TruffleError):
-            work.export(self.session, last)
+            export.export(self.session, last)
         return self.shell.rl_next_input
 
 
@@ -175,7 +177,7 @@ def test_nothing_untouched_is_read_and_no_code_of_the_user_runs(desk, monkeypatc
 
 @pytest.mark.parametrize("way", ["reset", "cap"])
 def test_memory_is_freed(desk, way, monkeypatch):
-    monkeypatch.setattr(undo, "MAX_BYTES", 10)
+    monkeypatch.setattr(history, "MAX_BYTES", 10)
     desk.user(ARRAY)
     alive = weakref.ref(desk.names["df"])
     desk.turn("del df")
@@ -188,8 +190,8 @@ def test_changes_to_cells_are_listed_undone_newest_first_and_not_exported(desk):
     chat, order = desk.session.chat, []
     changes = chat.undo.begin()
     for name, obstacle in [("cell a", "which has been changed since"), ("cell b", None)]:
-        step = SimpleNamespace(verb="replaced", name=name)
-        step.undo = lambda name=name, obstacle=obstacle: order.append(name) or obstacle
+        step = SimpleNamespace(verb="replaced", name=name, caveat="")
+        step.undo = lambda step=step, obstacle=obstacle: order.append(step.name) or obstacle or step
         changes.note_step(step)
     with changes.not_exported(), changes.running("x = 1") as record:
         desk.names["x"], record.finished = 1, 1

@@ -63,7 +63,7 @@ class AgentRun(CellRun, TurnTaker):
             limits=settings.limits(**budget),
             scope=scope,
             approve=approve if flags.ask or settings.ask else None,
-            on_change=self.changes.note_file,
+            on_change=self.changes.files.note,
         )
         shared = built_in_tools() | _placed_tools(flags.on)
         shared["jobs"] = jobs.tool()

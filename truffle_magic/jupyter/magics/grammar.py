@@ -64,7 +64,10 @@ def subcommands() -> dict[str, Flags]:
     add("usage", "show tokens and cost, by cell and in total")
     add("compact", "shorten and summarise the conversation")
     add("context", "show what the next prompt would tell the model of the notebook")
-    add("undo", "take back what the agent changed, turn by turn")
+    add("undo", "take back what the agent changed, turn by turn").add_argument(
+        "name", metavar="NAME", nargs="*", help="only this variable, cell or file"
+    )
+    add("redo", "take back the latest undo")
     add("export", "put the agent's Python into new cells").flag(
         "--last", action="store_true", help="of the last turn only"
     )

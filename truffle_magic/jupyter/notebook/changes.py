@@ -1,50 +1,21 @@
-"""What one turn changed: variables, files, and what else cannot be told."""
+"""Follows a turn in the kernel, to learn what it changes and which code it runs."""
 
 import ast
-import hashlib
-import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
-from truffle_magic.core.text import one_line, plural
-from truffle_magic.core.tool import FileChange
+from truffle_magic.core.text import one_line
 from truffle_magic.jobs.job import Job
 from truffle_magic.jupyter.notebook.work.pieces import Piece
 from truffle_magic.jupyter.notebook.work.statements import Statement, as_magic, parse
-from truffle_magic.jupyter.notebook.work.variables import Variables
-
-_MAX_LISTED = 20
-
-
-@dataclass
-class Rewrite:
-    name: str
-    before: bytes | None
-    after_digest: bytes
-    restorable: bool
-
-
-class Reversible(Protocol):
-    """A change that takes itself back, such as one to a cell."""
-
-    @property
-    def verb(self) -> str:
-        """Such as ``replaced``."""
-
-    @property
-    def name(self) -> str:
-        """Such as ``cell 3fa2``."""
-
-    def undo(self) -> str | None:
-        """May block. Returns what stood in the way, as ``which has been changed since``."""
+from truffle_magic.undo.outcome import listed
+from truffle_magic.undo.turn import TurnChanges
+from truffle_magic.undo.variables import Variables
 
 
 @dataclass
@@ -56,36 +27,40 @@ class Record:
     failed: bool = False
     shown: list[str] = field(default_factory=list)
     """``figure``, ``table`` or ``other``, for each thing that it displayed."""
+    notes: list[str] = field(default_factory=list)
+    """What the model should know of its side effects. Filled in when the call ends."""
 
 
-class Changes:
+class Changes(TurnChanges):
     def __init__(
-        self, shell: InteractiveShell, keep_values: bool, on_assign: Callable[["Changes"], object]
+        self,
+        shell: InteractiveShell,
+        keep_values: bool,
+        on_assign: Callable[["Changes"], object],
+        is_agents: Callable[[str], bool],
     ) -> None:
-        self._shell, self._on_assign = shell, on_assign
-        self.variables = Variables(shell.user_ns, shell.user_ns_hidden, keep_values)
-        self.files: dict[str, Rewrite] = {}
-        self.steps: list[Reversible] = []
+        """`is_agents` tells whether a variable is one that an earlier turn made."""
+        super().__init__(Variables(shell.user_ns, shell.user_ns_hidden, keep_values))
+        self._shell, self._on_assign, self._is_agents = shell, on_assign, is_agents
         self.jobs: list[Job] = []
         self.code: list[str] = []
-        self.turn: Turn | None = None
         self.is_running = False
-        self.opaque_calls: list[str] = []
-        """The commands, and the calls of other tools, whose effects are unknown."""
         self._started: dict[tuple[str, ...], CallStarted] = {}
-        self._lock = threading.Lock()
         self._exporting = True
 
     @contextmanager
     def running(self, code: str) -> Iterator[Record]:
-        record, statements, stopped = Record(), statements_of(self._shell, code), True
+        record, statements, stopped = Record(), _statements_of(self._shell, code), True
         reads = {name for each in statements for name in each.reads}
         alters = {name for each in statements for name in each.alters}
+        known = set(self.variables.changes)
         self.is_running = True
         try:
             with self.variables.watching(reads, alters):
                 yield record
             stopped = False
+            if self._exporting:  # A cell of the notebook is meant to set its variables.
+                record.notes = self._replaced(known)
         finally:
             self.is_running = False
             self._note_code(statements, record, stopped)
@@ -105,15 +80,6 @@ class Changes:
             self._shell.user_ns[name] = value
         self._on_assign(self)
 
-    def note_step(self, step: Reversible) -> None:
-        self.steps.append(step)
-
-    def note_file(self, change: FileChange) -> None:
-        digest = hashlib.sha256(change.after).digest()
-        first = Rewrite(_shown_path(change.path), change.before, digest, change.restorable)
-        with self._lock:
-            self.files.setdefault(change.path, first).after_digest = digest
-
     def follow(self, event: Event) -> None:
         callers, event = unwrap(event)
         if isinstance(event, CallStarted):
@@ -124,24 +90,12 @@ class Changes:
                 source = call.arguments.get(call.traits.look.source)
                 self.opaque_calls.append(one_line(str(source or call.name), 60))
 
-    def summary(self) -> list[str]:
-        """Phrases such as ``made a, b`` and ``wrote c.py``."""
-        self.variables.settle()
-        groups: dict[str, list[str]] = {"made": [], "rebound": [], "changed": [], "deleted": []}
+    def _replaced(self, known: set[str]) -> list[str]:
+        groups: dict[str, list[str]] = {}
         for name, change in self.variables.changes.items():
-            groups[change.verb].append(name)
-        groups["wrote"] = [rewrite.name for rewrite in self.files.values()]
-        for step in self.steps:
-            if step.name not in (names := groups.setdefault(step.verb, [])):
-                names.append(step.name)
-        return [f"{verb} {listed(names)}" for verb, names in groups.items() if names]
-
-    def effects(self) -> list[str]:
-        """The summary, and what ran that may have changed more."""
-        return self.summary() + [f"ran {listed(self.opaque_calls)}"] * bool(self.opaque_calls)
-
-    def is_empty(self) -> bool:
-        return not (self.effects() or self.variables.unchecked)
+            if name not in known and change.existed and not self._is_agents(name):
+                groups.setdefault(change.verb, []).append(name)
+        return [f"This {verb} the user's {listed(names)}." for verb, names in groups.items()]
 
     def _note_code(self, statements: list[Statement], record: Record, stopped: bool) -> None:
         ran, broken = statements[: record.finished], statements[record.finished :][:1]
@@ -160,7 +114,7 @@ class Changes:
             self.code.append(Piece(ran, facts).stored())
 
 
-def statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
+def _statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
     if not code:
         return []
     try:
@@ -169,16 +123,3 @@ def statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
         return plain or parse(shell.transform_cell(code))
     except Exception:  # Whoever runs the code reports it.
         return []
-
-
-def listed(names: list[str]) -> str:
-    more = len(names) - _MAX_LISTED
-    shown = ", ".join(one_line(name, 120) for name in names[:_MAX_LISTED])
-    return shown + f" and {plural(more, 'other')}" * (more > 0)
-
-
-def _shown_path(path: str) -> str:
-    try:
-        return path.removeprefix(os.path.join(os.path.realpath(os.getcwd()), ""))
-    except FileNotFoundError:
-        return path

@@ -9,13 +9,25 @@ from truffle_magic.jupyter.magics.flags import HELP
 from truffle_magic.jupyter.magics.grammar import subcommands, truffle_help
 from truffle_magic.jupyter.session import Session
 
-from . import conversation, doctor, install_kernel, jobs, login, models, recording, saved, work
+from . import (
+    conversation,
+    doctor,
+    export,
+    install_kernel,
+    jobs,
+    login,
+    models,
+    recording,
+    saved,
+    undo,
+)
 
 _HANDLERS: list[Callable[..., str | None]] = [
     *(conversation.history, conversation.reset, conversation.usage, conversation.compact),
     *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
     *(jobs.jobs, jobs.stop, jobs.attach, jobs.wait, recording.record, recording.replay),
-    *(saved.resume, saved.restore, saved.saved, work.undo, work.export, models.models),
+    *(saved.resume, saved.restore, saved.saved, undo.undo, undo.redo, export.export),
+    models.models,
 ]
 """Each is named for its subcommand, and returns the text to print."""
 

@@ -71,7 +71,8 @@ def python_tool(
             signal.raise_if_aborted()
         if failure:
             captured.display(Display({"text/plain": failure}, kind="error"))
-        return with_images(replace(captured.snapshot(), failed=bool(failure)), call.limits)
+        result = replace(captured.snapshot(), failed=bool(failure), notes=tuple(record.notes))
+        return with_images(result, call.limits)
 
     return python
 

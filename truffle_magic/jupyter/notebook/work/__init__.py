@@ -1,1 +1,1 @@
-"""The parts of undo and export: what code says that it does, and what it did to values."""
+"""The parts of export: what code says that it does, and which of it to keep."""

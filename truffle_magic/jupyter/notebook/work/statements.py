@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from truffle_magic.undo.survey import globals_of
+
 _LOOKING_FUNCTIONS = {"print", "display", "len", "type", "dir", "repr", "str", "help", "round"}
 _LOOKING_FUNCTIONS |= {"isinstance", "hasattr", "int", "float", "range", "abs", "pprint"}
 _LOOKING_METHODS = set(
@@ -26,8 +28,8 @@ _BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
 _WRITING = re.compile(
     r"to_(csv|parquet|excel|pickle|sql|feather)|save.*|write.*|dump|unlink|rmtree|chdir"
 )
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_INNER_SCOPES = (*_SCOPES, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_INNER_SCOPES = (*SCOPES, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass(eq=False)
@@ -68,6 +70,39 @@ def parse(source: str) -> list[Statement]:
         _study(statement)
         done = end
     return statements
+
+
+def studied(node: ast.stmt) -> Statement:
+    statement = Statement(node, "")
+    _study(statement)
+    return statement
+
+
+def bound_by(node: ast.AST) -> set[str]:
+    """The names that it binds itself, apart from the statements inside it."""
+    if isinstance(node, ast.AnnAssign) and not node.value:
+        return set()
+    names = set(_bound(node))
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt | ast.ExceptHandler | ast.match_case):
+            for inner, outermost in _running(child):
+                if outermost or isinstance(inner, ast.NamedExpr):
+                    names.update(_bound(inner))
+    return names
+
+
+def needed_later(node: ast.AST) -> set[str]:
+    """The globals that the functions which it defines will look up when they are called."""
+    if not isinstance(node, (*SCOPES, ast.Assign, ast.AnnAssign)):
+        return set()
+    if not any(isinstance(each, (*SCOPES, ast.Lambda)) for each in ast.walk(node)):
+        return set()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            code = compile(ast.Module([node], []), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    except (SyntaxError, ValueError, RecursionError):
+        return set()
+    return set(globals_of(code, "LOAD"))
 
 
 def as_magic(node: ast.AST) -> str | None:
@@ -180,4 +215,4 @@ def _bound(node: ast.AST) -> list[str]:
             return [alias or name.partition(".")[0]]
         case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
             return [name]
-    return [node.name] if isinstance(node, _SCOPES) else []
+    return [node.name] if isinstance(node, SCOPES) else []

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from truffle_magic.jupyter.notebook.work.kinds import Kind, Reading, is_immutable, kind_of
+from truffle_magic.undo.kinds import Kind, Reading, is_immutable, kind_of
 
 MAX_BYTES = 256 * 2**20
 """How much a turn copies, and how much undo holds for the turns before the latest."""
@@ -71,9 +71,23 @@ def survey(roots: Iterable[object], allowance: int, known: dict[int, Part] | Non
     return found
 
 
-def globals_of(function: types.FunctionType, operation: str) -> Iterator[str]:
+def through_functions(reads: Iterable[str], names: dict[str, Any]) -> tuple[set[str], set[str]]:
+    """`reads` and all that they load by way of the notebook's functions; and what those store."""
+    loads, stores = set(reads), set[str]()
+    waiting = list(loads)
+    while waiting:
+        if callable(value := names.get(waiting.pop())):
+            for function in survey([value], 0).functions:
+                stores.update(globals_of(function.__code__, "STORE"))
+                new = set(globals_of(function.__code__, "LOAD")) - loads
+                waiting += new
+                loads |= new
+    return loads, stores
+
+
+def globals_of(outermost: types.CodeType, operation: str) -> Iterator[str]:
     """The names that it loads or stores: `operation` is ``LOAD`` or ``STORE``."""
-    waiting = [function.__code__]
+    waiting = [outermost]
     while waiting:
         code = waiting.pop()
         waiting += [each for each in code.co_consts if isinstance(each, types.CodeType)]

@@ -1,0 +1,76 @@
+"""Subcommands that take back the agent's work, and take that back in turn."""
+
+import os
+
+from truffle_magic.agent.conversation import Conversation, Turn
+from truffle_magic.core.text import one_line
+from truffle_magic.jobs.tool import still_running
+from truffle_magic.jupyter.magics.commands.export import all_turns
+from truffle_magic.jupyter.notebook.changes import Changes
+from truffle_magic.jupyter.session import Session
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.scope import Scope
+from truffle_magic.undo.turn import Target
+
+
+def undo(session: Session, name: list[str]) -> str:
+    chat = session.chat
+    # A press in the middle would leave the turn half undone.
+    with interruptible(Scope()), chat.undo.history() as history:
+        target = history.find(" ".join(name)) if name else None
+        if not (changes := history.latest(target)):
+            if history.has_forgotten:
+                return "There is nothing to undo. Older turns were forgotten, to save memory."
+            return "There is nothing to undo."
+        had_variables = bool(changes.variables.changes or changes.variables.unchecked)
+        outcome, undone = history.undo(changes, target)
+        if changes.turn and (undone.variables.changes or (had_variables and not target)):
+            standing = [
+                each.turn
+                for each in [changes, *history.turns]
+                if each.turn and each.variables.stands()
+            ]
+            turns = all_turns(session)
+            _save_code(session, chat.undo.retractions.undo(undone, changes.turn, turns, standing))
+    lines, prompt = outcome.lines(), _prompt(changes)
+    if outcome.restored or outcome.partly:
+        what = f"the change to {target} in" if target else "the changes of"
+        chat.tell_model(f'The user undid {what} your turn "{prompt}". {" ".join(lines)}')
+    if not target:
+        lines += still_running(changes.jobs)
+    return "\n".join([_heading("Undoing", target, prompt), *lines])
+
+
+def redo(session: Session) -> str:
+    chat = session.chat
+    with interruptible(Scope()), chat.undo.history() as history:
+        if not (latest := history.latest_undone()):
+            return "There is nothing to redo."
+        changes, undone = latest
+        outcome, names = history.redo(changes, undone)
+        if names:
+            _save_code(session, chat.undo.retractions.redo(undone, names, all_turns(session)))
+    lines, prompt = outcome.lines(), _prompt(changes)
+    if outcome.restored or outcome.partly:
+        what = f"the change to {undone.target} in" if undone.target else "the changes of"
+        chat.tell_model(f'The user redid {what} your turn "{prompt}". {" ".join(lines)}')
+    return "\n".join([_heading("Redoing", undone.target, prompt), *lines])
+
+
+def _prompt(changes: Changes) -> str:
+    return one_line(changes.turn.prompt if changes.turn else "", 60)
+
+
+def _heading(verb: str, target: Target | None, prompt: str) -> str:
+    return f'{verb} {target} in "{prompt}".' if target else f'{verb} "{prompt}".'
+
+
+def _save_code(session: Session, turns: list[Turn]) -> None:
+    """A checkpoint saves the last turn alone, so each takes its turn as the last."""
+    saving = session.chat.saving
+    if saving.journal and session.settings.save_conversations:
+        for turn in turns if os.path.exists(saving.journal.file.path) else ():
+            alone = Conversation()
+            alone.turns = [turn]
+            saving.journal.checkpoint(alone)
+    saving.checkpoint()

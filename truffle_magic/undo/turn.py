@@ -1,0 +1,120 @@
+"""All that one turn changed, and taking back the whole or one part of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from truffle_magic.agent.conversation import Turn
+from truffle_magic.undo.files import Files
+from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.undo.steps import Reversible, undo_steps
+from truffle_magic.undo.variables import Variables
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Literal["variable", "cell", "file"]
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(eq=False)
+class Undone:
+    """What one undo replaced or removed, kept for redo."""
+
+    target: Target | None
+    variables: Variables
+    steps: list[Reversible]
+    files: Callable[[], Outcome] | None
+    opaque_calls: list[str] = field(default_factory=list)
+
+    def is_empty(self) -> bool:
+        return not (self.variables.changes or self.steps or self.files)
+
+
+class TurnChanges:
+    """Holds what still stands: undo takes parts out, and redo puts them back."""
+
+    def __init__(self, variables: Variables) -> None:
+        self.variables = variables
+        self.files = Files()
+        self.steps: list[Reversible] = []
+        self.turn: Turn | None = None
+        self.opaque_calls: list[str] = []
+        """The commands, and the calls of other tools, whose effects are unknown."""
+
+    def note_step(self, step: Reversible) -> None:
+        self.steps.append(step)
+
+    def summary(self) -> list[str]:
+        """Phrases such as ``made a, b`` and ``wrote c.py``."""
+        self.variables.settle()
+        variables: dict[str, list[str]] = {"made": [], "rebound": [], "changed": [], "deleted": []}
+        for name, change in self.variables.changes.items():
+            variables[change.verb].append(name)
+        cells: dict[str, list[str]] = {}
+        for verb, name in dict.fromkeys((step.verb, step.name) for step in self.steps):
+            cells.setdefault(verb, []).append(name)
+        return [*_phrases(variables), *self.files.summary(), *_phrases(cells)]
+
+    def effects(self) -> list[str]:
+        """The summary, and what ran that may have changed more."""
+        return self.summary() + _phrases({"ran": self.opaque_calls})
+
+    def is_empty(self) -> bool:
+        return not (self.effects() or self.variables.unchecked)
+
+    def has_changed(self, target: Target) -> bool:
+        if target.kind == "variable":
+            return target.name in self.variables.changes
+        if target.kind == "file":
+            return self.files.knows(target.name)
+        return any(step.name == str(target) for step in self.steps)
+
+    def undo(self, target: Target | None) -> tuple[Outcome, Undone]:
+        """The whole turn is tried only once. A variable or cell that is refused by name stays."""
+        steps = [step for step in self.steps if not target or step.name == str(target)]
+        cells, back = undo_steps(steps)
+        if back or not target:
+            self.steps = [step for step in self.steps if target and step.name != str(target)]
+        files = Outcome()
+        if not target or target.kind == "file":
+            files = self.files.undo(target.name if target else None)
+        if not target:
+            variables, replaced = self.variables.undo_all()
+        else:
+            names = [target.name] if target.kind == "variable" else []
+            variables, replaced = self.variables.undo(names)
+        outcome = _joined(cells, files, variables)
+        undone = Undone(target, replaced, back, files.inverse)
+        if self.opaque_calls and not target:
+            outcome.left.append(f"whatever these did: {listed(self.opaque_calls)}")
+            undone.opaque_calls, self.opaque_calls = self.opaque_calls, []
+        return outcome, undone
+
+    def redo(self, undone: Undone) -> tuple[Outcome, list[str]]:
+        """Also returns the variables that are back."""
+        cells, back = undo_steps(undone.steps)
+        self.steps += back
+        files = undone.files() if undone.files else Outcome()
+        variables, replaced = undone.variables.undo_all()
+        self.variables.changes |= replaced.changes
+        outcome = _joined(cells, files, variables)
+        if outcome.restored or outcome.partly:
+            self.opaque_calls += undone.opaque_calls
+        return outcome, list(replaced.changes)
+
+
+def _phrases(groups: dict[str, list[str]]) -> list[str]:
+    return [f"{verb} {listed(names)}" for verb, names in groups.items() if names]
+
+
+def _joined(*outcomes: Outcome) -> Outcome:
+    whole = Outcome()
+    for outcome in outcomes:
+        whole.restored += outcome.restored
+        whole.left += outcome.left
+        whole.partly += outcome.partly
+    return whole
