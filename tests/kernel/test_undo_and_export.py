@@ -4,8 +4,11 @@ import ast
 import contextlib
 import copy
 import random
+import re
 import sys
 import weakref
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +21,7 @@ from truffle_magic.jupyter.magics.commands import export, undo
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.undo import history, kinds, variables
+from truffle_magic.undo.files import Files
 
 FRAME = "import pandas as pd\ndf = pd.DataFrame({'a': ['x', None], 'b': [100.0, 200.0]})"
 POLARS = "import polars as pl\ndf = pl.DataFrame({'b': [1, 2]})"
@@ -32,6 +36,17 @@ def stop():
     raise Stop
 
 
+@dataclass
+class Step:
+    name: str
+    verb: str = "replaced"
+    obstacle: str = ""
+    caveat: str = ""
+
+    def undo(self):
+        return self.obstacle or self
+
+
 class Desk:
     """A user, and an agent that runs its code as the python tool does."""
 
@@ -40,12 +55,13 @@ class Desk:
         self.session = Session(shell, Truffle(save_conversations=False))
         self.user = lambda code: shell.run_cell(code).raise_error()
 
-    def turn(self, *calls, shown=(), cell=None, above=()):
+    def turn(self, *calls, shown=(), cell=None, above=(), steps=()):
         chat = self.session.chat
         changes, turn = (
             chat.undo.begin(),
             chat.conversation.begin("Go", cell, Place(above=frozenset(above))),
         )
+        changes.steps += steps
         for code in calls:
             with contextlib.suppress(Stop), changes.running(code) as record:
                 record.shown += shown
@@ -123,10 +139,15 @@ def test_change_in_place_is_listed_and_restored_in_the_same_object(desk, mine, e
     desk.user(mine)
     value, before = desk.names["df"], repr(desk.names["df"])
     assert desk.turn(edit)
-    assert repr(value) != before
-    assert "Not restored" not in desk.undo()
-    assert desk.names["df"] is value
-    assert repr(value) == before
+    agents, after = desk.names["df"], repr(value)
+    assert after != before
+    for _ in range(2):
+        assert "Not restored" not in desk.undo()
+        assert desk.names["df"] is value
+        assert repr(value) == before
+        assert "Not restored" not in desk.redo()
+        assert desk.names["df"] is agents
+        assert repr(value) == after
 
 
 @pytest.mark.parametrize(
@@ -147,6 +168,172 @@ def test_later_work_is_left_and_named(desk, agents, mine, left):
     said = desk.undo()
     assert [repr(desk.names[name]) for name in left] == before
     assert all(f"Not restored: {name}, which" in said for name in left)
+
+
+@pytest.mark.parametrize(
+    ("mine", "is_set"),
+    [
+        ("n = 1 / 0", False),
+        ("1 / 0; n = 5", False),
+        ("if False: n = 5", False),
+        ("for n in []: pass", False),
+        ("try: n = 1 / 0\nexcept Exception: pass", False),
+        ("n: int", False),
+        ("def f(): n = 5\nf()", False),
+        ("%%time\nif False: n = 5", False),
+        ("%%capture\nn = 1 / 0", False),
+        ("%timeit -n1 -r1 n = 5", False),
+        ("n = 5; 1 / 0", True),
+        ("if True: n = 5", True),
+        ("for n in [5]: pass", True),
+        ("for _ in [1]:\n n = 5\n 1 / 0", True),
+        ("try: 1 / 0\nexcept Exception: n = 5", True),
+        ("match 5:\n case n: pass", True),
+        ("(n := 5)", True),
+        ("%%time\nif True: n = 5", True),
+        ("%%capture\nn = 5", True),
+        ("get_ipython().run_cell('1')\nn = 5", True),
+    ],
+)
+def test_variable_is_the_users_only_if_their_assignment_ran(desk, mine, is_set):
+    desk.user("n = 1")
+    desk.turn("n = 5")
+    desk.shell.run_cell(mine)
+    assert not [name for name in desk.names if "truffle" in name]
+    assert ("Not restored: n, which has been changed since." in desk.undo()) is is_set
+    assert desk.names["n"] == (5 if is_set else 1)
+
+
+@pytest.mark.parametrize(
+    ("shown", "mine"),
+    [
+        ("last_expr", "n = 6\n(n := n + 1)"),
+        ("last_expr", "%time n + 2"),
+        ("last_expr_or_assign", "n = 7"),
+    ],
+)
+def test_users_cell_still_shows_its_value(desk, monkeypatch, shown, mine):
+    monkeypatch.setattr(desk.shell, "ast_node_interactivity", shown)
+    desk.turn("n = 5")
+    assert desk.shell.run_cell(mine).result == 7
+
+
+@pytest.mark.parametrize(
+    ("mine", "left"),
+    [
+        ("def f(): return math.pi", ["math"]),
+        ("class f:\n def area(self): return scale", ["scale"]),
+        ("f = lambda: helper()", ["math", "helper"]),
+        ("import functools\n@functools.cache\ndef f(): return scale", ["scale"]),
+        ("def f(scale): return scale", []),
+        ("def f(): return scale\ndel f", []),
+        ("if False:\n def f(): return scale", []),
+    ],
+)
+def test_what_the_users_new_function_uses_stays(desk, mine, left):
+    desk.user("n = 1\ndef older(): return math.e")
+    desk.turn("import math\ndef helper(): return math.pi\nscale = n = 2")
+    desk.user(mine)
+    assert desk.undo().splitlines()[2:] == [f"Not restored: {x}, which your f uses." for x in left]
+    assert [name for name in ("math", "helper", "scale") if name in desk.names] == left
+    assert desk.names["n"] == 1
+
+
+def test_undo_by_name_leaves_the_rest_and_redo_puts_it_back_in_its_turn(desk):
+    desk.user("rows = [1]")
+    desk.turn("rows.append(2); both = [rows]; n = 1")
+    desk.turn("later = 1")
+    assert desk.undo("rows") == 'Undoing variable rows in "Go".\nRestored rows.'
+    assert desk.undo("n").endswith("Restored n (removed).")
+    assert desk.redo() == 'Redoing variable n in "Go".\nRestored n.'
+    assert desk.undo().endswith("Restored later (removed).")
+    assert desk.undo().endswith("Restored both (removed), n (removed).")
+    assert desk.names["rows"] == [1]
+    notes = desk.session.chat.notes
+    assert (
+        notes[0] == 'The user undid the change to variable rows in your turn "Go". Restored rows.'
+    )
+    assert notes[2] == 'The user redid the change to variable n in your turn "Go". Restored n.'
+
+
+def test_unknown_or_ambiguous_name_gets_the_choices(desk):
+    with pytest.raises(TruffleError, match="Nothing can be named"):
+        desk.undo("a")
+    desk.turn("a = 1", steps=[Step("cell a")])
+    with pytest.raises(TruffleError, match=r"no change to 'b' to undo. You can name a, cell a\.$"):
+        desk.undo("b")
+    with pytest.raises(TruffleError, match="undo variable a or %truffle undo cell a"):
+        desk.undo("a")
+    assert desk.undo("variable", "a").endswith("Restored a (removed).")
+    assert desk.undo("a").endswith("Restored cell a.")
+    assert desk.redo().endswith("Restored cell a.")
+    assert desk.undo("cell", "a").endswith("Restored cell a.")
+    desk.turn(steps=[Step("cell 3f2a9c")])
+    assert desk.undo("3f2a9c07-51d2").endswith("Restored cell 3f2a9c.")
+
+
+def test_redo_outlives_a_new_turn_and_leaves_later_work(desk):
+    desk.user("rows = [1]; n = m = gone = 1")
+    desk.turn("rows.append(2); n = m = 2; del gone")
+    desk.undo()
+    desk.user("n = 1")
+    desk.turn("size = [len(rows)]; m = 3")
+    assert desk.redo().splitlines()[1:] == [
+        "Restored gone (removed), rows.",
+        "Not restored: n, which has been changed since.",
+        "Not restored: m, which has been changed since.",
+    ]
+    assert desk.redo() == "There is nothing to redo."
+    exec(f"rows = [1]; n = m = gone = 1\n{desk.export()}", fresh := {})
+    assert [fresh.get(x) for x in ("rows", "n", "m", "size", "gone")] == [[1, 2], 1, 3, [1], None]
+
+
+@pytest.mark.parametrize(
+    ("steps", "line"),
+    [
+        ([{}, {}], "Restored cell a."),
+        ([{"obstacle": "which is locked"}, {}], "Restored in part: cell a, which is locked."),
+        ([{}, {"obstacle": "which was run"}], "Restored in part: cell a, which was run."),
+        (
+            [{"obstacle": "which is x"}, {"obstacle": "which is y"}],
+            "Not restored: cell a, which is y.",
+        ),
+        ([{"verb": "inserted"}, {"obstacle": "which was run"}], "Restored cell a (removed)."),
+        ([{"caveat": "whose outputs went"}], "Restored in part: cell a, whose outputs went."),
+    ],
+)
+def test_cell_that_was_changed_several_times_gets_one_line(desk, steps, line):
+    desk.turn(steps=[Step("cell a", **each) for each in steps])
+    assert [each for each in desk.undo().splitlines() if "cell a" in each] == [line]
+
+
+def test_past_the_limits_only_values_are_forgotten_and_then_whole_turns(desk, monkeypatch):
+    monkeypatch.setattr(history, "MAX_TURNS_WITH_VALUES", 1)
+    monkeypatch.setattr(history, "MAX_TURNS", 2)
+    for name in "abc":
+        desk.turn(f"{name} = 1", steps=[Step(f"cell {name}")])
+    assert desk.undo().endswith("Restored cell c, c (removed).")
+    assert desk.undo().splitlines()[1:] == [
+        "Restored cell b.",
+        "Not restored: b, since older values were forgotten, to save memory.",
+    ]
+    assert "Older turns were forgotten" in desk.undo()
+    desk.redo()
+    assert "Not restored: c, since older values were forgotten" in desk.redo()
+
+
+def test_turn_whose_files_may_still_change_is_kept(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr(Files, "is_open", True)
+    desk.turn("a = 1")
+    stack = desk.session.chat.undo
+    stack.push(changes := stack.begin())
+    assert desk.undo().endswith("Restored a (removed).")
+    (path := tmp_path / "late").write_bytes(b"new")
+    changes.files.note(
+        SimpleNamespace(path=str(path), before=b"old", after=b"new", restorable=True)
+    )
+    desk.undo()
+    assert path.read_bytes() == b"old"
 
 
 def test_what_is_too_large_or_unknown_is_named(desk, monkeypatch):
@@ -223,6 +410,8 @@ def test_export_of_a_replaced_turn_and_of_old_stored_code(desk):
 
 START = "a = [1]; b = {'k': [2]}; c = [3]\ndef grow(): c.append(len(c))"
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (1, 2, 3))]
+MINE = "the user has changed it"
+VERBS = {"made", "rebound", "changed", "deleted"}
 NAMES = ["a", "c", "d", "e"]
 STATEMENTS = [
     *("{x} = [{n}]", "{x} = {y} + [{n}]", "{x}.append({n})", "{x}[0] += {n}", "{x} += [{n}]"),
@@ -246,45 +435,80 @@ def state(names):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_undo_restores_each_name_or_leaves_the_users_work(shell, seed, monkeypatch):
+def test_undo_and_redo_restore_each_name_or_leave_the_users_work(shell, seed, monkeypatch):
     monkeypatch.setattr("builtins.stop", stop, raising=False)
     for chance in map(random.Random, range(seed * 25, seed * 25 + 25)):
         with new_desk(shell) as desk:
             desk.user(START)
-            past = []
+            past, undone = [], []
             for _ in range(12):
-                before, roll = state(desk.names), chance.random()
-                if roll < 0.5:
+                before, roll, name = state(desk.names), chance.random(), chance.choice(NAMES)
+                if roll < 0.4:
                     source = [code(chance, [*STATEMENTS[:-1], "pass"]) for _ in range(2)]
-                    if desk.turn(*source):
-                        past.append((before, set()))
+                    if summary := desk.turn(*source):
+                        names = set(re.findall(r"\w+", summary)) - VERBS
+                        now = state(desk.names)
+                        past.append({each: (before.get(each), now.get(each)) for each in names})
                     else:
                         assert state(desk.names) == before
-                elif roll < 0.7:
-                    name = chance.choice(NAMES)
-                    edit = f"{name}.append({roll})" if name in before else f"{name} = [{roll}]"
-                    desk.user(edit)
-                    for _, mine in past:
-                        mine.add(name)
-                elif past:
-                    (then, mine), said = past.pop(), desk.undo()
-                    now = state(desk.names)
-                    for name in [*NAMES, "b"]:
-                        assert now.get(name) == (before if name in mine else then).get(name), said
-                        assert name in mine or f"Not restored: {name}," not in said
+                elif roll < 0.52:
+                    desk.user(f"{name}.append({roll})" if name in before else f"{name} = [{roll}]")
+                    for record in [*past, *(back for _, back, _ in undone)]:
+                        if name in record:
+                            record[name] = (None, MINE)
+                elif roll < 0.67 and (turns := [turn for turn in past if turn]):
+                    if back := check_taken_back(desk, desk.undo, turns[-1]):
+                        undone.append((turns[-1], back, True))
+                    turns[-1].clear()
+                elif roll < 0.8 and (turns := [turn for turn in past if name in turn]):
+                    wanted = {name: turns[-1][name]}
+                    if back := check_taken_back(desk, partial(desk.undo, name), wanted):
+                        undone.append((turns[-1], back, False))
+                        del turns[-1][name]
+                elif undone:
+                    turn, back, is_whole = undone.pop()
+                    turn |= check_taken_back(desk, desk.redo, back)
+                    if is_whole:
+                        past = [*(each for each in past if each is not turn), turn]
+
+
+def check_taken_back(desk, command, wanted):
+    """`wanted` has each name's old value, and the value that it must still have to get that back.
+
+    Returns the same for the way back.
+    """
+    before, said = state(desk.names), command()
+    now, back = state(desk.names), {}
+    for name in [*NAMES, "b"]:
+        old, new = wanted.get(name, (None, MINE))
+        if f"Not restored: {name}," in said or name not in wanted:
+            assert now.get(name) == before.get(name), said
+            assert new != before.get(name), said
+        else:
+            assert (now.get(name), before.get(name)) == (old, new), said
+            back[name] = (new, old)
+    for name in wanted.keys() - {*NAMES, "b"}:
+        if f"Not restored: {name}," not in said:
+            back[name] = (None, None)
+    return back
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_export_reproduces_the_variables(shell, seed, monkeypatch):
     monkeypatch.setattr("builtins.stop", stop, raising=False)
-    for chance in map(random.Random, range(seed * 40, seed * 40 + 40)):
+    for chance in map(random.Random, range(seed * 30, seed * 30 + 30)):
         with new_desk(shell) as desk:
             desk.user(START)
-            for _ in range(6):
-                if (roll := chance.random()) < 0.65:
+            for _ in range(8):
+                if (roll := chance.random()) < 0.5:
                     desk.turn(code(chance), code(chance))
-                elif roll < 0.85:
+                elif roll < 0.7:
                     desk.undo()
+                elif roll < 0.8:
+                    with contextlib.suppress(TruffleError):
+                        desk.undo(chance.choice(NAMES))
+                elif roll < 0.92:
+                    desk.redo()
                 elif (name := chance.choice(NAMES)) in desk.names:
                     desk.user(f"{name} = {name}")  # So that an undo restores only some.
             exported, fresh = desk.export(), {}

@@ -33,6 +33,8 @@ def test_record_ends_with_what_changed(busy_turn, model):
     changes = "Changes: made new; rebound frame; deleted doomed; wrote old.txt, new.txt."
     assert busy_turn().text.splitlines()[-1] == changes
     assert "Prefer new names" in model.requests[0].system
+    told = model.requests[1].results[0]
+    assert told.endswith("[This rebound the user's frame.]\n[This deleted the user's doomed.]")
 
 
 def test_undo_restores_bindings_and_files_and_lists_the_rest(kernel, model, busy_turn, tmp_path):
@@ -46,15 +48,30 @@ def test_undo_restores_bindings_and_files_and_lists_the_rest(kernel, model, busy
     assert "nothing to export" in kernel.run("%truffle export").error
     assert "nothing to undo" in kernel.run("%truffle undo").text
 
+    assert (
+        "Restored old.txt, new.txt, frame, doomed (removed), new."
+        in kernel.run("%truffle redo").text
+    )
+    assert kernel.value("frame, 'doomed' in globals()") == ([9], False)
+    assert "frame = [9]" in kernel.run("%truffle export").payloads[0]["text"]
+    assert (
+        "frame, doomed, new, or a file (the agent wrote old"
+        in kernel.run("%truffle undo x y").error
+    )
+    kernel.run("%truffle undo 'new.txt'")
+    assert not (tmp_path / "new.txt").exists()
+    assert (tmp_path / "old.txt").read_text() == "three"
+
     model.reply("Noted.")
     kernel.run("%%agent\nNext")
     assert "The user undid" in model.requests[-1].text
+    assert "The user redid" in model.requests[-1].text
 
 
 def test_undo_refuses_what_was_changed_since(kernel, busy_turn, tmp_path):
     busy_turn()
     (tmp_path / "old.txt").write_text("mine")
-    kernel.run("frame = 'mine'")
+    kernel.run("frame = 'mine'\ndoomed = 1 / 0")
     said = kernel.run("%truffle undo").text
     assert "old.txt, which has been changed since" in said
     assert "frame, which has been changed since" in said
@@ -111,7 +128,8 @@ def test_export_runs_in_an_empty_namespace_with_each_figure_and_table(kernel, ru
 
 def test_undo_goes_turn_by_turn_past_the_users_cells_and_is_saved(kernel, model, run_python):
     kernel.run("rows = [1]; x = 'mine'")
-    run_python("kept = 1")
+    run_python("kept = 0")
+    assert "user's" not in run_python("kept = 1").results[0]
     assert "made n; changed rows." in run_python("n = 5; rows.append(2)").text
     run_python("print(rows)", line="--out x")
     run_python("len(rows)")
@@ -124,7 +142,7 @@ def test_undo_goes_turn_by_turn_past_the_users_cells_and_is_saved(kernel, model,
     assert kernel.value("rows, x, n") == ([1], "mine", 5)
     kernel.run("%truffle reset")
     kernel.run("%truffle resume")
-    assert kernel.run("%truffle export").payloads[0]["text"] == "kept = 1\nn = 5"
+    assert kernel.run("%truffle export").payloads[0]["text"] == "kept = 0\nkept = 1\nn = 5"
 
 
 @pytest.mark.full

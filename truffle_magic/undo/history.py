@@ -8,11 +8,12 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.undo.outcome import Outcome, listed
 from truffle_magic.undo.survey import MAX_BYTES
-from truffle_magic.undo.turn import Target, TurnChanges, Undone
+from truffle_magic.undo.turn import Kind, Target, TurnChanges, Undone
 from truffle_magic.undo.variables import Variables
 
 MAX_TURNS = 100
 MAX_TURNS_WITH_VALUES = 20
+_SHORT_ID = 6
 
 T = TypeVar("T", bound=TurnChanges)
 
@@ -37,11 +38,13 @@ class History(Generic[T]):
     def find(self, name: str) -> Target:
         """Raises unless `name` means exactly one thing that a turn changed."""
         kind, _, rest = name.partition(" ")
-        kinds = ("variable", "cell", "file")
+        kinds: tuple[Kind, ...] = ("variable", "cell", "file")
         meanings = [Target(each, rest.strip()) for each in kinds if each == kind]
         found = [target for target in meanings if self.latest(target)]
         if not found:
             found = [Target(each, name) for each in kinds if self.latest(Target(each, name))]
+        if not found:
+            found = self._cells_with_id(name.removeprefix("cell "))
         if len(found) == 1:
             return found[0]
         shown = repr(one_line(name, 120))
@@ -87,6 +90,15 @@ class History(Generic[T]):
         yield
         for variables, names in intact:
             variables.accept(names)
+
+    def _cells_with_id(self, whole_id: str) -> list[Target]:
+        """Steps know a cell only by the start of its id."""
+        starts = {step.name.removeprefix("cell ") for each in self.turns for step in each.steps}
+        return [
+            Target("cell", start)
+            for start in sorted(starts)
+            if len(start) >= _SHORT_ID and whole_id.startswith(start)
+        ]
 
     def _choices(self) -> str:
         names: list[str] = []

@@ -10,10 +10,12 @@ from truffle_magic.undo.outcome import Outcome, listed
 from truffle_magic.undo.steps import Reversible, undo_steps
 from truffle_magic.undo.variables import Variables
 
+Kind = Literal["variable", "cell", "file"]
+
 
 @dataclass(frozen=True)
 class Target:
-    kind: Literal["variable", "cell", "file"]
+    kind: Kind
     name: str
 
     def __str__(self) -> str:
