@@ -24,9 +24,7 @@ class Executed:
     """The names that it read on its way to making or changing something."""
 
 
-class ExecutionLog:
-    """One of IPython's AST transformers."""
-
+class ExecutionLog(ast.NodeTransformer):
     def __init__(self, shell: InteractiveShell, watched: Callable[[], Set[str] | None]) -> None:
         """`watched` gives the names to follow even inside blocks, or None to follow nothing."""
         self._shell, self._watched = shell, watched
