@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.limits import Limits
-from truffle_magic.core.tool import Call, FileChange
+from truffle_magic.core.tool import Call
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.write import write
 
@@ -80,18 +79,6 @@ def test_what_a_diff_cannot_show_is_said(old, note, make, use):
     result = use(write, "a.txt", "a\n")
     assert note in result.text
     assert note in result.diff
-
-
-def test_each_change_is_reported_with_what_an_undo_needs(folder, use):
-    changes, path = [], str(folder.resolve() / "a.txt")
-    for content in ("", "too long", "x"):
-        call = Call(limits=Limits(max_edit_bytes=4), on_change=changes.append)
-        use(write, "a.txt", content, call=call)
-    assert changes == [
-        FileChange(path, None, b""),
-        FileChange(path, b"", b"too long"),
-        FileChange(path, b"", b"x", restorable=False),
-    ]
 
 
 @each_change

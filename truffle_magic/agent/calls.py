@@ -1,24 +1,28 @@
 """Runs the calls of one reply in order, and gives each exactly one result."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import anyio
 from pydantic_ai.messages import ToolReturnPart
 
+from truffle_magic.agent.consent import split_intent
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
 from truffle_magic.agent.refusal import SAID_NO, Refused
-from truffle_magic.agent.run import Run
+from truffle_magic.agent.run import Answer, Run
 from truffle_magic.agent.schema import checked_arguments
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallEnded, CallStarted, Emit, Outcome
 from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import MASK
+from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line, with_notes
-from truffle_magic.core.tool import AnyTool, Call
+from truffle_magic.core.tool import AnyTool, Call, Intent
 from truffle_magic.core.traits import Traits
 from truffle_magic.core.work import Work
 from truffle_magic.process.command import Command
@@ -36,6 +40,7 @@ class Execution:
         run: Run,
         emit: Emit,
         callers: tuple[str, ...],
+        seen: SeenFiles,
         delegate: Callable[[str, Call], Awaitable[str]],
     ) -> None:
         self._request, self._tools, self._run, self._emit = request, tools, run, emit
@@ -45,7 +50,9 @@ class Execution:
             change_lock=run.change_lock,
             delegate=delegate,
             approve=self._approve if run.approve else None,
-            on_change=run.on_change,
+            confirm=self._confirm,
+            guard=run.guard,
+            seen=seen,
             is_steered=lambda: run.steering.is_urgent,
         )
         tool = tools.get(request.name)
@@ -72,10 +79,13 @@ class Execution:
     async def _execute(self, signal: AbortSignal) -> None:
         self._announce()
         try:
-            tool, arguments = await self._admit()
-            signal.raise_if_aborted()
-            self._held = None
-            result = await invoke(tool, arguments, signal, self._call, self._run.children)
+            tool, arguments, intent = await self._admit()
+            is_guarded = self._traits.changes not in ("nothing", "files")
+            async with self._run.guard(intent, self._call) if is_guarded else nullcontext():
+                signal.raise_if_aborted()
+                self._held = None
+                result = await invoke(tool, arguments, signal, self._call, self._run.children)
+                self._call.report(lambda: result)  # For a stop while the guard is saving files.
         except TruffleError as error:
             result = failure(error)
         except Aborted as aborted:
@@ -91,6 +101,7 @@ class Execution:
     def _adopt(self, work: Work) -> None:
         self._work.append(work)
         self._run.scope.add(work)
+        self._run.on_adopt(work)
 
     def _note_leftovers(self) -> None:
         assert self._started
@@ -106,7 +117,7 @@ class Execution:
             self._announce()
         return self._end(self._held or self._call.progress(), "interrupted")
 
-    async def _admit(self) -> tuple[AnyTool, dict[str, object]]:
+    async def _admit(self) -> tuple[AnyTool, dict[str, object], Intent]:
         request = self._request
         if self._run.before_call:
             await self._run.before_call(request.id)
@@ -115,7 +126,8 @@ class Execution:
             raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
         if request.fault:
             raise TruffleError(request.fault)
-        arguments = checked_arguments(tool, request.arguments)
+        intent, arguments = split_intent(tool, request.arguments)
+        arguments = checked_arguments(tool, arguments)
         if self._traits.changes == "files":
             if mask := MASK.search(repr({**arguments, "path": None})):
                 raise TruffleError(
@@ -125,16 +137,31 @@ class Execution:
         elif self._traits.changes != "nothing":
             await self._approve(Result())
             self._held = _NOT_RUN
-        return tool, arguments
+        return tool, arguments, intent
 
     async def _approve(self, preview: Result) -> None:
-        if not (self._run.approve and self._started):
-            return
+        if self._run.approve and self._started:
+            await self._ask(partial(self._run.approve, self._started), preview)
+
+    async def _confirm(self, question: str, cause: str, cure: str) -> None:
+        async def ask() -> Answer:
+            answer = await self._run.confirm(question) if self._run.confirm else None
+            if answer is None:
+                raise TruffleError(
+                    f"Not run: {cause}, and there is no one to ask here. To run it, {cure}."
+                )
+            return answer
+
+        held = self._held
+        await self._ask(ask, Result())
+        self._held = held
+
+    async def _ask(self, ask: Callable[[], Awaitable[Answer]], preview: Result) -> None:
         self._held = _NOT_RUN
         async with self._run.asking_lock:
             self._held = replace(preview, asking=True)
             try:
-                answer = await self._run.approve(self._started)
+                answer = await ask()
             finally:
                 self._held = _NOT_RUN
         if isinstance(answer, str) or not answer:
@@ -154,6 +181,7 @@ class Execution:
 
     def _end(self, result: Result, outcome: Outcome) -> ToolReturnPart:
         stopped = outcome == "interrupted"
+        result = replace(result, notes=(*result.notes, *self._call.notes))
         result = result.made_safe(self._run.secrets, unfinished=stopped)
         sent = result.text
         if result.notes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.seen import SeenFiles
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
@@ -70,6 +71,7 @@ class Conversation:
         self.cells: list[str] = []
         """The cells that have had an answer, in the order of their first."""
         self.on_message: Callable[[ModelMessage], object] = lambda message: None
+        self.seen = SeenFiles()
         self._replacing = False
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from typing import Any
@@ -92,6 +92,18 @@ def tool_return(call_id: str, name: str, result: Result, outcome: Outcome) -> To
     images = [_binary(image) for image in result.images]
     # Any other outcome makes pydantic-ai wrap the text in JSON, which is harder to read.
     return ToolReturnPart(name, [text, *images] if images else text, call_id, metadata=outcome)
+
+
+def files_seen(messages: Sequence[ModelMessage]) -> Iterator[tuple[str, float]]:
+    """The path of each call that had one and went well, with the time of its result."""
+    paths: dict[str, str] = {}
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, ToolCallPart):
+            paths[part.tool_call_id] = str(part.args_as_dict().get("path") or "")
+        elif isinstance(part, ToolReturnPart) and part.metadata == "success":
+            path = paths.get(part.tool_call_id)
+            if path and path.isprintable():
+                yield path, part.timestamp.timestamp()
 
 
 def with_results(

@@ -30,6 +30,9 @@ class Leftovers(Children):
         roots = [root for trees in self._trees.copy() for root in trees.roots.copy()]
         self._processes = {root: self._processes.get(root, call) for root in roots if root.now()}
 
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._processes if process.now()]
+
     async def ended_by_the_stop(self) -> list[str]:
         if self._processes:
             await self.scope.settle()

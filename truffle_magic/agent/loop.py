@@ -8,6 +8,7 @@ from pydantic_ai.messages import ModelRequest
 
 from truffle_magic.agent.asking import ask
 from truffle_magic.agent.calls import Execution, execute_all
+from truffle_magic.agent.consent import with_consent_arguments
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.history import ToolCall, as_text, user_message
 from truffle_magic.agent.run import Run
@@ -40,6 +41,9 @@ class Loop:
         if self._typed_answer:
             self._tools[self._typed_answer.tool.name] = self._typed_answer.tool
         self._definitions = [definition_of(tool) for tool in self._tools.values()]
+        if run.confirm:
+            described = zip(self._tools.values(), self._definitions, strict=True)
+            self._definitions = [with_consent_arguments(*each) for each in described]
         self._text = ""
 
     async def answer(self, *prompt: str | Image) -> str:
@@ -85,7 +89,7 @@ class Loop:
         return calls
 
     async def _run_tools(self, calls: list[ToolCall]) -> None:
-        shared = self._tools, self._run, self._emit, self._callers
+        shared = self._tools, self._run, self._emit, self._callers, self._conversation.seen
         executions = [
             Execution(call, *shared, partial(self._delegate, n, call.id))
             for n, call in enumerate(calls)

@@ -15,7 +15,8 @@ from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.core.tool import AnyTool, FileChange
+from truffle_magic.core.tool import AnyTool, Guard, unguarded
+from truffle_magic.core.work import Work
 from truffle_magic.models.usage import Usage
 from truffle_magic.stop.scope import Scope
 
@@ -36,7 +37,10 @@ class Run:
     before_call: Callable[[str], Awaitable[None]] | None = None
     """Given a call's id, may hold it back or refuse it."""
     is_replayed: bool = False
-    on_change: Callable[[FileChange], object] = lambda change: None
+    confirm: Callable[[str], Awaitable[Answer | None]] | None = None
+    """Asks the user a question, even without ``--ask``. It gives None if there is nobody to ask."""
+    guard: Guard = unguarded
+    on_adopt: Callable[[Work], object] = lambda work: None
     typed_answer: TypedAnswer | None = None
     steering: Steering = field(default_factory=Steering)
     secrets: Secrets = field(default_factory=Secrets.from_environment)

@@ -60,7 +60,9 @@ class TurnTaker:
                 typed = None if setup.answer_type is None else answer_of(setup.answer_type)
                 run.typed_answer = typed
                 self.note_guidance(guidance := read_guidance(run.signal, run.tools.values()))
-                run.instructions = instructions_for(run.tools, guidance.text, setup.instructions)
+                run.instructions = instructions_for(
+                    run.tools, guidance.text, setup.instructions, is_fenced=bool(run.confirm)
+                )
                 agent = loop(run, replier, self.conversation, emit)
                 async with self.entered(run.secrets.mask(prompt)) as lead:
                     text = await agent.answer(*lead, prompt, typed.instruction if typed else "")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, Generic, ParamSpec, TypeVar, overload
 
@@ -15,7 +15,9 @@ import anyio
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
+from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
+from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.traits import Traits
 from truffle_magic.core.work import Work
 
@@ -25,15 +27,34 @@ R = TypeVar("R")
 WAIT_CUT_SHORT = "The wait ended early, since the user has sent a message."
 
 
-@dataclass(frozen=True)
-class FileChange:
-    path: str
-    """The file's real path."""
-    before: bytes | None
-    """None if the file is new."""
-    after: bytes
-    restorable: bool = True
-    """False if the old content was too large to keep."""
+@dataclass(frozen=True, kw_only=True)
+class Intent:
+    """What a call that can change files is about to do."""
+
+    path: str = ""
+    """The real path of the only file that it changes, if that is known."""
+    text: str = ""
+    """Its code, command or arguments, which may name files."""
+    runs_command: bool = False
+    outside: str = ""
+    """A path outside the project that the model asks to write to."""
+    irreversible: bool = False
+
+
+Guard = Callable[[Intent, "Call"], AbstractAsyncContextManager[None]]
+
+
+@asynccontextmanager
+async def unguarded(intent: Intent, call: Call) -> AsyncIterator[None]:
+    """With no snapshot to tell, all that changes during a call counts as its own doing."""
+    stale = set() if intent.path else await off_loop(call.seen.stale)
+    yield
+    if not intent.path:
+        await off_loop(lambda: call.seen.note_own_changes(None, stale))
+
+
+async def _agree(question: str, cause: str, cure: str) -> None:
+    pass
 
 
 @dataclass
@@ -49,8 +70,15 @@ class Call:
     """Runs a sub-agent on a task, and reports to the call what a stop leaves of it."""
     approve: Callable[[Result], Awaitable[None]] | None = None
     """If set, shows the user what is about to happen, and raises unless they agree."""
-    on_change: Callable[[FileChange], object] = lambda change: None
-    """Told of each change to a file as it lands, from any thread."""
+    confirm: Callable[[str, str, str], Awaitable[None]] = _agree
+    """Asks the user a question, and raises unless they agree. With nobody to ask, the refusal
+    gives the other two arguments: the cause, and the setting that would let the call run.
+    """
+    guard: Guard = unguarded
+    """To be entered round whatever may change files."""
+    seen: SeenFiles = field(default_factory=SeenFiles)
+    notes: list[str] = field(default_factory=list)
+    """Added to those of its result."""
     is_steered: Callable[[], bool] = lambda: False
     """Whether the user has sent a message. A call that only waits then gives `WAIT_CUT_SHORT`."""
     _progress: Callable[[], Result] = Result

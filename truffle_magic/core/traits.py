@@ -22,10 +22,11 @@ class Look:
 @dataclass(frozen=True, kw_only=True)
 class Traits:
     changes: Literal["nothing", "files", "variables", "anything"] = "anything"
-    """Undo is told of changes to files and variables, and can only name the other calls.
-
-    A tool that changes files asks for its own approval, once it has a diff to show.
+    """A tool that changes files asks for its own approval, once it has a diff to show, and calls
+    `Call.guard` itself. Any other that changes something is guarded from start to end.
     """
+    runs: Literal["", "python", "commands"] = ""
+    """What the model writes for it. It can then ask to write outside the project."""
     runs_alone: bool = True
     delegates: bool = False
     """It starts a sub-agent, so it is withheld at the depth limit."""

@@ -14,7 +14,7 @@ from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
-from truffle_magic.core.tool import Call, FileChange
+from truffle_magic.core.tool import Call, Intent
 from truffle_magic.files.atomic import replace_content
 from truffle_magic.files.lock import lock_folder
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
@@ -37,7 +37,9 @@ Plan = Callable[[Original | None], tuple[bytes, Result]]
 """From the file, or None if there is none, to its new content and the result of writing that."""
 
 
-async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) -> Result:
+async def change_file(
+    path: str, plan: Plan, signal: AbortSignal, call: Call, *, replaces_all: bool = False
+) -> Result:
     def look() -> Original | None:
         return _original(real_path, path, call.limits.max_edit_bytes)
 
@@ -53,10 +55,8 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
             signal.raise_if_aborted()
         replace_content(real_path, data)
         call.report(lambda: result)
-        before = None if original is None else original.data or b""
-        call.on_change(
-            FileChange(real_path, before, data, not original or original.data is not None)
-        )
+        if not was_stale:
+            call.seen.note(real_path)
         signal.raise_if_aborted()
 
     with explained("change", path):
@@ -68,6 +68,12 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
                 folder = os.path.dirname(real_path)
                 if real_path.lower().endswith(".ipynb") and (find := open_notebooks.get(None)):
                     _refuse_if_among(await off_loop(lambda: find(signal)), real_path, path)
+                was_stale = await off_loop(lambda: call.seen.is_stale(real_path))
+                if was_stale and replaces_all:
+                    raise TruffleError(
+                        f"{quoted(path)} has changed since you last saw it, so nothing was "
+                        "written. Read it again, and keep what is new."
+                    )
                 if not call.approve:  # Others must not wait while the user thinks.
                     await lock_folder(folder, held)
                 original = await off_loop(look)
@@ -76,6 +82,7 @@ async def change_file(path: str, plan: Plan, signal: AbortSignal, call: Call) ->
                     text = "" if result.diff else f"Write {len(data):,} bytes to {quoted(path)}."
                     await call.approve(Result(text, diff=result.diff))
                     await lock_folder(folder, held)
+                await held.enter_async_context(call.guard(Intent(path=real_path), call))
             await settle(commit)
     return result
 

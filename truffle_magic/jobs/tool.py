@@ -88,7 +88,7 @@ class AgentsJobs:
 
         jobs.__doc__ = f"Background jobs. start runs a long bash command. {_WAITS}"
         reader.__doc__, reader.__name__ = f"Background jobs. {_WAITS}", jobs.__name__
-        return JobsTool(jobs, Traits(made_per_turn=True, read_only_form=reader))
+        return JobsTool(jobs, Traits(runs="commands", made_per_turn=True, read_only_form=reader))
 
     def _others(self) -> list[Job]:
         """A background agent would wait for itself for ever."""

@@ -64,6 +64,7 @@ class Session:
         if "chat" in vars(self):
             self.chat.mcp.close()
             self.chat.undo.close()
+            self.chat.guards.close()
         if self._held:
             self._held.close()
         if forking := sys.modules.get("truffle_magic.process.forking"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import fields
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any, Self
 
 import traitlets as t
@@ -14,7 +15,8 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 
 _GUARDS = {"allowed_endpoints", "ask", "context", "read_only", "save_conversations", "tools"}
-_GUARDS |= {"max_cost", "max_requests", "max_seconds", "max_tokens"}
+_GUARDS |= {"max_cost", "max_requests", "max_seconds", "max_tokens", "protect"}
+_PATH = t.Union([t.Unicode(), t.Instance(PurePath)])
 
 
 def _limit(name: str, help: str, least: float = 1) -> Any:
@@ -49,6 +51,24 @@ class Truffle(Configurable):
     ask = t.Bool(False, help="Wait for a yes before each command, change or piece of code.").tag(
         config=True
     )
+    writable = t.List(
+        _PATH, help="Folders outside the project where the agent may write without asking."
+    ).tag(config=True)
+    protect = t.List(_PATH, help="Files and folders that the agent must never change.").tag(
+        config=True
+    )
+    allow_irreversible = t.Bool(
+        False, help="Run a call that the model says cannot be undone, without asking."
+    ).tag(config=True)
+    require_snapshots = t.Bool(
+        True, help="Ask before a call whose changes to files could not be undone."
+    ).tag(config=True)
+    max_snapshot_files = t.Int(
+        250_000, min=0, help="The most files that a project may have for a snapshot."
+    ).tag(config=True)
+    max_snapshot_bytes = t.Int(
+        20 * 10**9, min=0, help="Disk for the snapshots of all projects together."
+    ).tag(config=True)
 
     context = t.Enum(
         ["none", "schema", "full"],

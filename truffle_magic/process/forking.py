@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from truffle_magic.process import tether
+from truffle_magic.process import landlock, tether
 from truffle_magic.process.keeper import forker as program
 
 _INHERITED = (b"Umask", b"Uid", b"Gid", b"Groups", b"Cap", b"NoNewPrivs", b"Cpus_allowed:")
@@ -33,7 +33,7 @@ def start_keeper(
 ) -> "subprocess.Popen[bytes] | _Forked":
     """`passed` are the descriptors that `arguments` name."""
     global _forker
-    if next(_starts) and tether.SYSTEM == "linux":
+    if next(_starts) and tether.SYSTEM == "linux" and not landlock.writable.get():
         try:
             if (forker := _forker) is None or forker.inheritance != _inheritance():
                 forker = _forker = _Forker()
@@ -41,15 +41,17 @@ def start_keeper(
                 return forked
         except (OSError, AttributeError):  # It was killed, or this Linux has no pidfd.
             dismiss_forker()
-    return subprocess.Popen(
-        tether.keeper_argv(arguments),
-        stdin=script,
-        stdout=sink,
-        stderr=sink,
-        cwd=cwd,
-        env=env,
-        pass_fds=passed,
-        start_new_session=True,
+    return landlock.fenced(
+        lambda: subprocess.Popen(
+            tether.keeper_argv(arguments),
+            stdin=script,
+            stdout=sink,
+            stderr=sink,
+            cwd=cwd,
+            env=env,
+            pass_fds=passed,
+            start_new_session=True,
+        )
     )
 
 

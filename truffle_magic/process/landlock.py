@@ -1,14 +1,15 @@
 """Starts processes that can write only where they are allowed to, through Linux's Landlock."""
 
+import _thread
+import contextvars
 import ctypes
 import functools
 import os
 import struct
 import sys
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,8 +19,10 @@ _PR_SET_NO_NEW_PRIVS = 38
 _WRITE_FILE, _TRUNCATE = 1 << 1, 1 << 14
 _CHANGE_A_FOLDER = sum(1 << bit for bit in range(4, 14))
 
-writable: ContextVar[Callable[[], Iterable[str] | None]] = ContextVar("writable")
-"""Gives the only paths below which a process that starts now may write, or None for all."""
+Paths = Callable[[], Iterable[str] | None]
+
+writable: contextvars.ContextVar[Paths | None] = contextvars.ContextVar("writable", default=None)
+"""Set during an agent's call. It gives the only paths below which a process may write."""
 
 
 def is_available() -> bool:
@@ -27,17 +30,28 @@ def is_available() -> bool:
     return _version() >= 2
 
 
-def fenced(start: Callable[[], T], paths: Iterable[str] | None) -> T:
+def fenced(start: Callable[[], T], fence: Paths | None = None) -> T:
     """Calls `start` on a thread of its own, since a thread can never shed a restriction."""
-    if paths is None or not is_available():
+    fence = fence or writable.get()
+    if not (fence and is_available()) or (paths := fence()) is None:
         return start()
 
-    def restricted() -> T:
-        _restrict_this_thread(paths)
-        return start()
+    outcome: Future[T] = Future()
 
-    with ThreadPoolExecutor(1, "truffle-fence") as thread:
-        return thread.submit(restricted).result()
+    def restricted() -> None:
+        try:
+            _restrict_this_thread(paths)
+            writable.set(None)
+            outcome.set_result(start())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # Not a Thread, whose Python frames a stop could interrupt with the process half started.
+    (ended := _thread.allocate_lock()).acquire()
+    outcome.add_done_callback(lambda _: ended.release())
+    _thread.start_new_thread(contextvars.copy_context().run, (restricted,))
+    ended.acquire()
+    return outcome.result()
 
 
 def _restrict_this_thread(paths: Iterable[str]) -> None:
@@ -50,7 +64,9 @@ def _restrict_this_thread(paths: Iterable[str]) -> None:
             with suppress(OSError):  # It does not exist.
                 handle = os.open(path, os.O_PATH)
                 try:
-                    rule = struct.pack("=Qi", on_folders if os.path.isdir(path) else on_files, handle)
+                    rule = struct.pack(
+                        "=Qi", on_folders if os.path.isdir(path) else on_files, handle
+                    )
                     _call(_ADD_RULE, ruleset, 1, rule, 0)
                 finally:
                     os.close(handle)

@@ -20,6 +20,7 @@ import psutil
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
+from truffle_magic.process import landlock
 from truffle_magic.process.trees import Trees
 from truffle_magic.stop import dask, submissions
 from truffle_magic.stop.owner import current_ledger, current_owner, hand_to
@@ -67,7 +68,10 @@ def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
         if trees:
             env = os.environ if options.get("env") is None else options["env"]
             options["env"] = {**env, **trees.env}
-        init(popen, *args, **options)
+        if (ledger := current_ledger()) and ledger.writable:
+            landlock.fenced(lambda: init(popen, *args, **options), ledger.writable)
+        else:
+            init(popen, *args, **options)
 
 
 def _start_process(start: Any, process: BaseProcess) -> None:

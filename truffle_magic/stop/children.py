@@ -18,6 +18,7 @@ import psutil
 from truffle_magic.compat.dask import cluster_processes
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
+from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import MARK, Trees
 from truffle_magic.stop import births
 from truffle_magic.stop.callbacks import Callbacks
@@ -43,6 +44,7 @@ class Children:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.writable: Paths | None = None
         self.threads, self.callbacks = Threads(), Callbacks(scope)
         self._programs, self._workers, self._clean_ups = Trees(), Trees(), Trees()
         self.jobs = PoolJobs(self._workers)

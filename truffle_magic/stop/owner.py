@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary, ref
 
+from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import Trees
 from truffle_magic.stop.callbacks import Callbacks
 from truffle_magic.stop.pool_jobs import PoolJobs
@@ -20,6 +21,8 @@ class Ledger(Protocol):
     """Where a scope's owners enter what they start."""
 
     scope: Scope
+    writable: Paths | None
+    """The fence round the processes that they start."""
 
     @property
     def threads(self) -> Threads: ...

@@ -23,8 +23,9 @@ def bash_on(on: str | None) -> AnyTool:
     if on is not None:
         places.prepare(on, "")  # A bad name should cost no request.
     told = "" if on is None else _ELSEWHERE.format(on=on)
+    look = Look(source="command", language="bash")
 
-    @with_traits(Traits(look=Look(source="command", language="bash"), instructions=told))
+    @with_traits(Traits(runs="commands", look=look, instructions=told))
     async def bash(
         command: str, timeout: float | None = None, *, signal: AbortSignal, call: Call
     ) -> Result:

@@ -1,5 +1,6 @@
 """The `read` tool."""
 
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
@@ -46,6 +47,7 @@ def read(
     with explained("read", path):
         location = locate(path)
         size = regular_file(location, path).st_size
+        call.seen.note(os.path.realpath(location))
         if image := _image(location, quoted(path), size, limits):
             return image
         try:

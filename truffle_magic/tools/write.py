@@ -32,7 +32,7 @@ async def write(path: str, content: str, *, signal: AbortSignal, call: Call) -> 
         text = with_notes(f"Wrote {len(data):,} bytes to {quoted(path)}.", note)
         return data, Result(text, diff=with_notes(diff, note))
 
-    return await change_file(path, plan, signal, call)
+    return await change_file(path, plan, signal, call, replaces_all=True)
 
 
 def _describe(

@@ -1,115 +1,166 @@
 """The files that one turn changed, and the way back."""
 
-import hashlib
 import os
-import threading
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from truffle_magic.core.tool import FileChange
-from truffle_magic.files.atomic import replace_content
-from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.process.folders import data_folder, working_folder
+from truffle_magic.undo.outcome import Outcome
+from truffle_magic.undo.snapshots import store
+from truffle_magic.undo.snapshots.client import Client
+from truffle_magic.undo.snapshots.restore import CHANGED, Contents, restore
+from truffle_magic.undo.snapshots.scan import is_within
+from truffle_magic.undo.snapshots.store import Change, Record
+from truffle_magic.undo.snapshots.summary import MAX_NAMES, name_of, names, summary
+
+_POLL_SECONDS = 0.02
+_DOUBTED = "which something else may have changed"
 
 
-@dataclass
-class _Rewrite:
-    name: str
-    before: bytes | None
-    after_digest: bytes | None
-    """None if there is to be no file."""
-    restorable: bool = True
+def store_folder() -> str:
+    return os.path.realpath(data_folder("snapshots"))
+
+
+def stored_records(project: str) -> list[tuple[str, Record]]:
+    """Of all projects, the latest first, each with its turn's id."""
+    folders = store.folders(store_folder(), "turns")[::-1]
+    return [(folder.rpartition("-")[2], Record(folder, project)) for folder in folders]
 
 
 class Files:
-    """A file that was undone leaves `summary` and `knows`. The inverse brings it back to both, so
-    that `undo` can take it again, alone or with the rest.
-    """
-
-    def __init__(self) -> None:
-        self._rewrites: dict[str, _Rewrite] = {}
-        self._lock = threading.Lock()
+    def __init__(self, record: Record | None = None) -> None:
+        self.record = record
+        self.client: Client | None = None
+        self.users_cell_runs = False
+        self._passed: set[Change] = set()
+        """Those that an undo of the whole turn has left. They can still be named."""
 
     @property
     def is_open(self) -> bool:
-        """Whether more changes may come, though the turn has ended."""
-        return False
+        """Whether more changes may come, or some can be undone though the turn cannot."""
+        return bool(self._passed or (self.client and not self.client.ended.reached))
 
-    def note(self, change: FileChange) -> None:
-        digest = _digest(change.after)
-        first = _Rewrite(_shown_path(change.path), change.before, digest, change.restorable)
-        with self._lock:
-            self._rewrites.setdefault(change.path, first).after_digest = digest
+    def note_users_cell(self, is_running: bool) -> None:
+        self.users_cell_runs = is_running
+        if self.client:
+            self.client.order("users_cell", is_running=is_running)
+
+    def settle(self, signal: AbortSignal) -> None:
+        """Blocks until all that has changed so far is in the record."""
+        if self.client:
+            self.client.order("compare", ignored=[])
+            saved = self.client.order("saved")
+            while not saved.join(_POLL_SECONDS):
+                signal.raise_if_aborted()
+        elif self.record:  # The process of a kernel that crashed may still be saving.
+            while store.is_in_use(self.record.folder):
+                signal.raise_if_aborted()
+                time.sleep(_POLL_SECONDS)
+
+    def standing(self) -> list[Change]:
+        changes = self.record.read().values() if self.record else ()
+        return [change for change in changes if not change.undone]
+
+    def is_empty(self) -> bool:
+        changes = self.record.read().values() if self.record else ()
+        return all(change.undone or change in self._passed for change in changes)
+
+    def way_to_redo(self) -> Callable[[], Outcome] | None:
+        """For what an earlier kernel undid."""
+        changes = self.record.read().values() if self.record else ()
+        paths = [change.path for change in changes if change.undone]
+        return partial(self._again, paths, undo=False) if paths else None
 
     def summary(self) -> list[str]:
-        names = [rewrite.name for rewrite in self._rewrites.values()]
-        return [f"wrote {listed(names)}"] if names else []
+        changes, folder = self._untried(), working_folder()
+        phrases = summary((change for change in changes if change.sure), folder)
+        if doubted := [change for change in changes if not change.sure]:
+            phrases.append(f"may have changed {names(doubted, folder)}")
+        return phrases
 
     def knows(self, name: str) -> bool:
-        return bool(self._paths(name))
+        return bool(self.named(name))
+
+    def named(self, name: str) -> list[Change]:
+        """A folder stands for all in it, and either end of a move for both."""
+        if not (self.record and name):
+            return []
+        changes = self.standing()
+        for folder in (working_folder(), self.record.project):
+            parent, last = os.path.split(os.path.abspath(os.path.join(folder, _expanded(name))))
+            path = os.path.join(os.path.realpath(parent), last)
+            if found := {change for change in changes if is_within(change.path, path)}:
+                contents = {each for change in found for each in _contents(change)}
+                return [each for each in changes if each in found or contents & _contents(each)]
+        return []
 
     def undo(self, name: str | None) -> Outcome:
-        outcome, back = _restore({path: self._rewrites.pop(path) for path in self._paths(name)})
-        if back:
-            outcome.inverse = partial(self._redo, back, name)
+        if name is not None:
+            return self._restore(self.named(name), undo=True, is_named=True)
+        changes = self._untried()
+        outcome = self._restore([change for change in changes if change.sure], undo=True)
+        if doubted := [change for change in changes if not change.sure]:
+            outcome.left.append(f"{names(doubted, working_folder())}, {_DOUBTED}")
+            outcome.advice.append("If the agent did, take a file back with %truffle undo NAME.")
+        self._passed |= set(self.standing())
         return outcome
 
-    def _redo(self, rewrites: dict[str, _Rewrite], name: str | None) -> Outcome:
-        outcome, back = _restore(rewrites)
-        if back:
-            self._rewrites |= back
-            outcome.inverse = partial(self.undo, name)
+    def _untried(self) -> list[Change]:
+        return [change for change in self.standing() if change not in self._passed]
+
+    def _restore(self, changes: list[Change], *, undo: bool, is_named: bool = False) -> Outcome:
+        if not (self.record and changes):
+            return Outcome()
+        done, left = restore(self.record, changes, undo=undo, even_if_removed=is_named)
+        if self.client:
+            self.client.order("compare", ignored=done).join()
+        by_path, folder = {change.path: change for change in changes}, working_folder()
+        outcome = Outcome(_restored([by_path[path] for path in done], undo, folder), paths=done)
+        for reason in dict.fromkeys(left.values()):
+            stuck = [by_path[path] for path, why in left.items() if why == reason]
+            outcome.left.append(f"{names(stuck, folder)}, {reason}")
+            if undo and reason == CHANGED:
+                outcome.advice += self._where_to_find(stuck[:3], folder)
+        if done:
+            outcome.inverse = partial(self._again, done, undo=not undo)
         return outcome
 
-    def _paths(self, name: str | None) -> list[str]:
-        return [
-            path
-            for path, rewrite in self._rewrites.items()
-            if name is None or name == rewrite.name or _shown_path(path) == os.path.normpath(name)
-        ]
+    def _again(self, paths: list[str], *, undo: bool) -> Outcome:
+        assert self.record
+        if not (changes := self.record.read()):
+            raise TruffleError("That turn's snapshot has expired, so its files stay as they are.")
+        return self._restore([changes[path] for path in paths if path in changes], undo=undo)
+
+    def _where_to_find(self, changes: list[Change], folder: str) -> Iterable[str]:
+        assert self.record
+        contents = Contents(self.record)
+        for change in changes:
+            if change.before and (path := contents.find(change.before)):
+                yield f"{name_of(change, folder)} from before the turn is kept as {path}"
 
 
-def _restore(rewrites: dict[str, _Rewrite]) -> tuple[Outcome, dict[str, _Rewrite]]:
-    outcome, back = Outcome(), {}
-    for path, rewrite in rewrites.items():
-        result = _restore_file(path, rewrite)
-        if isinstance(result, str):
-            outcome.left.append(f"{rewrite.name}, {result}")
-            continue
-        back[path] = result
-        removed = rewrite.before is None
-        outcome.restored.append(f"{rewrite.name} (removed)" if removed else rewrite.name)
-    return outcome, back
+def _restored(changes: list[Change], undo: bool, folder: str) -> list[str]:
+    parents = {os.path.dirname(change.path) for change in changes}
+    back, removed = list[Change](), list[Change]()
+    for change in changes:
+        if change.path not in parents:
+            (back if (change.before if undo else change.after) else removed).append(change)
+    if len(changes) > MAX_NAMES:
+        groups = [(back, ""), (removed, " (removed)")]
+        return [names(group, folder) + note for group, note in groups if group]
+    return [name_of(each, folder) for each in back] + [
+        f"{name_of(each, folder)} (removed)" for each in removed
+    ]
 
 
-def _restore_file(path: str, rewrite: _Rewrite) -> _Rewrite | str:
-    """Returns the way back, or the obstacle."""
-    if not rewrite.restorable:
-        return "whose old content was too large to keep"
-    content = None
-    try:
-        if rewrite.after_digest is not None or os.path.lexists(path):
-            if os.path.islink(path) or not os.path.isfile(path):
-                return "which has been removed or replaced since"
-            with open(path, "rb") as file:
-                if hashlib.file_digest(file, "sha256").digest() != rewrite.after_digest:
-                    return "which has been changed since"
-                file.seek(0)
-                content = file.read()
-        if rewrite.before is None:
-            os.unlink(path)
-        else:
-            replace_content(path, rewrite.before)
-    except OSError as error:
-        return f"which cannot be written ({error.strerror})"
-    return _Rewrite(rewrite.name, content, _digest(rewrite.before))
+def _contents(change: Change) -> set[tuple[int, str]]:
+    return {
+        (each.inode, each.content) for each in (change.before, change.after) if each and each.size
+    }
 
 
-def _digest(content: bytes | None) -> bytes | None:
-    return None if content is None else hashlib.sha256(content).digest()
-
-
-def _shown_path(path: str) -> str:
-    try:
-        return path.removeprefix(os.path.join(os.path.realpath(os.getcwd()), ""))
-    except FileNotFoundError:
-        return path
+def _expanded(name: str) -> str:
+    return os.path.expanduser(name.replace("\0", ""))

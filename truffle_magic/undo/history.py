@@ -31,27 +31,35 @@ class History(Generic[T]):
         self._move_to_top(changes)
         self._trim()
 
+    def add_earlier(self, changes: T) -> None:
+        """A turn of an earlier kernel, of which only the files are left."""
+        self.turns.insert(0, changes)
+        if redo := changes.files.way_to_redo():
+            self._undone.append((changes, Undone(None, changes.variables, [], redo)))
+
     def variables(self) -> list[Variables]:
         kept_for_redo = [undone.variables for _, undone in self._undone]
         return [changes.variables for changes in self.turns] + kept_for_redo
 
-    def find(self, name: str) -> Target:
-        """Raises unless `name` means exactly one thing that a turn changed."""
+    def meanings(self, name: str) -> list[Target]:
         kind, _, rest = name.partition(" ")
         kinds: tuple[Kind, ...] = ("variable", "cell", "file")
         meanings = [Target(each, rest.strip()) for each in kinds if each == kind]
         found = [target for target in meanings if self.latest(target)]
         if not found:
             found = [Target(each, name) for each in kinds if self.latest(Target(each, name))]
-        if not found:
-            found = self._cells_with_id(name.removeprefix("cell "))
+        return found or self._cells_with_id(name.removeprefix("cell "))
+
+    def find(self, name: str) -> Target:
+        """Raises unless `name` means exactly one thing that a turn changed."""
+        found = self.meanings(name)
         if len(found) == 1:
             return found[0]
         shown = repr(one_line(name, 120))
         if found:
             choices = " or ".join(f"%truffle undo {target}" for target in found)
             raise TruffleError(f"{shown} names more than one thing. Run {choices}.")
-        raise TruffleError(f"There is no change to {shown} to undo. {self._choices()}")
+        raise TruffleError(f"No turn has a change to {shown} that still stands. {self._choices()}")
 
     def latest(self, target: Target | None) -> T | None:
         for changes in reversed(self.turns):

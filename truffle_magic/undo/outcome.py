@@ -17,6 +17,10 @@ class Outcome:
     """Takes it back, and gives its own inverse. None if nothing was done."""
     partly: list[str] = field(default_factory=list)
     """What was restored only in part, each with its reason."""
+    advice: list[str] = field(default_factory=list)
+    """Whole lines, for the end."""
+    paths: list[str] = field(default_factory=list)
+    """Of the files that it restored."""
 
     def lines(self) -> list[str]:
         lines = []
@@ -25,7 +29,7 @@ class Outcome:
         elif not self.partly:
             lines.append("Nothing was restored.")
         lines += [f"Restored in part: {each}." for each in self.partly]
-        return lines + [f"Not restored: {each}." for each in self.left]
+        return lines + [f"Not restored: {each}." for each in self.left] + self.advice
 
 
 def listed(names: list[str]) -> str:

@@ -45,12 +45,12 @@ class TurnChanges:
         self.steps: list[Reversible] = []
         self.turn: Turn | None = None
         self.opaque_calls: list[str] = []
-        """The commands, and the calls of other tools, whose effects are unknown."""
+        """The commands, and the calls of other tools, which may have changed more than files."""
 
     def note_step(self, step: Reversible) -> None:
         self.steps.append(step)
 
-    def summary(self) -> list[str]:
+    def summary(self, *, with_files: bool = True) -> list[str]:
         """Phrases such as ``made a, b`` and ``wrote c.py``."""
         self.variables.settle()
         variables: dict[str, list[str]] = {"made": [], "rebound": [], "changed": [], "deleted": []}
@@ -59,14 +59,17 @@ class TurnChanges:
         cells: dict[str, list[str]] = {}
         for verb, name in dict.fromkeys((step.verb, step.name) for step in self.steps):
             cells.setdefault(verb, []).append(name)
-        return [*_phrases(variables), *self.files.summary(), *_phrases(cells)]
+        files = self.files.summary() if with_files else []
+        return [*_phrases(variables), *files, *_phrases(cells)]
 
     def effects(self) -> list[str]:
         """The summary, and what ran that may have changed more."""
         return self.summary() + _phrases({"ran": self.opaque_calls})
 
     def is_empty(self) -> bool:
-        return not (self.effects() or self.variables.unchecked)
+        self.variables.settle()
+        others = self.variables.changes, self.variables.unchecked, self.steps, self.opaque_calls
+        return not any(others) and self.files.is_empty()
 
     def has_changed(self, target: Target) -> bool:
         if target.kind == "variable":
@@ -92,7 +95,8 @@ class TurnChanges:
         outcome = _joined(cells, files, variables)
         undone = Undone(target, replaced, back, files.inverse)
         if self.opaque_calls and not target:
-            outcome.left.append(f"whatever these did: {listed(self.opaque_calls)}")
+            calls = listed(self.opaque_calls)
+            outcome.advice.append(f"Undo does not reach anything else that these did: {calls}.")
             undone.opaque_calls, self.opaque_calls = self.opaque_calls, []
         return outcome, undone
 
@@ -119,4 +123,6 @@ def _joined(*outcomes: Outcome) -> Outcome:
         whole.restored += outcome.restored
         whole.left += outcome.left
         whole.partly += outcome.partly
+        whole.advice += outcome.advice
+        whole.paths += outcome.paths
     return whole

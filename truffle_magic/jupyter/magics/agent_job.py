@@ -19,7 +19,6 @@ from truffle_magic.jupyter.magics.agent_run import AgentRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view import board
 from truffle_magic.models.choice import chosen_model
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.owner import acting_for
@@ -55,7 +54,7 @@ class BackgroundRun(AgentRun):
         level, run = self._session.settings.context, self.run
         notebook = await off_loop(partial(self._chat.picture.viewer(), run.signal))
         briefing = await self._chat.context.briefing(
-            prompt, notebook, level, run.limits, run.signal
+            prompt, notebook, level, run, self.conversation.seen
         )
         for notice in briefing.notices:
             self.emit(Notice(notice))
@@ -63,6 +62,7 @@ class BackgroundRun(AgentRun):
 
     def start(self, prompt: str) -> TurnJob:
         self._job = TurnJob(self, prompt, self._cell_id)
+        self._chat.guards.share_kernel(self.changes.files)
         with acting_for(None):
             # The cell's context, in which the file tools know to spare an open notebook.
             work = partial(contextvars.copy_context().run, self._work, prompt)
@@ -98,8 +98,7 @@ class BackgroundRun(AgentRun):
         setup, publisher = self.setup, view.publisher
         if self._flags.kind and not self._flags.out:
             raise TruffleError("With --bg, the cell has no value to hold --as. Add --out VAR.")
-        page = publisher.request.get("header", {}).get("session")
-        if self.run.approve and publisher.has_a_user and page not in board.notebooks:
+        if self.run.approve and publisher.has_a_user and not self._approval.can_be_seen:
             raise TruffleError(
                 "A background agent can ask for your yes only through the companion, which this "
                 "page lacks. Leave out --bg, or use --read-only in place of --ask."

@@ -16,6 +16,7 @@ from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import AnyTool
+from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.notebook.tape import Tape
@@ -26,6 +27,7 @@ from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.models.choice import chosen_model
 from truffle_magic.models.replier import Replier
+from truffle_magic.process.command import Command
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import built_in_tools
 
@@ -52,7 +54,7 @@ class AgentRun(CellRun, TurnTaker):
         self._replayed: tuple[str, str] | None = None
         self._alarm = ""
         self._approval = Approval(view, self, busy=not flags.bg)
-        jobs = AgentsJobs(scope, flags.on, self._cell_id, self.changes.jobs.append)
+        jobs = AgentsJobs(scope, flags.on, self._cell_id, self._note_job)
         self._seconds: float | None = None
 
         async def approve(call: CallStarted) -> Answer:
@@ -63,8 +65,15 @@ class AgentRun(CellRun, TurnTaker):
             limits=settings.limits(**budget),
             scope=scope,
             approve=approve if flags.ask or settings.ask else None,
-            on_change=self.changes.files.note,
+            confirm=self._approval.confirm,
+            on_adopt=self._note_work,
         )
+        self._commands: list[Command] = []
+        self._files_are_known = False
+        self._guard = self._chat.guards.guard(
+            run, self.changes, self._follow, lambda: self.conversation.turns[-1].id
+        )
+        run.guard = self._guard.watching
         shared = built_in_tools() | _placed_tools(flags.on)
         shared["jobs"] = jobs.tool()
         self._kernel_tools = kernel_tools(
@@ -94,9 +103,27 @@ class AgentRun(CellRun, TurnTaker):
         self.changes.follow(event)
         self.transcript.apply(event)
 
+    def _note_job(self, job: Job) -> None:
+        self.changes.jobs.append(job)
+        self._note_work(job.command)
+
+    def _note_work(self, work: object) -> None:
+        if isinstance(work, Command):
+            self._commands.append(work)
+            self._guard.claim(work.pid)
+
+    async def _take_guarded(self, prompt: str) -> object:
+        try:
+            with self._guard:
+                return await super().take(prompt)
+        finally:
+            running = [command.pid for command in self._commands if not command.gone.reached]
+            self._chat.guards.share_kernel(self.changes.files)
+            self._files_are_known = await self._guard.finish(running + self.run.children.pids())
+
     async def take(self, prompt: str) -> object:
         try:
-            return await super().take(prompt)
+            return await self._take_guarded(prompt)
         finally:
             self.transcript.conclude(stopped=(stopped := self.scope.signal.aborted))
             for text in self.run.steering.close():
@@ -106,6 +133,10 @@ class AgentRun(CellRun, TurnTaker):
                     self.emit(Notice(line))
             if summary := self.changes.summary():
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
+            if not self._files_are_known:
+                self.emit(Notice("To see all that it did to files, run %truffle diff"))
+            if stopped and (files := self.changes.files.summary()):
+                self._chat.tell_model(f"Before the stop, you {'; '.join(files)}.")
             if self._alarm:  # Last, so that it is next to the answer.
                 self.transcript.raise_alarm(self._alarm)
             self._seconds = self.elapsed()

@@ -64,6 +64,9 @@ def subcommands() -> dict[str, Flags]:
     add("usage", "show tokens and cost, by cell and in total")
     add("compact", "shorten and summarise the conversation")
     add("context", "show what the next prompt would tell the model of the notebook")
+    add("diff", "show what the latest turn changed").add_argument(
+        "name", metavar="NAME", nargs="*", help="only this file or folder"
+    )
     add("undo", "take back what the agent changed, turn by turn").add_argument(
         "name", metavar="NAME", nargs="*", help="only this variable, cell or file"
     )

@@ -100,7 +100,7 @@ class Changes(TurnChanges):
     def _note_code(self, statements: list[Statement], record: Record, stopped: bool) -> None:
         ran, broken = statements[: record.finished], statements[record.finished :][:1]
         for each in ran + broken:
-            if each.leaves_kernel:
+            if each.is_opaque:
                 magic = as_magic(getattr(each.node, "value", each.node))
                 self.opaque_calls.append(one_line(magic or ast.unparse(each.node), 60))
         facts = {*record.shown} - {"other"}

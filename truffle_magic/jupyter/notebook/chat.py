@@ -18,6 +18,7 @@ from truffle_magic.core.result import Image
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.context import Context
+from truffle_magic.jupyter.notebook.guards import Guards
 from truffle_magic.jupyter.notebook.identity import home_of
 from truffle_magic.jupyter.notebook.picture import Picture
 from truffle_magic.jupyter.notebook.place import place_of
@@ -44,6 +45,7 @@ class Chat:
         self.mcp: Final = McpServers()
         self.tape: Tape | None = None
         self.undo: Final = UndoStack(shell, settings)
+        self.guards: Final = Guards(shell, settings)
         self.last_model: object = None
         self.spent: Sequence[tuple[str, Usage]] = ()
         self.reset_here: Final[set[str]] = set()
@@ -105,7 +107,7 @@ class Chat:
             told, shown = _about_dropping(dropped, prompt)
             notes, notices = [*notes, told], [shown]
         level = self._settings.context
-        briefing = await self.context.briefing(prompt, notebook, level, run.limits, run.signal)
+        briefing = await self.context.briefing(prompt, notebook, level, run, conversation.seen)
         for notice in [*notices, *briefing.notices]:
             emit(Notice(notice))
         self.saving.follow(home_of(self._shell, self._watch, notebook), is_sure=not notebook.doubt)

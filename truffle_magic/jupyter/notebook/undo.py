@@ -14,6 +14,7 @@ from truffle_magic.jupyter.notebook.work.retract import Retractions
 from truffle_magic.jupyter.notebook.work.statements import needed_later
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.undo.history import History
+from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.survey import through_functions
 
 _UNTIL_RESET = "_truffle_undo"
@@ -63,6 +64,15 @@ class UndoStack:
             self._notice_reset()
             self._shell.user_ns_hidden[_UNTIL_RESET] = None
             self._history.push(changes)
+
+    def recall(self, record: Record, turn: Turn) -> None:
+        """Takes up the files of a turn that has left the history. Give the latest first."""
+        with self.history() as history:
+            known = (each.files.record for each in history.turns)
+            if not any(each and each.folder == record.folder for each in known):
+                changes = self.begin()
+                changes.files.record, changes.turn = record, turn
+                history.add_earlier(changes)
 
     @contextmanager
     def history(self) -> Iterator[History[Changes]]:

@@ -1,4 +1,4 @@
-"""``--ask``: waits for a yes, in a way that a stop can end."""
+"""Waits for a yes, in a way that a stop can end."""
 
 import itertools
 
@@ -6,6 +6,7 @@ from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.display.frames import question
+from truffle_magic.jupyter.view import board
 from truffle_magic.jupyter.view.cell_run import CellRun, Question
 from truffle_magic.jupyter.view.cell_view import CellView
 from truffle_magic.stop.user_code import user_code
@@ -36,11 +37,27 @@ class Approval:
                 "Not run: it needs the user's yes, and there is no one to ask here. "
                 "Run the notebook by hand, or without --ask."
             )
-        prompt = f"Allow this {tool_name} call? [y/N] "
-        in_view = self._view.can_ask or not self._busy
-        said = (await self._in_view(prompt) if in_view else self._typed(prompt)).strip()
+        said = await self._say(f"Allow this {tool_name} call?")
         self._allows_all = said.lower() == _ALL
         return _VERDICTS.get(said.lower(), said)
+
+    async def confirm(self, text: str) -> bool | str | None:
+        """As `ask`, but an earlier "all" does not answer it. None if there is nobody to ask."""
+        if not (self._view.publisher.has_a_user and self.can_be_seen):
+            return None
+        said = await self._say(text)
+        return _VERDICTS.get(said.lower(), said)
+
+    @property
+    def can_be_seen(self) -> bool:
+        """Once its cell has returned, only the companion can show a question."""
+        page = self._view.publisher.request.get("header", {}).get("session")
+        return self._busy or page in board.notebooks
+
+    async def _say(self, text: str) -> str:
+        prompt = f"{text} [y/N] "
+        in_view = self._view.can_ask or not self._busy
+        return (await self._in_view(prompt) if in_view else self._typed(prompt)).strip()
 
     def answer(self, text: str) -> None:
         self.question, self._answer = None, text

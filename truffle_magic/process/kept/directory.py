@@ -16,7 +16,7 @@ from typing import Literal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.secrets import Secrets
-from truffle_magic.process import tether
+from truffle_magic.process import landlock, tether
 from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.command import KeptCommand
@@ -189,14 +189,18 @@ def _start(
         "tty": tty,
         "system": tether.SYSTEM,
     }
-    try:
-        done = subprocess.run(
+
+    def run_holder() -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
             [*_MARKED, record.id, *tether.module_argv(f"{__package__}.holder")],
             input=json.dumps(order).encode() + b"\n",
             capture_output=True,
             cwd=os.sep,
             start_new_session=True,
         )
+
+    try:
+        done = run_holder() if launch.away else landlock.fenced(run_holder)
     except OSError as error:
         raise cannot_start(error) from None
     if done.stdout not in (stored.STARTED, stored.TAKEN):

@@ -99,7 +99,7 @@ class Backup:
         return True
 
     def _lease(self, files: Tree) -> dict[str, None]:
-        """Returns the paths that got none. A process can open only so many, so there may be more."""
+        """Returns the paths that got none. One process can open only so many files."""
         if sys.platform != "linux":
             return dict.fromkeys(files)
         waiting, left, asked = iter(files.items()), len(files), []

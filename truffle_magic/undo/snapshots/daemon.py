@@ -19,7 +19,7 @@ from typing import Any
 from truffle_magic.undo.snapshots import store
 from truffle_magic.undo.snapshots.backup import Backup
 from truffle_magic.undo.snapshots.copying import check_room
-from truffle_magic.undo.snapshots.snapshot import Options, Snapshot
+from truffle_magic.undo.snapshots.snapshot import Facts, Options, Snapshot
 from truffle_magic.undo.snapshots.summary import summary
 from truffle_magic.undo.snapshots.writers import Writers
 
@@ -52,23 +52,33 @@ class Daemon:
         self._saw_all = False
 
     def begin(
-        self, call: int, paths: list[str], whole: bool, in_kernel: bool, unseen: bool
+        self,
+        call: int,
+        paths: list[str],
+        folders: list[str],
+        whole: bool,
+        in_kernel: bool,
+        unseen: bool,
     ) -> dict[str, Any]:
         self._writers.others_are_unseen = unseen
-        problem = self._snapshot.begin(call, paths, whole=whole, in_kernel=in_kernel)
+        problem = self._snapshot.begin(call, paths, folders, whole=whole, in_kernel=in_kernel)
         self._saw_all |= whole and not problem
         try:
             check_room(_LEAST_ROOM, self._options.store)
         except OSError:
             problem = f"the disk that holds {self._options.store} is full"
-        return {"problem": problem, "used": self._used}
+        return {"problem": problem, "used": self._used, "is_too_large": self._snapshot.is_too_large}
+
+    def cancel(self, call: int) -> dict[str, Any]:
+        self._snapshot.cancel(call)
+        return {}
 
     def make_room(self) -> dict[str, Any]:
         self._used = store.prune(self._options.store, self._options.max_bytes, min_age=0)
         return {}
 
-    def end(self, call: int, wrote: list[str], others: list[str], folder: str) -> dict[str, Any]:
-        changes = [change for change in self._snapshot.end(call, wrote, others) if change.sure]
+    def end(self, call: int, wrote: list[str], doubted: list[str], folder: str) -> dict[str, Any]:
+        changes = [change for change in self._snapshot.end(call, wrote, doubted) if change.sure]
         paths = [change.path for change in changes[:_MAX_TOLD]]
         return {"summary": summary(changes, folder, exact=True), "paths": paths}
 
@@ -77,9 +87,9 @@ class Daemon:
         put_back, self._snapshot.put_back = self._snapshot.put_back, []
         return {"put_back": put_back[:_MAX_TOLD]}
 
-    def compare(self, others: list[str]) -> dict[str, Any]:
-        if others or self._snapshot.is_stale:
-            self._snapshot.compare(others=set(others))
+    def compare(self, ignored: list[str]) -> dict[str, Any]:
+        if ignored or self._snapshot.is_stale:
+            self._snapshot.compare(Facts(ignored=set(ignored)))
         return {}
 
     def claim(self, pid: int) -> dict[str, Any]:
@@ -126,9 +136,8 @@ class Daemon:
 
     def _tidy(self) -> None:
         self._backup.release()
-        own, shared = self._locks
-        assert own and shared
-        shared.close()
+        if shared := self._locks[1]:
+            shared.close()
         with suppress(OSError):
             if self._saw_all and (alone := store.lock(self._copies, wait=False)):
                 with alone:

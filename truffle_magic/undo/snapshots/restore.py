@@ -118,9 +118,8 @@ class _Restoration:
     def _check(self, step: _Step) -> str | None:
         if not is_as(step.path, step.now, self._record):
             return CHANGED if os.path.lexists(step.path) else "which has been removed since"
-        if _is_file(step.wanted) and not step.keeps_content:
-            if not self._contents.find(step.wanted):
-                return "of which there is no copy"
+        if _is_file(step.wanted) and not (step.keeps_content or self._contents.find(step.wanted)):
+            return "of which there is no copy"
         return None
 
     def _spare_last_copies(self) -> None:
@@ -191,9 +190,9 @@ class _Restoration:
                 os.unlink(stored)
 
     def _set_mode(self, step: _Step) -> None:
-        if step.wanted and step.wanted.kind != stat.S_IFLNK:
-            if os.lstat(step.path).st_mode != step.wanted.mode:
-                os.chmod(step.path, step.wanted.mode)
+        wanted = step.wanted
+        if wanted and wanted.kind != stat.S_IFLNK and os.lstat(step.path).st_mode != wanted.mode:
+            os.chmod(step.path, wanted.mode)
 
 
 def _overwrite(source: str, path: str, wanted: Version) -> None:

@@ -88,7 +88,13 @@ class Scanner:
 
     def _status(self, path: str, s: os.stat_result) -> Status | None:
         if stat.S_ISDIR(s.st_mode):
-            return s.st_mode, 0, 0, 0, 0  # Its times follow its entries, which speak for themselves.
+            return (
+                s.st_mode,
+                0,
+                0,
+                0,
+                0,
+            )  # Its times follow its entries, which speak for themselves.
         status = status_of(s)
         if stat.S_ISLNK(s.st_mode):
             self.targets[status] = os.readlink(path)

@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -31,7 +31,8 @@ from truffle_magic.undo.snapshots.writers import SECOND, Writers, file_clock
 
 Blame = Literal["agent", "unknown", "other"]
 
-_MAX_REPOSITORY_FILES = 20_000
+_MAX_FILES_ELSEWHERE = 20_000
+"""In a repository's own folder, or in a folder outside the project."""
 _MAX_KEPT_RESULTS = 100
 _CLOCK_SKEW = 2 * SECOND  # A network share stamps a file by its own clock, when the data arrives.
 
@@ -46,7 +47,19 @@ class Options(NamedTuple):
     notebook: str
     """The page saves it whenever it likes."""
     max_files: int
+    is_too_large: bool
+    """An earlier turn has found more files than that."""
     max_bytes: int
+
+
+class Facts(NamedTuple):
+    """What the kernel knows of paths. One that ends in a separator stands for all below it too."""
+
+    wrote: Set[str] = frozenset()
+    """By the agent."""
+    doubted: Set[str] = frozenset()
+    """By a thread in the kernel that the agent did not start, though it may have given it work."""
+    ignored: Set[str] = frozenset()
 
 
 class Snapshot:
@@ -67,7 +80,9 @@ class Snapshot:
         self._calls: list[bool] = []
         """Those since the latest scan. True for one whose writes we may be unable to see."""
         self._open_calls: dict[int, bool] = {}
-        self._is_first = True
+        self._is_first, self._had_processes = True, False
+        self._folders: set[str] = set()
+        self.is_too_large = options.is_too_large
         self.put_back: list[str] = []
 
     @property
@@ -78,10 +93,12 @@ class Snapshot:
     @property
     def is_stale(self) -> bool:
         """Whether the agent may have changed something since the latest scan."""
-        return bool(self._calls) or self._writers.agent_lived.meets(self._scanned, sys.maxsize)
+        return bool(self._calls) or self._had_processes
 
-    def begin(self, call: int, paths: list[str], *, whole: bool, in_kernel: bool) -> str:
-        """Gets ready for a call that may change `paths`, or the `whole` project as well.
+    def begin(
+        self, call: int, paths: list[str], folders: list[str], *, whole: bool, in_kernel: bool
+    ) -> str:
+        """Gets ready for a call that may change `paths`, or the `whole` project and `folders`.
 
         Returns why some file could not be restored afterwards, if that is so.
         """
@@ -94,6 +111,7 @@ class Snapshot:
                 self.compare()
             self._is_first = False
         self._cover(paths)
+        self._cover_folders(folders)
         problem = self._hold() or problem
         if whole:
             self._open_calls[call] = in_kernel
@@ -102,15 +120,20 @@ class Snapshot:
             self._open_writes[call] = paths
         return problem
 
-    def end(self, call: int, wrote: list[str], others: list[str]) -> list[Change]:
-        """`wrote` are the paths that the call is known to have changed, and `others` is not."""
+    def cancel(self, call: int) -> None:
+        self._open_writes.pop(call, None)
+        self._open_calls.pop(call, None)
+        self._calls = list(self._open_calls.values())
+
+    def end(self, call: int, wrote: list[str], doubted: list[str]) -> list[Change]:
         if (paths := self._open_writes.pop(call, None)) is not None:
-            return self._note({path: self._scanner.status(path) for path in paths}, set(paths), ())
+            return self._look_at(paths, Facts(wrote=set(paths)))
         self._open_calls.pop(call, None)
         self._sync_open_files()
-        return self.compare(set(wrote), set(others))
+        return self.compare(Facts(set(wrote), set(doubted)))
 
-    def compare(self, wrote: Collection[str] = (), others: Collection[str] = ()) -> list[Change]:
+    def compare(self, facts: Facts = Facts()) -> list[Change]:  # noqa: B008 (it is frozen)
+        self._had_processes = self._writers.agent_lives
         began, old = file_clock(), self._tree
         self._scanner.max_files = sys.maxsize
         new = self._scan()
@@ -121,7 +144,8 @@ class Snapshot:
         for folder in list(filter(_is_gone, self._repositories)):
             old |= (files := self._repositories.pop(folder))
             differences |= dict.fromkeys(files)
-        changes = self._note(differences, set(wrote).union(*self._open_writes.values()), others)
+        wrote = set(facts.wrote).union(*self._open_writes.values())
+        changes = self._note(differences, facts._replace(wrote=wrote))
         self._scanned, self._calls = began, list(self._open_calls.values())
         return changes
 
@@ -154,38 +178,54 @@ class Snapshot:
         if broken:
             done, _ = restore(self._record, broken, undo=True)
             self.put_back += done
-            self._note({path: self._scanner.status(path) for path in done}, (), set(done))
+            self._look_at(done, Facts(ignored=set(done)))
+
+    def _look_at(self, paths: Iterable[str], facts: Facts) -> list[Change]:
+        return self._note({path: self._scanner.status(path) for path in paths}, facts)
 
     def _cover_project(self) -> str:
         options = self._options
         self._roots = [options.project]
         self._roots += [path for path in options.protect if not is_within(path, options.project)]
         self._scanned = file_clock()
+        self._look_at(self._named, Facts())
         try:
-            found = self._scan()
+            found = {} if self.is_too_large else self._scan()
         except TooManyFiles:
+            self.is_too_large = True
+        if self.is_too_large:
             self._roots = []
             return f"it has over {options.max_files:,} files (Truffle.max_snapshot_files)"
-        self._note({path: found.get(path) for path in self._named}, (), ())
         self._tree = found
         self._unheld |= found
         for folder in self._scanner.skipped:
             if os.path.basename(folder) == REPOSITORY and os.path.isdir(folder):
                 with suppress(TooManyFiles):
-                    files = Scanner((), _MAX_REPOSITORY_FILES).walk(folder)
+                    files = Scanner((), _MAX_FILES_ELSEWHERE).walk(folder)
                     self._repositories[folder] = {folder: (os.stat(folder).st_mode, 0, 0, 0, 0)}
                     self._repositories[folder] |= files
                     self._unheld |= files
         return ""
 
     def _cover(self, paths: list[str]) -> None:
-        statuses = {path: self._scanner.status(path) for path in paths}
-        known = {path for path in paths if path in self._tree or path in self._named}
-        self._note({path: statuses[path] for path in known}, (), ())
-        for path, status in statuses.items():
-            if status and path not in known:
+        if known := {path for path in paths if path in self._tree or path in self._named}:
+            self._look_at(known, Facts())
+        for path in set(paths) - known:
+            if status := self._scanner.status(path):
                 self._tree[path] = self._unheld[path] = status
         self._named.update(paths)
+
+    def _cover_folders(self, folders: list[str]) -> None:
+        """A large one is left out, but for the files in it that a call names."""
+        self._scanner.max_files = _MAX_FILES_ELSEWHERE
+        for folder in set(folders) - self._folders:
+            self._folders.add(folder)
+            with suppress(TooManyFiles):
+                found = {p: s for p, s in self._scanner.walk(folder).items() if p not in self._tree}
+                self._tree |= found
+                self._unheld |= found
+                self._roots.append(folder)
+                self._cover([folder])
 
     def _scan(self) -> Tree:
         tree = self._scanner.walk(self._roots[0]) if self._roots else {}
@@ -226,15 +266,13 @@ class Snapshot:
         return ""
 
     def _sync_open_files(self) -> None:
-        """A write to a mapped page stamps its file only if the page has been saved since the last."""
+        """A write to a mapped page stamps its file only if the page was saved meanwhile."""
         for path in self._writers.kernels_files():
             if path in self._tree or is_within(path, self._options.project):
                 with suppress(OSError), open(path, "rb", 0) as file:
                     os.fsync(file.fileno())
 
-    def _note(
-        self, found: dict[str, Status | None], wrote: Collection[str], others: Collection[str]
-    ) -> list[Change]:
+    def _note(self, found: dict[str, Status | None], facts: Facts) -> list[Change]:
         differences = {
             path: (self._tree.get(path), now)
             for path, now in sorted(found.items())
@@ -248,10 +286,12 @@ class Snapshot:
             before, after = self._version(old), self._version(new)
             if before == after:
                 blame: Blame = "other"  # Only its count of links or its owner has changed.
-            elif _is_among(path, wrote):
+            elif _is_among(path, facts.wrote):
                 blame = "agent"
-            elif _is_among(path, others) or (new and _is_save_of(path, self._options.notebook)):
+            elif path in facts.ignored or (new and _is_save_of(path, self._options.notebook)):
                 blame = "other"
+            elif _is_among(path, facts.doubted):
+                blame = "unknown"
             else:
                 blame = self._blame(path, old, new, times, others_have_run)
             if blame != "other":
@@ -317,7 +357,9 @@ class Snapshot:
                 return "agent"  # Jobs remove files that they made, such as old checkpoints.
             is_new_and_empty = is_file and new and not new[SIZE] and not old
             return "unknown" if by_others or (is_new_and_empty and others_have_run) else "agent"
-        agents = [writers.agent_wrote, writers.kernel_wrote] if self._calls else [writers.agent_wrote]
+        agents = (
+            [writers.agent_wrote, writers.kernel_wrote] if self._calls else [writers.agent_wrote]
+        )
         by_agent = any(each.meets(*span) for each in agents for span in spans)
         if by_others:
             return "unknown" if by_agent or (old and self._calls) else "other"
@@ -336,9 +378,10 @@ class Snapshot:
             times[path] = 0
             with suppress(OSError):
                 times[path] = os.lstat(path).st_ctime_ns
-            if times[path] < self._scanned and (parent := os.path.dirname(path)) != path:
-                if is_within(parent, self._options.project) or not times[path]:
-                    times[path] = max(times[path], self._time_of(parent, times))
+            parent = os.path.dirname(path)
+            may_ask = parent != path and (not times[path] or parent in self._tree)
+            if times[path] < self._scanned and may_ask:
+                times[path] = max(times[path], self._time_of(parent, times))
         return times[path]
 
 
@@ -355,8 +398,7 @@ def _is_gone(path: str) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode))
 
 
-def _is_among(path: str, paths: Collection[str]) -> bool:
-    """A path that ends in a separator stands for all below it too."""
+def _is_among(path: str, paths: Set[str]) -> bool:
     if not paths or path in paths:
         return bool(paths)
     while (parent := os.path.dirname(path)) != path:

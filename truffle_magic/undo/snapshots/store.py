@@ -45,6 +45,7 @@ class Record:
     def __init__(self, folder: str, project: str) -> None:
         self.folder, self.project = folder, project
         self._path = os.path.join(folder, "changes.jsonl")
+        self._read: tuple[int, dict[str, Change]] = 0, {}
 
     def create(self) -> None:
         os.makedirs(os.path.join(self.folder, "content"), exist_ok=True)
@@ -70,8 +71,16 @@ class Record:
 
     def read(self) -> dict[str, Change]:
         """By path, from before the turn to after it. Raises `ValueError` for a later format."""
+        try:
+            if (size := os.path.getsize(self._path)) != self._read[0]:
+                self._read = size, self._parse()
+        except OSError:
+            return {}
+        return self._read[1]
+
+    def _parse(self) -> dict[str, Change]:
         changes: dict[str, Change] = {}
-        with suppress(FileNotFoundError, NotADirectoryError), open(self._path, "rb") as file:
+        with open(self._path, "rb") as file:
             header = json.loads(file.readline() or "{}")
             if header.get("version", VERSION) > VERSION:
                 raise ValueError("a newer release of Truffle took this snapshot")
@@ -123,6 +132,14 @@ def lock(folder: str, *, shared: bool = False, wait: bool = True) -> IO[bytes] |
         except OSError:
             pass  # Some network shares have no locks.
     return file
+
+
+def is_in_use(folder: str) -> bool:
+    with suppress(OSError):
+        if not (held := lock(folder, wait=False)):
+            return True
+        held.close()
+    return False
 
 
 def folders(store: str, kind: str) -> list[str]:

@@ -26,7 +26,7 @@ _HANDLERS: list[Callable[..., str | None]] = [
     *(conversation.history, conversation.reset, conversation.usage, conversation.compact),
     *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
     *(jobs.jobs, jobs.stop, jobs.attach, jobs.wait, recording.record, recording.replay),
-    *(saved.resume, saved.restore, saved.saved, undo.undo, undo.redo, export.export),
+    *(saved.resume, saved.restore, saved.saved, undo.diff, undo.undo, undo.redo, export.export),
     models.models,
 ]
 """Each is named for its subcommand, and returns the text to print."""

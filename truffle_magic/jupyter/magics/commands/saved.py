@@ -23,8 +23,11 @@ from truffle_magic.jupyter.notebook.identity import (
 )
 from truffle_magic.jupyter.notebook.picture.cells import Notebook
 from truffle_magic.jupyter.session import Session
+from truffle_magic.process.folders import working_folder
 from truffle_magic.store.home import Home
 from truffle_magic.store.saved import Saved, all_saved, described, file_named, folder, home_file
+from truffle_magic.undo.fence import project_of
+from truffle_magic.undo.files import stored_records
 
 if TYPE_CHECKING:
     from truffle_magic.store.journal import Journal
@@ -75,6 +78,7 @@ def resume(session: Session, name: str | None) -> str:
     chat.saving.follow(here, is_sure=True)
     chat.tell_model(_RESUMED)
     lines = [f"Resumed {_described(session)}. No tool was run, so its variables are not back."]
+    lines += _recall_files(chat)
     if chat.saving.journal is not found.journal:
         lines += chat.saving.checkpoint()
         lines.append(f"This is a copy of the conversation of {one_line(found.home.notebook, 200)}.")
@@ -87,6 +91,25 @@ def resume(session: Session, name: str | None) -> str:
         count = plural(len(set_aside.turns), "turn")
         lines.append(f"Set aside the {count} under way. To go back, run %truffle {way_back}")
     return "\n".join([*lines, *found.warnings])
+
+
+def _recall_files(chat: Chat) -> list[str]:
+    """For undo, and so that `write` knows which files have changed since the model saw them."""
+    from truffle_magic.agent.history import files_seen
+
+    conversation, warnings = chat.conversation, []
+    for path, when in files_seen(conversation.messages):
+        conversation.seen.note(os.path.realpath(os.path.expanduser(path)), at=when)
+    turns = {turn.id: turn for each in (*conversation.former, conversation.turns) for turn in each}
+    for turn_id, record in stored_records(project_of(working_folder())):
+        if turn := turns.get(turn_id):
+            try:
+                record.read()
+            except ValueError as error:
+                warnings.append(f"Undo cannot reach {one_line(turn.prompt, 60)!r}: {error}.")
+            else:
+                chat.undo.recall(record, turn)
+    return warnings
 
 
 def restore(session: Session) -> str:

@@ -1,20 +1,29 @@
-"""Subcommands that take back the agent's work, and take that back in turn."""
+"""Subcommands that show the agent's work, take it back, and take that back in turn."""
 
 import os
+from contextlib import suppress
 
 from truffle_magic.agent.conversation import Conversation, Turn
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
+from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.magics.commands.export import all_turns
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.session import Session
+from truffle_magic.process.folders import working_folder
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
+from truffle_magic.undo.fence import project_of
+from truffle_magic.undo.files import Files, stored_records
+from truffle_magic.undo.review import review
 from truffle_magic.undo.turn import Target
 
 
 def undo(session: Session, name: list[str]) -> str:
     chat = session.chat
+    _look_up_files(session, " ".join(name))
     # A press in the middle would leave the turn half undone.
     with interruptible(Scope()), chat.undo.history() as history:
         target = history.find(" ".join(name)) if name else None
@@ -32,6 +41,7 @@ def undo(session: Session, name: list[str]) -> str:
             ]
             turns = all_turns(session)
             _save_code(session, chat.undo.retractions.undo(undone, changes.turn, turns, standing))
+    chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {target} in" if target else "the changes of"
@@ -50,11 +60,50 @@ def redo(session: Session) -> str:
         outcome, names = history.redo(changes, undone)
         if names:
             _save_code(session, chat.undo.retractions.redo(undone, names, all_turns(session)))
+    chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {undone.target} in" if undone.target else "the changes of"
         chat.tell_model(f'The user redid {what} your turn "{prompt}". {" ".join(lines)}')
     return "\n".join([_heading("Redoing", undone.target, prompt), *lines])
+
+
+def diff(session: Session, name: list[str]) -> str:
+    _look_up_files(session, wanted := " ".join(name))
+    with session.chat.undo.history() as history:
+        target = history.find(wanted) if wanted else None
+        if not (changes := history.latest(target)):
+            return "There are no changes to show."
+    files, folder = changes.files, working_folder()
+    lines = [f'Changes of "{_prompt(changes)}":']
+    if not target or target.kind != "file":
+        lines += changes.summary(with_files=False)
+    if (record := files.record) and (not target or target.kind == "file"):
+        chosen = files.named(target.name) if target else files.standing()
+        lines += run_stoppably(
+            lambda scope: off_loop(lambda: list(review(record, chosen, folder, scope.signal)))
+        )
+    if len(lines) == 1:
+        lines.append("No file, variable or cell has changed.")
+    return Secrets.from_environment().mask("\n".join(lines))
+
+
+def _look_up_files(session: Session, name: str) -> None:
+    """Waits for the snapshots, and finds the named file's even if its turn has left this kernel."""
+    stack = session.chat.undo
+    with stack.history() as history:
+        all_files = [changes.files for changes in history.turns]
+    with Scope() as scope, interruptible(scope):
+        for files in all_files:
+            files.settle(scope.signal)
+    with stack.history() as history:
+        if not name or history.meanings(name):
+            return
+    for _, record in stored_records(project_of(working_folder())):
+        with suppress(ValueError):  # A newer release's.
+            if Files(record).knows(name):
+                stack.recall(record, Turn("an earlier turn"))
+                return
 
 
 def _prompt(changes: Changes) -> str:

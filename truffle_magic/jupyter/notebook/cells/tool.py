@@ -13,7 +13,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import with_notes
-from truffle_magic.core.tool import AnyTool, Call, Tool
+from truffle_magic.core.tool import AnyTool, Call, Intent, Tool
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.files.paths import locate
 from truffle_magic.jupyter.notebook.cells.edit import Target
@@ -137,6 +137,7 @@ class NotebookTool:
         )
 
     async def _run_python(self, code: str, signal: AbortSignal, call: Call) -> Result:
-        with self._changes.not_exported():
-            result: Result = await self._python(code, signal=signal, call=call)
+        async with call.guard(Intent(text=code), call):
+            with self._changes.not_exported():
+                result: Result = await self._python(code, signal=signal, call=call)
         return result

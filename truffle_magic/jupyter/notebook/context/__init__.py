@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.core.abort import AbortSignal
+from truffle_magic.agent.run import Run
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
 from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.notebook.context.attachments import attach
 from truffle_magic.jupyter.notebook.context.cells import RanCell, cells_after
@@ -63,11 +64,12 @@ class Context:
         self._sent = _Sent()
 
     async def briefing(
-        self, prompt: str, notebook: Notebook, level: str, limits: Limits, signal: AbortSignal
+        self, prompt: str, notebook: Notebook, level: str, run: Run, seen: SeenFiles
     ) -> Briefing:
+        limits, variables = run.limits, user_variables(self._shell)
         before, secrets = self._sent, Secrets.from_environment()
         changes, after, shown = await self._changes(prompt, notebook, level, secrets, limits)
-        parts, notices = await attach(prompt, user_variables(self._shell), secrets, limits, signal)
+        parts, notices = await attach(prompt, variables, secrets, limits, run.signal, seen)
         self._picture.note_prompt(notebook)
         for cell_id, source in shown.items():
             self._picture.note_shown(cell_id, source)

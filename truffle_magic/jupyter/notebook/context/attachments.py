@@ -11,6 +11,7 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image, Result
 from truffle_magic.core.secrets import Secrets
+from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import Call
 from truffle_magic.files.paths import locate
@@ -29,6 +30,7 @@ async def attach(
     secrets: Secrets,
     limits: Limits,
     signal: AbortSignal,
+    seen: SeenFiles,
 ) -> tuple[list[str | Image], list[str]]:
     """The parts to send, and the lines that tell the user. Together they get one result's room."""
     words = dict.fromkeys(mentions(prompt, namespace))
@@ -44,7 +46,7 @@ async def attach(
         if word in names:
             kind, result = "variable", _variable(word, namespace[word], secrets, share)
         else:
-            call = Call(limits=replace(limits, max_result_bytes=share))
+            call = Call(limits=replace(limits, max_result_bytes=share), seen=seen)
             kind, result = "file", await invoke(read, {"path": word}, signal, call)
         result = result.made_safe(secrets)
         image_bytes = sum(len(image.data) for image in result.images)

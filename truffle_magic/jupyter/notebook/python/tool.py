@@ -30,6 +30,7 @@ from truffle_magic.stop.user_code import user_code
 
 _TRAITS = Traits(
     changes="variables",
+    runs="python",
     made_per_turn=True,
     look=Look(source="code", language="python"),
     instructions="The python tool runs in the user's live notebook, where their variables took "

@@ -25,9 +25,8 @@ _LOOKING_MAGIC = re.compile(
 )
 _MAGICS_OF_CODE = {"time", "timeit", "capture", "prun"}
 _BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
-_WRITING = re.compile(
-    r"to_(csv|parquet|excel|pickle|sql|feather)|save.*|write.*|dump|unlink|rmtree|chdir"
-)
+_WRITING = re.compile(r"to_(csv|parquet|excel|pickle|feather)|save.*|write.*|dump|unlink|rmtree")
+_BEYOND_FILES = {"to_sql", "chdir"}
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INNER_SCOPES = (*SCOPES, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -45,6 +44,8 @@ class Statement:
     """Whether it may do more than work out a value, bind names and print."""
     leaves_kernel: bool = False
     """Whether it runs a command, changes the folder or seems to write a file."""
+    is_opaque: bool = False
+    """Whether it may change more than variables and files."""
 
     @property
     def is_probe(self) -> bool:
@@ -167,7 +168,8 @@ def _study_call(call: ast.Call, statement: Statement) -> None:
     if name == "get_ipython" or (name in looking and not keywords & {"inplace", "out", "file"}):
         return
     statement.acts = True
-    statement.leaves_kernel |= bool(_WRITING.fullmatch(name))
+    statement.is_opaque |= name in _BEYOND_FILES
+    statement.leaves_kernel |= name in _BEYOND_FILES or bool(_WRITING.fullmatch(name))
     if name not in _DRAWING:
         statement.alters.add(root(call))
     if isinstance(call.func, ast.Name) or name == "shuffle" or "out" in keywords:
@@ -179,9 +181,8 @@ def _study_magic(magic: str, statement: Statement) -> None:
         statement.reads.update(re.findall(r"[${](\w+)", magic))
         return
     statement.acts = True
-    statement.leaves_kernel |= magic.startswith(
-        ("!", "%%bash", "%%sh", "%%writefile", "%pip", "%cd")
-    )
+    statement.is_opaque |= magic.startswith(("!", "%%bash", "%%sh", "%pip", "%cd"))
+    statement.leaves_kernel |= statement.is_opaque or magic.startswith("%%writefile")
     head, _, body = magic.partition("\n")
     name, _, line = head.lstrip("%").partition(" ")
     statement.reads.update(re.findall(r"[${](\w+)", head))

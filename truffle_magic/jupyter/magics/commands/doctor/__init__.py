@@ -13,7 +13,7 @@ from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.models.choice import chosen_model, open_model
 
-from . import front_end
+from . import files, front_end
 from .stop import check_stop
 
 _PATIENCE = 60
@@ -30,6 +30,8 @@ def doctor(session: Session) -> None:
     _report("widgets", lambda: front_end.check_widgets(session))
     _report("companion", lambda: front_end.check_companion(session))
     _report("stop", lambda: run_stoppably(check_stop))
+    _report("snapshots", lambda: files.check_snapshots(session))
+    _report("fence", lambda: files.check_fence(session))
     _report_mcp(session)
     _report("model", lambda: run_stoppably(lambda _: _check_model(session)))
 

@@ -1,0 +1,80 @@
+"""Sees what Python is about to write, through an audit hook. Writes from C pass it by."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+Listener = Callable[[str, bool], object]
+"""Gets a real path, and whether all below it is meant too. It may raise, to refuse."""
+
+
+class _Target(NamedTuple):
+    path: int
+    """Where it is among the event's arguments."""
+    dir_fd: int | None = None
+    follows_links: bool = False
+    with_all_below: bool = False
+
+
+_EVENTS = {
+    "open": [_Target(0, follows_links=True)],
+    "os.chmod": [_Target(0, 2, follows_links=True)],
+    "os.chown": [_Target(0, 3, follows_links=True)],
+    "os.link": [_Target(1, 3)],
+    "os.mkdir": [_Target(0, 2)],
+    "os.remove": [_Target(0, 1)],
+    "os.rename": [_Target(0, 2, with_all_below=True), _Target(1, 3, with_all_below=True)],
+    "os.rmdir": [_Target(0, 1)],
+    "os.symlink": [_Target(1, 2)],
+    "os.truncate": [_Target(0, follows_links=True)],
+    "os.utime": [_Target(0, 3, follows_links=True)],
+    "shutil.rmtree": [_Target(0, 1, with_all_below=True)],
+}
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+_listeners: list[Listener] = []
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    _install()
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@functools.cache
+def _install() -> None:
+    sys.addaudithook(_hear)  # For good, since Python has no way to remove one.
+
+
+def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _listeners or event not in _EVENTS or (event == "open" and not arguments[2] & _WRITING):
+        return
+    for target in _EVENTS[event]:
+        path = _real_path(target, arguments)
+        if path and not (event == "os.mkdir" and os.path.lexists(path)):
+            for listener in _listeners.copy():
+                listener(path, target.with_all_below)
+
+
+def _real_path(target: _Target, arguments: tuple[Any, ...]) -> str | None:
+    """None for a descriptor, which was heard of when opened, and for a call that will fail."""
+    try:
+        path = os.fsdecode(arguments[target.path])
+        dir_fd = None if target.dir_fd is None else arguments[target.dir_fd]
+        if dir_fd not in (None, -1) and not os.path.isabs(path):
+            path = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), path)
+        if path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/"):
+            return None
+        folder, name = os.path.split(path.rstrip(os.sep) or path)
+        if target.follows_links or name in ("", os.curdir, os.pardir):
+            return os.path.realpath(path)
+        return os.path.join(os.path.realpath(folder), name)
+    except (OSError, TypeError, ValueError):
+        return None

@@ -1,0 +1,125 @@
+"""Where the agent may write. It guards against accidents, not against a hostile model."""
+
+import os
+import re
+import site
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+
+from truffle_magic.process.folders import data_folder
+from truffle_magic.undo.snapshots.scan import is_within
+
+_MARKS_OF_A_PROJECT = (".git", ".hg", "pyproject.toml")
+_DEVICES = ("/dev", "/proc", "/sys", "/run/user")
+_TEMPORARY = ("/tmp", "/var/tmp")
+_CACHES_AT_HOME = """
+    .cache Library/Caches .conda .mamba .npm .cargo/registry .local/bin .local/share/uv
+    .config/matplotlib .matplotlib .keras .triton .nv .duckdb .ivy2 .m2 .cupy .numba
+    nltk_data scikit_learn_data seaborn-data tensorflow_datasets
+""".split()  # noqa: SIM905
+_NAMES_A_CACHE = re.compile(
+    r".*CACHE(_?DIR|_HOME|_PATH)?|(HF|TORCH|KERAS)_HOME|MPLCONFIGDIR|NLTK_DATA|CONDA_PKGS_DIRS"
+)
+_WORD = re.compile(r""""([^"\n]{1,500})"|'([^'\n]{1,500})'|([^\s"'();|&<>=,{}\[\]]{1,500})""")
+_MAX_WORDS = 300
+
+
+def project_of(folder: str) -> str:
+    """The repository or package that `folder` is in, or else `folder` itself."""
+    for parent in map(str, (PurePath(folder), *PurePath(folder).parents)):
+        if is_within(_home(), parent) or parent in _TEMPORARY:
+            break  # A repository of dotfiles does not make the home folder a project.
+        if any(os.path.exists(os.path.join(parent, mark)) for mark in _MARKS_OF_A_PROJECT):
+            return parent
+    return folder
+
+
+def resolved(path: str | PurePath, folder: str) -> str:
+    return os.path.realpath(os.path.join(folder, os.path.expanduser(os.path.expandvars(path))))
+
+
+class Fence:
+    def __init__(self, project: str, allowed: Iterable[str], protected: Iterable[str]) -> None:
+        self.project, self.protected = project, list(dict.fromkeys(protected))
+        self.allowed = list(allowed)
+        """What the user has allowed outside the project."""
+        self._temporary, self._caches = _temporary_folders(project), _caches()
+
+    def allows(self, path: str) -> bool:
+        places = (self.project, *self.allowed, *self._temporary, *self._caches)
+        return any(is_within(path, place) for place in places) or "__pycache__" in path
+
+    def protection_of(self, path: str, *, with_all_below: bool = False) -> str | None:
+        for protected in self.protected:
+            is_below = with_all_below and is_within(protected, path) and os.path.lexists(protected)
+            if is_below or is_within(path, protected):
+                return protected
+        return None
+
+    def writable(self) -> list[str] | None:
+        """For a process. None if it may write anywhere."""
+        if os.sep in (self.project, *self.allowed):
+            return None
+        # It could not make these itself, since it may not write in the folder above.
+        for path in [*self.allowed, os.path.join(_home(), ".cache"), *_jobs_folders()]:
+            if not os.path.splitext(path)[1]:
+                with suppress(OSError):
+                    os.makedirs(path, exist_ok=True)
+        return [self.project, *self.allowed, *self._temporary, *self._caches]
+
+    def named_outside(self, text: str, folder: str, variables: Mapping[str, object]) -> list[str]:
+        """The files outside the project that a call's text, or its variables, may mean."""
+        words = _words(text)
+        values = (variables.get(name) for name in dict.fromkeys(re.findall(r"\w+", text)))
+        words += [str(v) for v in values if type(v) is str or issubclass(type(v), PurePath)]
+        words = [word for word in words if len(word) < 1_000 and re.search(r"[./\\~$]", word)]
+        words = [word for word in words if word.isprintable()][:_MAX_WORDS]
+        paths = {resolved(word, folder) for word in words}
+        folders = [path for path in paths if self._is_outside(path) and os.path.isdir(path)]
+        names = [word.lstrip("/") for word in words if re.fullmatch(r"[\w /-]+\.\w+", word)]
+        paths |= {resolved(name, each) for each in sorted(folders)[-5:] for name in names[:30]}
+        return [
+            path
+            for path in sorted(filter(self._is_outside, paths))
+            if os.path.isdir(os.path.dirname(path)) and not os.path.isdir(path)
+        ]
+
+    def _is_outside(self, path: str) -> bool:
+        return not any(is_within(path, place) for place in (self.project, *self._caches))
+
+
+def _words(text: str) -> list[str]:
+    words = []
+    for double, single, bare in _WORD.findall(text[:100_000]):
+        quoted = double or single
+        words += [quoted, *_words(quoted)] if quoted else [bare]
+    return list(dict.fromkeys(words))
+
+
+def _temporary_folders(project: str) -> list[str]:
+    # What lies beside a project is no scratch, unless the system puts its scratch there too.
+    usual = [path for path in map(os.path.realpath, _TEMPORARY) if not is_within(project, path)]
+    return [os.path.realpath(tempfile.gettempdir()), *usual]
+
+
+def _caches() -> list[str]:
+    """With the kernel's environment, so that installing a package needs no question."""
+    paths = [*_DEVICES, *_jobs_folders(), site.getusersitepackages()]
+    paths += [sysconfig.get_path("data"), sysconfig.get_path("purelib")]
+    paths += [os.path.join(_home(), name) for name in _CACHES_AT_HOME]
+    paths += [value for name, value in os.environ.items() if _NAMES_A_CACHE.fullmatch(name)]
+    paths += [os.path.join(base, "pkgs") for base in (sys.prefix.partition("/envs/")[0],)]
+    found = {os.path.realpath(path) for path in paths if os.path.isabs(path)}
+    return [path for path in found if not is_within(_home(), path)]
+
+
+def _jobs_folders() -> list[str]:
+    return [data_folder("former"), data_folder("kept")]
+
+
+def _home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))

@@ -1,0 +1,351 @@
+"""Stands round each call that can change files: it asks first, and snapshots before and after."""
+
+import errno
+import itertools
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+import anyio
+
+from truffle_magic.agent.refusal import Refused
+from truffle_magic.core.abort import Aborted, cancel_on_abort
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Emit, Notice, Status
+from truffle_magic.core.offload import off_loop
+from truffle_magic.core.tool import Call, Intent
+from truffle_magic.process import landlock
+from truffle_magic.process.folders import working_folder
+from truffle_magic.stop.owner import Ledger, current_ledger
+from truffle_magic.undo import audit
+from truffle_magic.undo.fence import Fence, project_of, resolved
+from truffle_magic.undo.files import Files, store_folder
+from truffle_magic.undo.outcome import listed
+from truffle_magic.undo.snapshots.client import Answer, Client
+from truffle_magic.undo.snapshots.snapshot import Options
+from truffle_magic.undo.snapshots.store import Record
+from truffle_magic.undo.snapshots.summary import shown_path
+
+_SECONDS_AFTER_A_STOP = 0.04
+_SECONDS_UNTIL_SHOWN = 0.3
+_DENIAL = re.compile(r"Permission denied|no new privileges")
+_HOW_TO_ASK = (
+    "To ask the user, call bash or python with writes_outside set to the folder. "
+    "They can also add it to Truffle.writable."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """Each field is a setting of the same name."""
+
+    writable: Sequence[str | PurePath]
+    protect: Sequence[str | PurePath]
+    allow_irreversible: bool
+    require_snapshots: bool
+    max_snapshot_files: int
+    max_snapshot_bytes: int
+
+
+@dataclass
+class Memory:
+    """What lasts from turn to turn."""
+
+    allowed: list[str] = field(default_factory=list)
+    answers: dict[tuple[str, str], bool] = field(default_factory=dict)
+    """Whether to go on without a safeguard, by project and safeguard."""
+    too_large: set[tuple[str, int]] = field(default_factory=set)
+    """The projects that have more than that many files."""
+    homes: dict[str, str] = field(default_factory=dict)
+    """Where the agent has changed the working folder, the one that the user was in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """What a guard needs to know of the turn and its kernel."""
+
+    ledger: Ledger
+    emit: Emit
+    variables: Mapping[str, object]
+    notebook: str
+    turn_id: Callable[[], str]
+    has_unseen_jobs: Callable[[], bool]
+    """Whether the user has a job whose writes cannot be followed from here."""
+    on_danger: Callable[[TruffleError], object]
+
+
+class Guard:
+    """For one turn."""
+
+    def __init__(self, rules: Rules, memory: Memory, files: Files, around: Surroundings) -> None:
+        self._rules, self._memory, self._files, self._around = rules, memory, files, around
+        start = working_folder() or os.path.dirname(around.notebook)
+        here = self._home = memory.homes.get(start, start)
+        project = project_of(here)
+        # A notebook in a subfolder may mean either, and protecting too much loses nothing.
+        protected = [resolved(path, base) for path in rules.protect for base in (here, project)]
+        allowed = [*(resolved(path, here) for path in rules.writable), *memory.allowed]
+        self.fence = Fence(project, allowed, protected)
+        self._numbers, self._held = itertools.count(), ExitStack()
+        self._wrote: set[str] = set()
+        self._others_wrote: set[str] = set()
+        self._asking = anyio.Lock()
+
+    def __enter__(self) -> "Guard":
+        self._held.enter_context(audit.listening(self._hear))
+        self._around.ledger.writable = self.fence.writable
+        for path in self._rules.protect:
+            bases = self._home, self.fence.project
+            if not any(os.path.lexists(resolved(path, base)) for base in bases):
+                self._around.emit(Notice(f"Truffle.protect names {path}, which does not exist."))
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._held.close()
+
+    async def finish(self, left_running: list[int]) -> bool:
+        """The snapshot goes on round those processes. Returns whether the record is up to date."""
+        if not (client := self._files.client):
+            return True
+        signal = self._around.ledger.scope.signal
+        client.order("compare", ignored=[])
+        saved = client.order("saved")
+        client.order("close", pids=left_running)
+        with suppress(Aborted), nullcontext() if signal.aborted else cancel_on_abort(signal):
+            await self._until(saved, "Looking for changed files")
+        self._report_put_back(saved)
+        return saved.reached
+
+    def claim(self, pid: int) -> None:
+        if client := self._files.client:
+            client.order("claim", pid=pid)
+
+    @asynccontextmanager
+    async def watching(self, intent: Intent, call: Call) -> AsyncIterator[None]:
+        folder, number = working_folder(), next(self._numbers)
+
+        def look() -> tuple[list[str], set[str]]:
+            call.seen.note_named(intent.text, folder)
+            return self._paths_of(intent, folder), call.seen.stale()
+
+        async with self._asking:
+            is_unfenced = await self._admit(intent, call, folder)
+            paths, stale = await off_loop(look)
+            await self._begin(number, intent, paths, call)
+        token = landlock.writable.set(self.fence.writable)
+        try:
+            if is_unfenced:
+                self.fence.allowed.append(os.sep)
+            yield
+        finally:
+            if is_unfenced:
+                self.fence.allowed.remove(os.sep)
+            landlock.writable.reset(token)
+            if not (intent.runs_command or intent.path) and working_folder() != folder:
+                self._memory.homes = {working_folder(): self._home}
+            await self._end(number, intent, stale, call)
+
+    async def _admit(self, intent: Intent, call: Call, folder: str) -> bool:
+        """Returns whether the user has lifted the fence for this one call."""
+        if intent.irreversible and not self._rules.allow_irreversible:
+            await call.confirm(
+                "The agent says that this cannot be undone. Run it?",
+                "it cannot be undone",
+                "set Truffle.allow_irreversible = True",
+            )
+        if intent.path:
+            if protected := self.fence.protection_of(intent.path):
+                raise TruffleError(self._about_protection(protected))
+            if not self.fence.allows(intent.path):
+                await self._ask_to_write(intent.path, call)
+            return False
+        if intent.runs_command and not landlock.is_available() and self.fence.writable():
+            cause = "commands cannot be fenced on this system"
+            question = f"{cause.capitalize()}, so they could change any file of yours. Go on?"
+            await self._ask_once("fence", question, cause, 'set Truffle.writable = ["/"]', call)
+        if not intent.outside:
+            return False
+        place = await off_loop(lambda: _existing_folder(resolved(intent.outside, folder)))
+        if self.fence.allows(place) or self.fence.allows(resolved(intent.outside, folder)):
+            return False
+        await self._ask_to_write(place, call)
+        if place == os.sep:
+            return True
+        self.fence.allowed.append(place)
+        self._memory.allowed.append(place)
+        return False
+
+    async def _ask_to_write(self, path: str, call: Call) -> None:
+        what = "anywhere, and use sudo, in this call" if path == os.sep else f"to {path}"
+        await call.confirm(
+            f"Let the agent write {what}? That is outside the project.",
+            f"it would write {what}, outside the project",
+            "add that path to Truffle.writable",
+        )
+
+    async def _ask_once(self, key: str, question: str, cause: str, cure: str, call: Call) -> None:
+        answers = self._memory.answers
+        if (answer := answers.get((self.fence.project, key))) is None:
+            try:
+                await call.confirm(question, cause, cure)
+            except Refused:
+                answers[self.fence.project, key] = False
+                raise
+            answers[self.fence.project, key] = True
+        elif not answer:
+            raise TruffleError(
+                f"Not run: {cause}, and the user said no. To run it, they can {cure}."
+            )
+
+    def _paths_of(self, intent: Intent, folder: str) -> list[str]:
+        if intent.path:
+            missing = [p for p in map(str, PurePath(intent.path).parents) if not os.path.exists(p)]
+            return [intent.path, *missing]
+        variables = {} if intent.runs_command else self._around.variables
+        paths = self.fence.named_outside(intent.text, folder, variables)
+        if intent.runs_command and landlock.is_available():
+            return list(filter(self.fence.allows, paths))
+        return paths
+
+    async def _begin(self, number: int, intent: Intent, paths: list[str], call: Call) -> None:
+        rules, client, project = self._rules, self._client(), self.fence.project
+        ready = client.order(
+            "begin",
+            call=number,
+            paths=paths,
+            folders=[] if intent.path else self.fence.allowed,
+            whole=not intent.path,
+            in_kernel=not intent.runs_command,
+            unseen=self._around.has_unseen_jobs(),
+        )
+        try:
+            await self._until(ready, "Taking a snapshot of the project")
+            self._around.ledger.scope.signal.raise_if_aborted()
+            if ready.fields.get("is_too_large"):
+                self._memory.too_large.add((project, rules.max_snapshot_files))
+            if ready.fields.get("used", 0) > rules.max_snapshot_bytes:
+                await self._make_room(client, ready.fields["used"], call)
+            problem = ready.fields.get("problem", client.failure)
+            if problem and rules.require_snapshots:
+                await self._ask_once(
+                    "snapshot",
+                    f"Undo cannot cover {project}: {problem}. Go on without it?",
+                    f"undo cannot cover {project}: {problem}",
+                    "mend that, or set Truffle.require_snapshots = False",
+                    call,
+                )
+        except BaseException:
+            client.order("cancel", call=number)
+            raise
+
+    async def _make_room(self, client: Client, used: int, call: Call) -> None:
+        cause = f"the last day's snapshots take {used:,} bytes, over Truffle.max_snapshot_bytes"
+        if self._rules.require_snapshots:
+            question = f"{cause[0].upper()}{cause[1:]}. Delete the oldest, and so their undo?"
+            await call.confirm(question, cause, "raise that setting")
+        await client.order("make_room").wait()
+
+    async def _end(self, number: int, intent: Intent, stale: set[str], call: Call) -> None:
+        client = self._client()
+        wrote, self._wrote = self._wrote, set()
+        doubted, self._others_wrote = self._others_wrote, set()
+        facts: dict[str, Any] = {"wrote": list(wrote), "doubted": list(doubted)}
+        ended = client.order("end", call=number, folder=working_folder(), **facts)
+        saved = client.order("saved")
+        if self._around.ledger.scope.signal.aborted:
+            return  # The turn's end waits, once.
+        await self._until(saved, "Saving the files that the call replaced")
+        if not intent.path:  # The tools that change one file say so themselves.
+            if paths := ended.fields.get("paths"):
+                await off_loop(lambda: call.seen.note_own_changes(paths, stale))
+            if phrases := ended.fields.get("summary"):
+                call.notes.append(f"Files: {'; '.join(phrases)}.")
+            if _DENIAL.search(call.progress().text) and self.fence.writable():
+                call.notes.append(f"Writing outside the project is refused. {_HOW_TO_ASK}")
+        if line := self._report_put_back(saved):
+            call.notes.append(f"{line} Do not change those again.")
+
+    def _report_put_back(self, saved: Answer) -> str:
+        if not (paths := saved.fields.get("put_back")):
+            return ""
+        names = listed([shown_path(path, working_folder()) for path in paths])
+        line = f"Put back {names}, which Truffle.protect covers."
+        self._around.emit(Notice(line))
+        return line
+
+    async def _until(self, answer: Answer, status: str) -> None:
+        """After a stop, the snapshot's process finishes by itself."""
+        if self._around.ledger.scope.signal.aborted:
+            with anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True):
+                await answer.wait()
+            return
+        with anyio.move_on_after(_SECONDS_UNTIL_SHOWN):
+            await answer.wait()
+        if not answer.reached:
+            self._around.emit(Status(status))
+            await answer.wait()
+            self._around.emit(Status("Running"))
+
+    def _client(self) -> Client:
+        if self._files.client is None:
+            rules, project = self._rules, self.fence.project
+            name = f"{time.time_ns()}-{self._around.turn_id()}"
+            is_too_large = (project, rules.max_snapshot_files) in self._memory.too_large
+            options = Options(
+                kernel=os.getpid(),
+                project=project,
+                record=os.path.join(store_folder(), "turns", name),
+                store=store_folder(),
+                protect=self.fence.protected,
+                skipped=list(_jupyters_folders(project)),
+                notebook=os.path.realpath(self._around.notebook),
+                max_files=rules.max_snapshot_files,
+                is_too_large=is_too_large,
+                max_bytes=rules.max_snapshot_bytes,
+            )
+            self._files.record = Record(options.record, project)
+            self._files.client = Client(options, self._stop_for)
+            self._files.note_users_cell(self._files.users_cell_runs)
+        return self._files.client
+
+    def _stop_for(self, danger: str) -> None:
+        error = TruffleError(
+            f"Stopped before a file was lost: {danger}. Free some space and retry."
+        )
+        self._around.on_danger(error)
+
+    def _hear(self, path: str, with_all_below: bool) -> None:
+        is_agents = current_ledger() is self._around.ledger
+        if is_agents:
+            if protected := self.fence.protection_of(path, with_all_below=with_all_below):
+                raise PermissionError(errno.EACCES, self._about_protection(protected), path)
+            if not self.fence.allows(path):
+                raise PermissionError(errno.EACCES, f"Outside the project. {_HOW_TO_ASK}", path)
+        if self._files.client:
+            heard = self._wrote if is_agents else self._others_wrote
+            heard.add(os.path.join(path, "") if with_all_below else path)
+
+    def _about_protection(self, protected: str) -> str:
+        name = shown_path(protected, working_folder())
+        return f"Truffle.protect covers {name}, so it must stay as it is. Write somewhere else."
+
+
+def _existing_folder(path: str) -> str:
+    """A process can be allowed to make a file only by being allowed its folder."""
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def _jupyters_folders(project: str) -> Iterable[str]:
+    """They change with every cell, and are in the project if that is the home folder."""
+    from jupyter_core.paths import jupyter_data_dir, jupyter_runtime_dir
+
+    ipython = os.environ.get("IPYTHONDIR", "~/.ipython")
+    for folder in (store_folder(), jupyter_data_dir(), jupyter_runtime_dir(), ipython):
+        yield resolved(folder, project)
