@@ -8,6 +8,7 @@ from truffle_magic.agent.conversation import Place
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB, Limits
 from truffle_magic.core.secrets import Secrets
+from truffle_magic.jupyter.notebook.cells.kinds import kind_and_source
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 from truffle_magic.jupyter.notebook.picture.outputs import for_the_model, listed
 from truffle_magic.jupyter.notebook.picture.saved import file_with, saved_cells
@@ -34,6 +35,32 @@ def test_each_way_of_naming_a_cell_finds_it():
 def test_name_that_fits_no_single_cell_is_refused(name, fault):
     with pytest.raises(TruffleError, match=fault):
         NOTEBOOK.find(name)
+
+
+def test_rewording_a_markdown_cell_keeps_its_type_and_code_changes_it():
+    texts = [
+        "# Results",
+        "Results",
+        "- one\n- two",
+        "Data (raw)",
+        "Note: slow",
+        "Why?",
+        "2020-2021",
+    ]
+    texts += ["![plot](a.png)", "[docs](url)", "Call `f(x)`.", "```\nx = 1\n```", "$x = 1$", "\0"]
+    code = [
+        "x = 1",
+        "# Load\nimport os",
+        "df.head()",
+        "df['a']",
+        "1 + 1",
+        "await f()",
+        "n: int = 1",
+    ]
+    code += ["%%bash\nls -l /", "%pip install x", "!ls", "for n in m:\n    %time f(n)"]
+    assert [each for each in texts if kind_and_source(each, "markdown")[0] != "markdown"] == []
+    assert [each for each in code if kind_and_source(each, "markdown")[0] != "code"] == []
+    assert kind_and_source("x = 1", "raw") == ("raw", "x = 1")
 
 
 @pytest.mark.parametrize("indent", [1, 2, None])

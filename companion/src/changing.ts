@@ -17,15 +17,20 @@ interface Shown {
 }
 
 export type Change = { id: string; mark?: string; unmark?: string } & (
-  | { action: "insert"; after: string | null; cell: ICell }
+  | { action: "insert"; after: string | null; orAfter?: string[]; cell: ICell }
+  | { action: "convert"; expect: string; expectKind: string; cell: ICell }
   | { action: "replace"; expect: string; source: string }
   | { action: "delete"; expect: string }
   | ({ action: "show"; expect: string; expectCount?: number | null } & Shown)
 );
 
-/** `back` is the change that takes this one back, if it is not too large to send. */
+/**
+ * `back` is the change that takes this one back, if it is not too large to send.
+ * It is `bare` if it had to leave out the cell's outputs.
+ */
 type Outcome =
-  { refused: "missing" | "present" | "changed" | "run" | "locked" } | { back?: Change };
+  | { refused: "missing" | "present" | "changed" | "run" | "locked" }
+  | { back?: Change; bare?: boolean };
 
 export function change(notebook: INotebookModel, asked: Change): Outcome {
   const outcome = apply(notebook, asked);
@@ -41,9 +46,9 @@ export function change(notebook: INotebookModel, asked: Change): Outcome {
   }
   const { back } = outcome;
   if (fits(back)) return outcome;
-  if (back?.action !== "insert") return {};
+  if (back?.action !== "insert" && back?.action !== "convert") return {};
   const bare = { ...back, cell: { ...back.cell, outputs: [] } };
-  return fits(bare) ? { back: bare } : {};
+  return fits(bare) ? { back: bare, bare: true } : {};
 }
 
 function fits(back?: Change): boolean {
@@ -57,9 +62,11 @@ function apply(notebook: INotebookModel, asked: Change): Outcome {
   const cell = cells[place];
   if (asked.action === "insert") {
     if (cell) return { refused: "present" };
-    const before = cells.findIndex((each) => each.id === asked.after);
-    // If its neighbour has gone since, the cell is better at the end than lost.
-    const at = before < 0 && asked.after !== null ? cells.length : before + 1;
+    const ids = cells.map((each) => each.id);
+    const after = [asked.after ?? "", ...(asked.orAfter ?? [])].find((each) => ids.includes(each));
+    // With no neighbour left, a cell that was here goes to the top, and a new one to the end.
+    const otherwise = asked.after === null || asked.orAfter ? 0 : cells.length;
+    const at = after === undefined ? otherwise : ids.indexOf(after) + 1;
     const added = notebook.sharedModel.insertCell(at, { ...asked.cell, id });
     return { back: { action: "delete", id, expect: added.getSource() } };
   }
@@ -72,11 +79,24 @@ function apply(notebook: INotebookModel, asked: Change): Outcome {
     return { back: { action: "replace", id, expect: asked.source, source: asked.expect } };
   }
   const saved = cell.toJSON();
+  if (asked.action === "convert") {
+    if (cell.type !== asked.expectKind) return { refused: "changed" };
+    // A cell cannot change its type, so another takes its id, its place and its tags.
+    const metadata = { ...saved.metadata, ...asked.cell.metadata };
+    notebook.sharedModel.deleteCell(place);
+    const added = notebook.sharedModel.insertCell(place, { ...asked.cell, id, metadata });
+    const expected = { expect: added.getSource(), expectKind: added.cell_type };
+    return { back: { action: "convert", id, ...expected, cell: saved } };
+  }
+  const [after = null, ...orAfter] = cells
+    .slice(0, place)
+    .map((each) => each.id)
+    .reverse();
   notebook.sharedModel.deleteCell(place);
-  return { back: { action: "insert", id, after: cells[place - 1]?.id ?? null, cell: saved } };
+  return { back: { action: "insert", id, after, orAfter, cell: saved } };
 }
 
-function isLocked(cell: ICellModel, action: "replace" | "delete"): boolean {
+function isLocked(cell: ICellModel, action: "replace" | "convert" | "delete"): boolean {
   const forbids = (key: string) => cell.getMetadata(key) === false;
   return forbids("editable") || (action === "delete" && forbids("deletable"));
 }

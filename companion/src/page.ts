@@ -11,6 +11,8 @@ import { PROTOCOL } from "./protocol";
 import { type Choice, describeCells } from "./reading";
 
 const RING = "truffle_ring";
+/** The kernel waits 5 s for an answer. A slower save goes on after it. */
+const SAVE_MS = 3000;
 
 type Errand = Change | ({ action: "read" } & Choice);
 
@@ -23,9 +25,27 @@ export function serveKernel(follower: Follower, notebooks: INotebookTracker): vo
   const { panel } = follower;
   const { sessionContext } = panel;
 
-  const perform = (errand: Errand): object => {
+  let saving = Promise.resolve(true);
+  /** So that a reload keeps the change. One at a time, or a save takes another for a conflict. */
+  const save = (): Promise<boolean> => {
+    const { context } = panel;
+    if (context.model.collaborative) return Promise.resolve(true); // The server has the change.
+    if (!context.contentsModel?.writable) return Promise.resolve(false);
+    saving = saving
+      .then(() => context.save())
+      .then(
+        () => true,
+        () => false,
+      );
+    return Promise.race([saving, new Promise<boolean>((go) => setTimeout(go, SAVE_MS, false))]);
+  };
+
+  const perform = async (errand: Errand): Promise<object> => {
     const { model } = panel.context;
-    if (errand.action !== "read") return change(model, errand);
+    if (errand.action !== "read") {
+      const outcome = change(model, errand);
+      return "refused" in outcome ? outcome : { ...outcome, unsaved: !(await save()) };
+    }
     return {
       path: pathOf(panel),
       open: notebooks.filter(() => true).map(pathOf),
@@ -40,7 +60,7 @@ export function serveKernel(follower: Follower, notebooks: INotebookTracker): vo
     if (!reply?.errand) return; // Another page has it, or the kernel has given up.
     let answer;
     try {
-      answer = perform(reply.errand);
+      answer = await perform(reply.errand);
     } catch (error) {
       answer = { error: String(error) };
     }

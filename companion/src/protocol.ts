@@ -2,7 +2,7 @@
 
 import type { IOutput } from "@jupyterlab/nbformat";
 
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 export const CONTROLS = `application/vnd.truffle.controls.v${PROTOCOL}+json`;
 export const TAG = "truffle_link";
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell
 from playwright.sync_api import expect
 
 from tests.support.model import call
@@ -88,6 +88,83 @@ def test_cell_is_fixed_in_place_undone_and_never_overwritten(lab, model):
     notebook.wait_idle()
     assert "has changed since you saw it" in model.requests[-1].results[-1]
     assert sources(notebook)[1] == "'typed meanwhile'"
+
+
+def state(notebook):
+    """Of each cell but those that ask and undo: its id, type, source and outputs' text."""
+    return [
+        (
+            each["id"],
+            each["cell_type"],
+            each["source"],
+            [o["text"] for o in each.get("outputs", [])],
+        )
+        for each in notebook.evaluate("panel.model.toJSON().cells")
+        if not each["source"].startswith("%")
+    ]
+
+
+def test_positions_mean_what_the_model_saw_while_the_user_moves_cells(lab, model):
+    printing = {name: f"print('{name}')" for name in "abcdef"}
+    notebook = lab.open(cells(load=LOAD, **printing, ask="%%agent\nGo"))
+    model.reply(call("bash", command="until [ -e go ]; do sleep 0.05; done"))
+    model.reply(
+        *(tool("delete", place) for place in ("#2", "#3", "#4")),
+        tool("replace", "#5", "print('D')"),
+        tool("insert", "#5", "new"),
+        tool("run", "#6"),
+        tool("read", "above"),
+        tool("read"),
+    )
+    model.reply(tool("delete", "#1"))
+    model.reply("Done.")
+    run(notebook, 0)
+    notebook.run(7)
+    model.wait_for_requests(1)
+    notebook.evaluate("panel.model.sharedModel.moveCell(6, 1)")
+    notebook.evaluate("void panel.model.sharedModel.insertCell(0, {cell_type: 'raw', source: 'x'})")
+    (lab.folder / "go").touch()
+    notebook.wait_idle()
+    assert "print('f')" in model.requests[2].results[-2]
+    assert sources(notebook)[:-1] == [LOAD, "print('f')", "print('D')", "new", "print('e')"]
+    assert state(notebook)[-1][-1] == ["e\n"]
+
+
+def test_changes_and_their_undo_and_redo_outlast_a_reload(lab, model):
+    commands = cells(load=LOAD, ask="%%agent\nGo", undo="%truffle undo", redo="%truffle redo")
+    printing = cells(fix="print(1)", prose="print(2)", spare="print(3)")
+    notebook = lab.open([*commands, *printing, new_markdown_cell("# Old", id="text")])
+    run(notebook, 0, 4, 5, 6)
+    before = state(notebook)
+    model.reply(
+        tool("replace", "fix", "print(10)"),
+        tool("run", "fix"),
+        tool("replace", "prose", "%%markdown\n# Prose"),
+        tool("delete", "spare"),
+        tool("replace", "text", "print(40)"),
+        tool("run", "text"),
+        tool("insert", "fix", "new"),
+    )
+    model.reply("Done.")
+    run(notebook, 1)
+    after = state(notebook)
+    assert [each[1:] for each in after] == [
+        ("code", "print(10)", ["10\n"]),
+        ("code", "new", []),
+        ("markdown", "# Prose", []),
+        ("code", "print(40)", ["40\n"]),
+    ]
+    notebook.reload()
+    assert state(notebook) == after
+    expect(notebook.output(1)).to_contain_text("Done.")
+    for index, expected in [(2, before), (3, after), (2, before), (3, after)]:
+        run(notebook, index)
+        assert state(notebook) == expected
+        said = notebook.output(index).inner_text()
+        assert (said.count("cell fix"), said.count("Not ")) == (1, 0), said
+        nbformat.validate(nbformat.read(notebook.path, as_version=4))
+        notebook.reload()
+        assert state(notebook) == expected
 
 
 def test_stop_in_a_run_leaves_the_output_so_far_under_the_cell(lab, model):

@@ -131,6 +131,119 @@ def test_without_a_page_it_reads_the_file_offers_code_and_writes_nothing(turn, o
     assert own.read_bytes() == before
 
 
+def test_offer_is_never_listed_as_part_of_the_notebook(turn, own):
+    cell = turn(
+        notebook("replace", "first", "x = 2"),
+        notebook("read"),
+        notebook("read", "first"),
+        notebook("run", "first"),
+    )
+    assert "cell first (#2, only an offer), with output:\nx = 2" in cell.results[1]
+    assert cell.results[2].startswith("cell first (#2, only an offer):\nx = 2")
+    assert "An offer for cell first" in cell.text
+    assert "Ran cell first (#2, only an offer)" in cell.text
+    assert "Changes: made x." in cell.text
+    assert "cell first (#2), with output:\nx = 1" in turn(notebook("read")).results[0]
+
+
+def test_several_offers_run_as_one_cell_whatever_magics_they_use(turn, own, kernel, tmp_path):
+    (offer,) = turn(
+        notebook("replace", "first", '%%time\na = """1\\n"""\n!echo timed'),
+        notebook("insert", source="  b = a + '2'"),
+        notebook("insert", source="\n%%writefile note.txt\n'''\"\"\"\\"),
+        notebook("insert", source="%%markdown\nSome *text*"),
+        notebook("insert", source="mkdir made"),
+        notebook("insert", source="%%shell\necho $((6 * 7))"),
+    ).payloads
+    cell = kernel.run(offer["text"])
+    assert cell.status == "ok", cell
+    assert all(each in cell.text for each in ("timed", "Wall time", "42"))
+    assert kernel.value("b") == "1\n2"
+    assert (tmp_path / "note.txt").read_text() == "'''\"\"\"\\\n"
+    assert (tmp_path / "made").is_dir()
+
+
+@pytest.mark.full
+def test_offer_has_the_new_type(turn, own):
+    (offer,) = turn(notebook("replace", "first", "%%markdown\nx = 1")).payloads
+    assert offer["text"] == "%%markdown\nx = 1"
+    cell = turn(notebook("replace", "title", "y = 2"), notebook("run", "title"))
+    assert (cell.payloads[0]["text"], cell.results[1]) == ("y = 2", "The cell ran.")
+
+
+def save_sources(path, texts, has_ids=True):
+    content = new_notebook()
+    for text in texts:
+        content.cells.append(new_code_cell(text, id=f"id-{text}"))
+        if not has_ids:
+            del content.cells[-1]["id"]
+    content.nbformat_minor = 5 if has_ids else 4
+    path.write_text(json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize("has_ids", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_positions_in_a_file_mean_what_they_did_at_the_last_listing(turn, tmp_path, has_ids):
+    def there(action, cell="", source=""):
+        return notebook(action, cell, source, "b.ipynb")
+
+    path = save_sources(tmp_path / "b.ipynb", "abcdefg", has_ids)
+    cell = turn(
+        there("delete", "#2"),
+        there("delete", "#3"),
+        there("read"),  # The rest of this reply was written without it.
+        there("delete", "#4"),
+        there("delete", "#2"),
+    )
+    assert sources(path) == [*"aefg"]
+    assert "was '#2' when you last looked has been deleted" in cell.results[-1]
+
+    turn(there("read"), cell_id="second")
+    save_sources(path, "Xgaef", has_ids)
+    *_, read = turn(
+        there("insert", "#1", "new"),
+        there("replace", "#2", "E"),
+        there("delete", "#3"),
+        there("read", "#4"),
+        cell_id="third",
+    ).results
+    assert sources(path) == ["X", "g", "a", "new", "E"]
+    assert ":\ng\n" in read
+    assert "Cells have moved" in read
+
+
+@pytest.mark.full
+def test_equal_cells_without_ids_are_told_apart(turn, tmp_path):
+    path = save_sources(tmp_path / "b.ipynb", "aaab", has_ids=False)
+    turn(
+        notebook("delete", "pos1", path="b.ipynb"),
+        notebook("insert", "pos2", "a", "b.ipynb"),
+        notebook("replace", "pos3", "third", "b.ipynb"),
+    )
+    assert sources(path) == ["a", "a", "third", "b"]
+
+
+def test_replace_changes_the_type_in_a_file_but_not_by_accident(turn, kernel, tmp_path):
+    code = new_code_cell("1", id="a", outputs=[new_output("stream")], metadata={"tags": ["t"]})
+    text = new_markdown_cell("Old", id="b", attachments={})
+    path = save(tmp_path / "b.ipynb", code, text, new_markdown_cell("# Old", id="c"))
+    before = path.read_bytes()
+    cell = turn(
+        notebook("replace", "a", "%%markdown\n1", "b.ipynb"),
+        notebook("replace", "b", "x = 1", "b.ipynb"),
+        notebook("replace", "c", "# New", "b.ipynb"),
+    )
+    assert sources(path) == ["1", "x = 1", "# New"]
+    cells = nbformat.read(path, as_version=4).cells
+    assert [each.cell_type for each in cells] == ["markdown", "code", "markdown"]
+    assert cells[0].metadata.tags == ["t"]
+    assert "is now code" in cell.results[1]
+    assert "still a Markdown cell" in cell.results[2]
+    assert "from code to markdown" in cell.text
+    kernel.run("%truffle undo")
+    assert path.read_bytes() == before
+
+
 def test_each_bad_call_gets_one_line(turn, own, tmp_path):
     (tmp_path / "torn.ipynb").write_text('{"cells": [')
     cases = {

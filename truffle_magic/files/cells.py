@@ -41,6 +41,12 @@ class NotebookFile:
         is_split = not isinstance(self.cells[index].get("source"), str)
         self.cells[index]["source"] = source.splitlines(keepends=True) if is_split else source
 
+    def change_kind(self, index: int, kind: str) -> None:
+        """Its outputs or attachments go, since nbformat allows them in one type alone."""
+        cell = self.cells[index]
+        kept = {key: cell[key] for key in ("id", "metadata", "source") if key in cell}
+        self.cells[index] = dict(sorted((new_cell(kind, "") | kept).items()))
+
     def insert(self, index: int, kind: str, source: str, cell_id: str) -> None:
         cell = new_cell(kind, source) | ({"id": cell_id} if self.has_ids else {})
         self.cells.insert(index, dict(sorted(cell.items())))  # As Jupyter orders them.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # Every cell looks here, and most need none of these.
     from truffle_magic.core.result import MimeBundle
     from truffle_magic.jupyter.view.cell_run import CellRun
 
-PROTOCOL = 1
+PROTOCOL = 2
 TAG = "truffle_link"
 CONTROLS = f"application/vnd.truffle.controls.v{PROTOCOL}+json"
 Role = Literal["controls", "status", "body", "final"]

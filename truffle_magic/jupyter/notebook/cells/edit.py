@@ -26,12 +26,17 @@ class Edit:
     cell: Cell
     """As it is to be, or as it was if it is to be deleted."""
     before: str
+    kind_before: str
     after_cell: Cell | None
     """For an insertion. None puts it at the end."""
     name: str
     diff: str
     mark: str | None
     """To be kept under `MARKS`, along with the change."""
+
+    @property
+    def changes_kind(self) -> bool:
+        return self.cell.kind != self.kind_before
 
 
 class Target(Protocol):

@@ -1,7 +1,7 @@
 """``insert``, ``replace`` and ``delete``: from the model's words to one checked `Edit`."""
 
 import os
-import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -22,16 +22,17 @@ from truffle_magic.jupyter.notebook.cells.edit import (
     Edit,
     Target,
 )
+from truffle_magic.jupyter.notebook.cells.kinds import MARKDOWN, kind_and_source
 from truffle_magic.jupyter.notebook.cells.offering import Offering
 from truffle_magic.jupyter.notebook.cells.recorded import Take
 from truffle_magic.jupyter.notebook.picture import Picture
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
-from truffle_magic.jupyter.notebook.picture.saved import NO_ID
 
-_MARKDOWN = re.compile(r"\s*%%markdown[ \t]*\n")
 _LEFT_OUT = Result("This failed in the recording, so it is left out.", failed=True)
 _MADE_BEFORE = Result("The notebook has had this change before, so it is not made again.")
 _SAME = "That is the cell's source already, so nothing changed."
+_NOW_CODE = "It was a Markdown cell, and is now code. If it is text, start it with %%markdown."
+_STILL_TEXT = "It is still a Markdown cell. If that is code, insert it and delete this cell."
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,14 @@ class Asked:
         verb = {"insert": "Inserted", "replace": "Replaced", "delete": "Deleted"}[self.action]
         name = self._name(new_id)
         if self.path:
-            stale = " Its outputs are still the old ones." * (is_code and self.action == "replace")
-            return f"{verb} cell {name} in {one_line(self.path, 200)}.{stale}"
-        to_run = is_code and self.action != "delete"
-        return f"{verb} cell {name}." + " It has not run yet: use action run on it." * to_run
+            text = f"{verb} cell {name} in {one_line(self.path, 200)}."
+            if is_code and self.action == "replace":
+                text += " Its outputs are still the old ones."
+        else:
+            text = f"{verb} cell {name}."
+            if is_code and self.action != "delete":
+                text += " It has not run yet: use action run on it."
+        return text
 
     def offered(self, new_id: str) -> str:
         return (
@@ -63,8 +68,8 @@ class Asked:
 
 
 class Editor:
-    def __init__(self, picture: Picture) -> None:
-        self._picture = picture
+    def __init__(self, picture: Picture, look: Callable[[Target, AbortSignal], Notebook]) -> None:
+        self._picture, self._look = picture, look
         self._last_after: dict[str, str] = {}
         """So that cells which are put after the same cell come in the order of their calls."""
 
@@ -83,23 +88,28 @@ class Editor:
             return take.as_recorded(_MADE_BEFORE, *wordings)
         edit, anchor = await off_loop(lambda: self._plan(target, asked, take, signal, call.limits))
         cell = edit.cell
-        texts = asked.done(cell.id, cell.kind == "code"), asked.offered(cell.id)
+        # A file's cell that was text has no old outputs to speak of.
+        is_code = cell.kind == "code" and not (asked.path and edit.changes_kind)
+        texts = asked.done(cell.id, is_code), asked.offered(cell.id)
         done = Result(texts[isinstance(target, Offering)], diff=edit.diff)
-        if edit.action == "replace" and edit.before == cell.source:
-            result = replace(done, diff="", shown=(_SAME,))
+        is_same = edit.before == cell.source and not (edit.changes_kind or cell.offered)
+        if edit.action == "replace" and is_same:
+            result = replace(done, diff="", shown=(_SAME,), notes=(_SAME,))
         else:
+            if edit.action == "replace" and edit.kind_before == "markdown":
+                done = replace(done, notes=_about_kind(cell, asked))
             result = await target.apply(edit, done, signal, call)
         if anchor is not None:
             self._last_after[anchor] = cell.id
         if edit.action != "delete" and result.text == texts[0]:
             self._picture.note_shown(target.key + cell.id, cell.source)
-        return take.as_recorded(result, *texts)
+        return take.as_recorded(result, *texts, *wordings)
 
     def _plan(
         self, target: Target, asked: Asked, take: Take, signal: AbortSignal, limits: Limits
     ) -> tuple[Edit, str | None]:
         """Also, for an insertion, the key of its place."""
-        notebook, source = target.look(signal), clean(asked.source)
+        notebook, source = self._look(target, signal), clean(asked.source)
         if isinstance(target, Offering) and asked.cell and take.is_replay and not take.had_failed:
             notebook = _with_cell(notebook, asked.cell)
         action, after, anchor = asked.action, None, None
@@ -108,24 +118,42 @@ class Editor:
             after = notebook.find(asked.cell) if asked.cell else by_id.get(notebook.here or "")
             anchor = target.key + (after.id if after else "")
             after = by_id.get(self._last_after.get(anchor, ""), after)
-            cell, before = _new_cell(notebook, source, take.id, after), ""
+            cell, before = _new_cell(notebook, source, take.id), ""
+            kind_before = cell.kind
             if cell.id == take.id and cell.id in by_id:  # The same prompt has been run before.
                 action, before = "replace", cell.source
+                cell = replace(cell, offered=by_id[cell.id].offered)
         else:
             cell = target.whole(changeable(notebook, asked.cell, action), signal)
             before, seen = cell.source, self._picture.expected(target.key + cell.id)
+            kind_before = cell.kind
             # An offer overwrites nothing, and a replay may meet a file that was checked out anew.
             is_moot = isinstance(target, Offering) or (take.is_replay and asked.path)
             if seen not in (None, before) and not is_moot:
                 raise TruffleError(CHANGED)
             if action == "replace":
-                cell = replace(cell, source=source if cell.kind == "code" else _unmarked(source))
-        name = f"cell {notebook.name(cell)}"
-        place = f", after cell {notebook.name(after)}" if after else ""
-        heading = one_line(name + f" of {asked.path}" * bool(asked.path) + place, 300)
+                kind, source = kind_and_source(source, cell.kind)
+                cell = replace(cell, kind=kind, source=source)
+        heading = name = f"cell {notebook.name(cell)}"
+        if asked.path:
+            heading += f" of {asked.path}"
+        if after:
+            heading += f", after cell {notebook.name(after)}"
+        if cell.kind != kind_before:
+            heading += f", from {kind_before} to {cell.kind}"
+        if isinstance(target, Offering):
+            heading = f"An offer for {heading}"
         lines = _diff(before, "" if action == "delete" else cell.source, limits)
         mark = take.id if take.is_taped else None
-        return Edit(action, cell, before, after, name, with_notes(heading, lines), mark), anchor
+        diff = with_notes(one_line(heading, 300), lines)
+        return Edit(action, cell, before, kind_before, after, name, diff, mark), anchor
+
+
+def _about_kind(cell: Cell, asked: Asked) -> tuple[str, ...]:
+    """For a cell that held Markdown, where the model may not have said which type it meant."""
+    if cell.kind == "code":
+        return (_NOW_CODE,)
+    return () if asked.source.lstrip().startswith(MARKDOWN.strip()) else (_STILL_TEXT,)
 
 
 def changeable(notebook: Notebook, name: str, action: str) -> Cell:
@@ -144,18 +172,11 @@ def _with_cell(notebook: Notebook, name: str) -> Notebook:
     return replace(notebook, cells=[*notebook.cells, Cell(name, "code", "", None)])
 
 
-def _new_cell(notebook: Notebook, source: str, new_id: str, after: Cell | None) -> Cell:
-    kind, source = "markdown" if _MARKDOWN.match(source) else "code", _unmarked(source)
-    if not notebook.doubt and any(cell.id == f"{NO_ID}1" for cell in notebook.cells[:1]):
-        position = (after.position if after else None) or len(notebook.cells)
-        return Cell(f"{NO_ID}{position + 1}", kind, source, None)
+def _new_cell(notebook: Notebook, source: str, new_id: str) -> Cell:
+    kind, source = kind_and_source(source)
     if any(cell.id == new_id and cell.source != source for cell in notebook.cells):
         new_id = os.urandom(4).hex()
     return Cell(new_id, kind, source, None)
-
-
-def _unmarked(source: str) -> str:
-    return source[found.end() :] if (found := _MARKDOWN.match(source)) else source
 
 
 def _diff(before: str, after: str, limits: Limits) -> str:

@@ -9,6 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import Call
 from truffle_magic.files.cells import new_cell
 from truffle_magic.files.change import settle
@@ -16,8 +17,17 @@ from truffle_magic.jupyter.notebook.cells.edit import CHANGED, GONE, LOCKED, Edi
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.page import Page, page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook, Outputs
+from truffle_magic.jupyter.notebook.picture.positions import OWN
 
-_VERBS = {"insert": "inserted", "replace": "replaced", "delete": "deleted", "show": "ran"}
+_VERBS = {
+    "insert": "inserted",
+    "replace": "replaced",
+    "convert": "replaced",
+    "delete": "deleted",
+    "show": "ran",
+}
+_LOST_OUTPUTS = "which is back, but whose outputs were too large"
+_UNSAVED = "The notebook is not saved yet, so save it before you reload the page."
 _REFUSALS = {"missing": GONE, "locked": LOCKED}
 _OBSTACLES = {
     "missing": "which has been deleted since",
@@ -29,10 +39,12 @@ _OBSTACLES = {
 
 
 class InPage:
-    key = ""
+    key = OWN
 
     def __init__(self, shell: InteractiveShell, page: Page, changes: Changes) -> None:
         self._shell, self._page, self._changes = shell, page, changes
+        self._names: dict[str, str] = {}
+        """A cell's short name may change as others come and go, yet its steps must share one."""
 
     def look(self, signal: AbortSignal) -> Notebook:
         """Unlike the picture, it never falls back on the saved file."""
@@ -57,14 +69,18 @@ class InPage:
     async def apply(self, edit: Edit, done: Result, signal: AbortSignal, call: Call) -> Result:
         cell = edit.cell
         request: dict[str, Any] = {"action": edit.action, "mark": edit.mark, "expect": edit.before}
+        whole = new_cell(cell.kind, cell.source) | {"source": cell.source}
         if edit.action == "insert":
-            request["after"] = edit.after_cell.id if edit.after_cell else ""
-            request["cell"] = new_cell(cell.kind, cell.source) | {"source": cell.source}
+            request |= {"after": edit.after_cell.id if edit.after_cell else "", "cell": whole}
+        elif edit.changes_kind:
+            request |= {"action": "convert", "expectKind": edit.kind_before, "cell": whole}
         elif edit.action == "replace":
             request["source"] = cell.source
 
         def commit() -> None:
-            self._change(cell, edit.name, request, signal)
+            nonlocal done
+            if not self._change(cell, edit.name, request, signal):
+                done = replace(done, diff=with_notes(done.diff, _UNSAVED))
             call.report(lambda: done)
 
         if call.approve:
@@ -79,14 +95,15 @@ class InPage:
 
     def _change(
         self, cell: Cell, name: str, request: Mapping[str, Any], signal: AbortSignal | None
-    ) -> None:
-        answer = self._page.ask({**request, "id": cell.id}, signal)
+    ) -> bool:
+        """Returns whether the page has also saved the notebook."""
+        request = {**request, "id": cell.id}
+        answer = self._page.ask(request, signal)
         if refusal := answer.get("refused"):
             raise TruffleError(_REFUSALS.get(refusal, CHANGED))
-        back = answer.get("back") and {**answer["back"], "unmark": request.get("mark")}
-        lost = bool(back and cell.has_outputs and back.get("cell", {}).get("outputs") == [])
-        verb = _VERBS[request["action"]]
-        self._changes.note_step(_Step(verb, name, self._shell, self._page, back, lost))
+        name = self._names.setdefault(cell.id, name)
+        self._changes.note_step(_step(name, self._shell, self._page, request, answer))
+        return not answer.get("unsaved")
 
 
 @dataclass(frozen=True)
@@ -96,17 +113,33 @@ class _Step:
     shell: InteractiveShell
     page: Page
     back: Mapping[str, Any] | None
-    lost_outputs: bool
+    back_lacks_outputs: bool
+    caveat: str = ""
+    """What is missing, where this step is an undo that could not put back all."""
 
-    def undo(self) -> str | None:
+    def undo(self) -> "_Step | str":
+        """The step that takes this undo back, or else what stood in the way."""
         if not self.back:
             return "whose earlier content was too large to keep"
         asking = page_of(self.shell)  # After a reload, the page of the change is gone.
         page = asking if asking and asking.notebook == self.page.notebook else self.page
         try:
-            refusal = page.ask(self.back).get("refused")
+            answer = page.ask(self.back)
         except TruffleError:
             return "whose page does not answer"
-        if refusal:
+        if refusal := answer.get("refused"):
             return _OBSTACLES.get(refusal, _OBSTACLES["changed"])
-        return "which is back, but whose outputs were too large" if self.lost_outputs else None
+        step = _step(self.name, self.shell, page, self.back, answer)
+        return replace(step, caveat=_LOST_OUTPUTS) if self.back_lacks_outputs else step
+
+
+def _step(
+    name: str,
+    shell: InteractiveShell,
+    page: Page,
+    request: Mapping[str, Any],
+    answer: Mapping[str, Any],
+) -> _Step:
+    if back := answer.get("back"):
+        back = {**back, "mark": request.get("unmark"), "unmark": request.get("mark")}
+    return _Step(_VERBS[request["action"]], name, shell, page, back, bool(answer.get("bare")))

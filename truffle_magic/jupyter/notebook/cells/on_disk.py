@@ -17,11 +17,13 @@ from truffle_magic.jupyter.notebook.cells.edit import (
     refuse_if_locked,
 )
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
-from truffle_magic.jupyter.notebook.picture.saved import saved_cells
+from truffle_magic.jupyter.notebook.picture.positions import with_same_ids
+from truffle_magic.jupyter.notebook.picture.saved import NO_ID, saved_cells
 
 
 class OnDisk:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, without_ids: dict[str, list[Cell]]) -> None:
+        self._without_ids = without_ids
         self._path, self.key = path, os.path.realpath(locate(path))
 
     def look(self, signal: AbortSignal) -> Notebook:
@@ -31,7 +33,13 @@ class OnDisk:
                 f"{quoted(self._path)} {fault if os.path.exists(self.key) else 'does not exist'}. "
                 "Check the path, or leave it out for the notebook that you are in."
             )
-        return Notebook(self.key, cells)
+        if not cells or any(cell.id != f"{NO_ID}{cell.position}" for cell in cells):
+            self._without_ids.pop(self.key, None)
+            return Notebook(self.key, cells)
+        # An id that stood for a position would pass to another cell with each change.
+        known = with_same_ids(self._without_ids.get(self.key, ()), cells)
+        self._without_ids[self.key] = known
+        return Notebook(self.key, known)
 
     def whole(self, cell: Cell, signal: AbortSignal) -> Cell:
         return cell
@@ -51,7 +59,21 @@ class OnDisk:
             _make(edit, file := NotebookFile(original.data, self._path))
             return file.to_bytes(), done
 
-        return await change_file(self._path, plan, signal, call)
+        result = await change_file(self._path, plan, signal, call)
+        if known := self._without_ids.get(self.key):
+            self._without_ids[self.key] = _after(edit, known)
+        return result
+
+
+def _after(edit: Edit, cells: list[Cell]) -> list[Cell]:
+    """Sources alone could not tell which of two equal cells was changed."""
+    cell = edit.cell
+    if edit.action == "insert":
+        index = edit.after_cell.position if edit.after_cell else len(cells)
+        return [*cells[:index], cell, *cells[index:]]
+    if edit.action == "delete":
+        return [each for each in cells if each.id != cell.id]
+    return [cell if each.id == cell.id else each for each in cells]
 
 
 def _make(edit: Edit, file: NotebookFile) -> None:
@@ -64,6 +86,8 @@ def _make(edit: Edit, file: NotebookFile) -> None:
         refuse_if_locked(edit.action, file.cells[index].get("metadata"))
         if edit.action == "replace":
             file.replace(index, cell.source)
+            if edit.changes_kind:
+                file.change_kind(index, cell.kind)
         else:
             del file.cells[index]
     if edit.mark and edit.mark not in (marks := marks_in(file.metadata.get(MARKS))):

@@ -14,6 +14,7 @@ from truffle_magic.jupyter.notebook.sendable import sendable
 _LIST_BYTES = 16 * KB
 _LEAST_FOR_LINES = 200
 _LINE_CHARS = 60
+_MOVED = "Cells have moved. Until you list them again, a position means what it did. Use ids."
 
 
 def list_cells(
@@ -46,10 +47,14 @@ def read_cell(
     half = limits.max_result_bytes // 2
     text = f"{_label(notebook, cell)}:\n{sendable(cell.source, secrets, half)}"
     note_shown(cell)
+    notes: tuple[str, ...] = ()
+    if notebook.seen is not None and notebook.seen.get(cell.id) != cell.position:
+        notes = (_MOVED,)
     if not cell.has_outputs:
-        return Result(with_notes(text, "It has no output." * (cell.kind == "code")))
+        text = with_notes(text, "It has no output.") if cell.kind == "code" else with_notes(text)
+        return Result(text, notes=notes)
     outputs = for_the_model(cell.outputs(), secrets, replace(limits, max_result_bytes=half))
-    return replace(outputs, text=with_notes(text, "Output:", outputs.text))
+    return replace(outputs, text=with_notes(text, "Output:", outputs.text), notes=notes)
 
 
 def _entry(notebook: Notebook, cell: Cell, secrets: Secrets, share: int) -> str:

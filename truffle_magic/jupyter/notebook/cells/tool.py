@@ -1,6 +1,7 @@
 """The `notebook` tool: it finds where a call's cells are, and hands the call on."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -27,13 +28,13 @@ from truffle_magic.jupyter.notebook.cells.running import Runner
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.chat import Chat
 from truffle_magic.jupyter.notebook.page import page_of
-from truffle_magic.jupyter.notebook.picture.cells import Cell
+from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 
 _OTHER = "path is only for another notebook."
 _DESCRIPTION = (
     "Work on the notebook's cells, by id. To fix one, replace its whole source, then run it. "
-    "read shows a cell and its output, or lists all. insert goes after cell; start a text cell "
-    f"with %%markdown. {_OTHER}"
+    "read shows a cell and its output, or lists all. insert goes after cell. Start a text cell's "
+    f"source with %%markdown. {_OTHER}"
 )
 _READ_ONLY_DESCRIPTION = f"Read a notebook cell and its output, by id, or list all. {_OTHER}"
 
@@ -47,7 +48,7 @@ class NotebookTool:
         self._picture = chat.picture
         self._run, self._changes, self._python = run, changes, python
         self._page, self._viewer = page_of(shell), self._picture.viewer()
-        self._takes, self._editor = Takes(chat, run, "notebook"), Editor(self._picture)
+        self._takes, self._editor = Takes(chat, run, "notebook"), Editor(self._picture, self._look)
         in_page = InPage(shell, self._page, changes) if self._page else None
         self._own: Target = in_page or Offering(shell, self._viewer, self._takes.is_replay)
         count = shell.displayhook.prompt_count
@@ -67,7 +68,7 @@ class NotebookTool:
             take = self._takes.next(given)
             with cancel_on_abort(signal):
                 path = await off_loop(lambda: self._unless_own(path, signal))
-            target = OnDisk(path) if path else self._own
+            target = OnDisk(path, self._picture.positions.without_ids) if path else self._own
             if action == "read":
                 return await off_loop(lambda: self._read(target, cell, take, signal, call))
             if action == "run":
@@ -106,20 +107,36 @@ class NotebookTool:
         is_its_name = path == os.path.basename(own) and not os.path.exists(given)  # After a %cd.
         return "" if is_its_name or given == os.path.realpath(own) else path
 
+    def _look(self, target: Target, signal: AbortSignal) -> Notebook:
+        return self._as_seen(target, target.look(signal))
+
+    def _as_seen(self, target: Target, notebook: Notebook) -> Notebook:
+        return self._picture.positions.as_seen(target.key, notebook, self._run.requests_started)
+
     def _read(
         self, target: Target, name: str, take: Take, signal: AbortSignal, call: Call
     ) -> Result:
         def note_shown(cell: Cell) -> None:
-            self._picture.note_shown(target.key + cell.id, cell.source)
+            if not cell.offered:
+                self._picture.note_shown(target.key + cell.id, cell.source)
+
+        def read(notebook: Notebook, note: Callable[[Cell], object]) -> Result:
+            rest = self._run.secrets, call.limits, note
+            if name.strip():
+                return read_cell(notebook, target.whole(notebook.find(name), signal), *rest)
+            return list_cells(notebook, *rest)
 
         notebook = self._viewer(signal) if isinstance(target, InPage) else target.look(signal)
-        rest = self._run.secrets, call.limits, note_shown
-        if name.strip():
-            result = read_cell(notebook, target.whole(notebook.find(name), signal), *rest)
-        else:
-            result = list_cells(notebook, *rest)
+        notebook = self._as_seen(target, notebook)
+        result = plain = read(notebook, note_shown)
+        if not name.strip():
+            self._picture.positions.note_listing(target.key, notebook, self._run.requests_started)
+        if take.is_replay and any(cell.offered for cell in notebook.cells):
+            # With a page, the same calls made these changes, and no label spoke of an offer.
+            made = [replace(cell, offered=False) for cell in notebook.cells]
+            plain = read(replace(notebook, cells=made), lambda cell: None)
         doubted = replace(result, text=with_notes(result.text, notebook.doubt))
-        return take.as_recorded(doubted, result.text)
+        return take.as_recorded(doubted, plain.text, with_notes(plain.text, notebook.doubt))
 
     async def _run_cell(
         self, target: Target, name: str, source: str, signal: AbortSignal, call: Call
@@ -128,7 +145,7 @@ class NotebookTool:
             raise TruffleError("Only this notebook's cells can be run. Use python for that code.")
         if self._run.tools.get(self._python.name) is not self._python:
             raise TruffleError("You may not run Python in this turn. Ask the user to run the cell.")
-        notebook = await off_loop(lambda: target.look(signal))
+        notebook = await off_loop(lambda: self._look(target, signal))
         cell = await off_loop(lambda: target.whole(changeable(notebook, name, "run"), signal))
         if source.strip() not in ("", cell.source.strip()):
             raise TruffleError("That is not the cell's source. Use action replace first, then run.")

@@ -85,6 +85,7 @@ class Context:
     def forget(self) -> None:
         """The model no longer has what it was told, so the next briefing starts afresh."""
         self._sent = _Sent()
+        self._picture.positions.forget_files()
 
     async def _changes(
         self, prompt: str, notebook: Notebook, level: str, secrets: Secrets, limits: Limits

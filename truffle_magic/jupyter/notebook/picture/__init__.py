@@ -12,6 +12,7 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.notebook.page import Page, PageCell, page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook, Outputs
+from truffle_magic.jupyter.notebook.picture.positions import Positions
 from truffle_magic.jupyter.notebook.picture.saved import NO_ID, file_with, saved_cells
 from truffle_magic.jupyter.notebook.picture.unwatched import unwatched
 from truffle_magic.jupyter.notebook.saving import notebook_of
@@ -27,6 +28,7 @@ _FROM_KERNEL = "Only the cells that have run are known, in the order of their fi
 class Picture:
     def __init__(self, shell: InteractiveShell, watch: Watch) -> None:
         self._shell, self.watch = shell, watch
+        self.positions = Positions()
         self._shown: dict[str, str] = {}
         self._at_prompt: dict[str, str] = {}
 
@@ -35,6 +37,7 @@ class Picture:
         return partial(self._look, page_of(self._shell), Origin(self._shell).cell_id)
 
     def note_prompt(self, notebook: Notebook) -> None:
+        self.positions.note_prompt(notebook)
         self._at_prompt = {cell.id: cell.source for cell in notebook.cells if cell.whole}
 
     def note_shown(self, cell_id: str, source: str) -> None:

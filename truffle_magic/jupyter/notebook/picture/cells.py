@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
@@ -32,6 +32,8 @@ class Cell:
     """As nbformat has them. It may block, to ask the page or to read the file."""
     whole: bool = True
     """False if `source` is only the start of a very long one."""
+    offered: bool = False
+    """True if `source` is only on offer to the user, and so is not in the notebook."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Notebook:
     """The id of the cell that is running."""
     doubt: str = ""
     """A sentence for the model, on why this may be stale. Empty if it is the open page."""
+    seen: Mapping[str, int | None] | None = None
+    """The ids in their order when the model last looked, each with its position then."""
 
     @property
     def above(self) -> Sequence[Cell]:
@@ -55,26 +59,42 @@ class Notebook:
 
     def label(self, cell: Cell) -> str:
         """Such as ``cell 3f2a9c (#3, In[7])``."""
-        facts = [f"#{cell.position}"] * bool(cell.position)
-        facts += [cell.kind] * (cell.kind != "code") + [f"In[{cell.count}]"] * bool(cell.count)
-        return one_line(f"cell {self.name(cell)}" + f" ({', '.join(facts)})" * bool(facts), 120)
+        facts = []
+        if cell.position:
+            facts.append(f"#{cell.position}")
+        if cell.kind != "code":
+            facts.append(cell.kind)
+        if cell.offered:
+            facts.append("only an offer")
+        elif cell.count:
+            facts.append(f"In[{cell.count}]")
+        name = f"cell {self.name(cell)}"
+        return one_line(f"{name} ({', '.join(facts)})" if facts else name, 120)
 
     def find(self, name: str) -> Cell:
-        """By its id or a unique start of it, or else by ``#3``, ``In[7]`` or ``above``."""
+        """By its id or a unique start of it, or else by ``#3``, ``In[7]`` or ``above``.
+
+        ``#3`` and ``above`` mean what they did in `seen`.
+        """
         word = re.sub(r"(?i)^cell\s+|\s+\(.*\)$", "", name.strip())
         if exact := [cell for cell in self.cells if cell.id in (name, word)]:
             return exact[0]
-        position, count = _POSITION.fullmatch(word), _COUNT.fullmatch(word)
+        placed, count = self._id_by_place(word), _COUNT.fullmatch(word)
         found = [
             cell
             for cell in self.cells
             if (word and cell.id.startswith(word))
-            or (position and cell.position == int(position[1]))
+            or cell.id == placed
             or (count and cell.count == int(count[1]))
-        ] or list(self.above[-1:] if word == "above" else ())
+        ]
+        asked = repr(one_line(name, 60))
+        if placed and all(cell.id != placed for cell in found):
+            raise TruffleError(
+                f"The cell that was {asked} when you last looked has been deleted. "
+                "Read the notebook again."
+            )
         if len(found) == 1:
             return found[0]
-        asked = repr(one_line(name, 60))
         if found:
             some = " or ".join(map(self.label, found[:4])) + " or others" * (len(found) > 4)
             raise TruffleError(f"{asked} could be {some}. Give more of the id.")
@@ -82,6 +102,14 @@ class Notebook:
             f"There is no cell {asked} among the notebook's {plural(len(self.cells), 'cell')}. "
             "Read the notebook for their ids."
         )
+
+    def _id_by_place(self, word: str) -> str | None:
+        seen = {c.id: c.position for c in self.cells} if self.seen is None else self.seen
+        if position := _POSITION.fullmatch(word):
+            return next((each for each in seen if seen[each] == int(position[1])), None)
+        if word == "above" and (above := list(takewhile(lambda each: each != self.here, seen))):
+            return above[-1]
+        return None
 
     @cached_property
     def _names(self) -> dict[str, str]:
