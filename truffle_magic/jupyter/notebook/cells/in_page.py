@@ -26,7 +26,7 @@ _VERBS = {
     "delete": "deleted",
     "show": "ran",
 }
-_LOST_OUTPUTS = "which is back, but whose outputs were too large"
+_LOST_OUTPUTS = "whose outputs were too large"
 _UNSAVED = "The notebook is not saved yet, so save it before you reload the page."
 _REFUSALS = {"missing": GONE, "locked": LOCKED}
 _OBSTACLES = {
