@@ -9,6 +9,8 @@ import { isCode } from "./reading";
 export const MARKS = "truffle_changes";
 /** The server drops the connection of a page that sends 10 MB at once. */
 const MAX_KEPT_BYTES = 8_000_000;
+/** Metadata. On a text cell, `trusted` would spoil the signature that a save gives the notebook. */
+const ONLY_FOR_CODE = ["trusted", "collapsed", "scrolled", "execution"];
 
 interface Shown {
   outputs: IOutput[];
@@ -82,7 +84,8 @@ function apply(notebook: INotebookModel, asked: Change): Outcome {
   if (asked.action === "convert") {
     if (cell.type !== asked.expectKind) return { refused: "changed" };
     // A cell cannot change its type, so another takes its id, its place and its tags.
-    const metadata = { ...saved.metadata, ...asked.cell.metadata };
+    const kept = Object.entries(saved.metadata).filter(([key]) => !ONLY_FOR_CODE.includes(key));
+    const metadata = { ...Object.fromEntries(kept), ...asked.cell.metadata };
     notebook.sharedModel.deleteCell(place);
     const added = notebook.sharedModel.insertCell(place, { ...asked.cell, id, metadata });
     const expected = { expect: added.getSource(), expectKind: added.cell_type };

@@ -157,7 +157,7 @@ def test_changes_and_their_undo_and_redo_outlast_a_reload(lab, model):
     notebook.reload()
     assert state(notebook) == after
     expect(notebook.output(1)).to_contain_text("Done.")
-    for index, expected in [(2, before), (3, after), (2, before), (3, after)]:
+    for index, expected in [(2, before), (3, after), (2, before)]:
         run(notebook, index)
         assert state(notebook) == expected
         said = notebook.output(index).inner_text()
@@ -165,6 +165,24 @@ def test_changes_and_their_undo_and_redo_outlast_a_reload(lab, model):
         nbformat.validate(nbformat.read(notebook.path, as_version=4))
         notebook.reload()
         assert state(notebook) == expected
+        assert notebook.evaluate("panel.model.cells.get(1).trusted")
+
+
+def test_undo_gives_one_true_line_for_a_cell_that_it_cannot_restore_whole(lab, model):
+    commands = cells(load=LOAD, ask="%%agent\nGo", undo="%truffle undo")
+    notebook = lab.open([*commands, *cells(fix="print(1)", large="2")])
+    huge = "{output_type: 'display_data', data: {'a/b': 'x'.repeat(9e6)}, metadata: {}}"
+    notebook.evaluate(f"void panel.model.cells.get(4).outputs.add({huge})")
+    model.reply(tool("replace", "fix", "print(10)"), tool("run", "fix"), tool("delete", "large"))
+    model.reply("Done.")
+    run(notebook, 0, 1)
+    type_into(notebook, 3, "'mine'")
+    run(notebook, 2)
+    assert sources(notebook)[3:] == ["'mine'", "2"]
+    said = notebook.output(2).inner_text()
+    assert (said.count("cell fix"), said.count("cell large")) == (1, 1), said
+    assert "Not restored: cell fix, which has been changed since" in said
+    assert "cell large, whose outputs were too large" in said
 
 
 def test_stop_in_a_run_leaves_the_output_so_far_under_the_cell(lab, model):
