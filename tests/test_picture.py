@@ -7,12 +7,12 @@ from tests.support.saved_notebooks import code_cell, markdown_cell, printed, wri
 from truffle_magic.agent.conversation import Place
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB, Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 from truffle_magic.jupyter.notebook.picture.outputs import for_the_model, listed
 from truffle_magic.jupyter.notebook.picture.saved import file_with, saved_cells
 from truffle_magic.jupyter.notebook.place import place_of
 from truffle_magic.jupyter.notebook.watch import Watch
+from truffle_magic.secrets.masking import Secrets
 
 IDS = ["abcdef01-0000-0000", "abcdef02-0000-0000", "2f00ba4c-0000-0000", "load"]
 NOTEBOOK = Notebook(None, [Cell(i, "code", "", n, n + 4) for n, i in enumerate(IDS, 1)], "load")

@@ -19,8 +19,8 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.core.events import Notice
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.tool import Call
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.mcp.masking import quoted, secrets_of
 from truffle_magic.tools.mcp.results import result_of
 from truffle_magic.tools.mcp.servers import McpServers

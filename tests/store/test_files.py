@@ -11,7 +11,7 @@ from truffle_magic.agent.compaction import view
 from truffle_magic.agent.conversation import Compaction, Conversation
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.secrets import Secrets
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.journal import Journal
 from truffle_magic.store.lines import LinesFile
 from truffle_magic.store.recording import Recording

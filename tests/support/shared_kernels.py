@@ -18,7 +18,7 @@ def clean(shell):
     # What the package remembers for as long as the process lives.
     for module, name in [
         ("jobs.registry", "_jobs"),
-        ("core.secrets", "_entered"),
+        ("secrets.masking", "_entered"),
         ("models.streaming", "_alternating"),
         ("models.window", "_memories"),
     ]:

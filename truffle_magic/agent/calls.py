@@ -16,12 +16,12 @@ from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallEnded, CallStarted, Emit, Outcome
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import MASK
 from truffle_magic.core.text import INTERRUPTED, clean, map_strings, one_line, with_notes
 from truffle_magic.core.tool import AnyTool, Call
 from truffle_magic.core.traits import Traits
 from truffle_magic.core.work import Work
 from truffle_magic.process.command import Command
+from truffle_magic.secrets.masking import MASK
 
 _NOT_RUN = Result("Not run.")
 

@@ -14,9 +14,9 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.tool import AnyTool, FileChange
 from truffle_magic.models.usage import Usage
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.limits import KB
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
+from truffle_magic.secrets.masking import Secrets
 
 _FOLDERS = (".agents/skills", ".claude/skills")
 _MAX_IN_A_FOLDER = 200

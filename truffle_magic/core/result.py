@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings
+from truffle_magic.secrets.masking import Secrets
 
 MimeBundle = Mapping[str, Any]
 

@@ -6,7 +6,6 @@ import signal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.request import Request, option
@@ -14,6 +13,7 @@ from truffle_magic.jobs.result import ShellResult
 from truffle_magic.process import kept
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.running import Running
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
 AGENTS = "agent:"

@@ -17,13 +17,13 @@ from pydantic_ai.usage import RequestUsage
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.models import servers
 from truffle_magic.models.providers import build_model, server_of, without_credentials
 from truffle_magic.models.servers import Server
 from truffle_magic.models.streaming import ModelReplier
 from truffle_magic.models.usage import Usage, unenforceable
 from truffle_magic.models.window import Window
+from truffle_magic.secrets.masking import Secrets
 
 
 @dataclass(frozen=True)

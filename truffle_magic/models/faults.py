@@ -10,9 +10,9 @@ import httpx2
 from pydantic_ai import exceptions
 
 from truffle_magic.core.errors import TruffleError, advice, setting
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models import servers
+from truffle_magic.secrets.masking import Secrets
 
 # What compatible servers say, where pydantic-ai does not know the error as an overflow.
 _OVERFLOW = re.compile(servers.any_of("overflow"), re.IGNORECASE)

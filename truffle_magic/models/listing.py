@@ -12,11 +12,11 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB, Limits
 from truffle_magic.core.nesting import load_json
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models import faults
 from truffle_magic.models.connect import ModelChoice, connect
 from truffle_magic.models.ways_in import provider_options
+from truffle_magic.secrets.masking import Secrets
 
 _MAX_SECONDS = 20
 _MAX_BYTES = 16 * MB

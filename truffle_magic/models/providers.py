@@ -14,9 +14,9 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from truffle_magic.core.errors import TruffleError, advice
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models import ending, servers
+from truffle_magic.secrets.masking import Secrets
 
 
 def build_model(name: str, options: Mapping[str, Any]) -> tuple[Model, httpx2.AsyncClient | None]:

@@ -24,7 +24,6 @@ from truffle_magic.core.events import (
     TryFailed,
 )
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import duration
 from truffle_magic.models import call_ids, ending, faults, schemas, templates, vision
 from truffle_magic.models.joined_calls import CallTracker
@@ -33,6 +32,7 @@ from truffle_magic.models.replier import Request
 from truffle_magic.models.silence import Silence
 from truffle_magic.models.usage import Usage
 from truffle_magic.models.window import Window
+from truffle_magic.secrets.masking import Secrets
 
 _LONGEST_WAIT = 60
 _FIRST_WAIT = 0.5

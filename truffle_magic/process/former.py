@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.keeper.records import VERSION, prune
 from truffle_magic.process.launch import Launch
 from truffle_magic.process.logfile import LogFile
+from truffle_magic.secrets.masking import Secrets
 
 _TITLE_CHARS = 200
 _KILLING_SECONDS = 10

@@ -20,8 +20,8 @@ from truffle_magic.agent.conversation import Compaction, Conversation, Turn
 from truffle_magic.agent.history import tool_return
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import INTERRUPTED
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.lines import Line, LinesFile
 
 _LOST = Result(f"The kernel ended during this call, so its effects are unknown.\n{INTERRUPTED}")

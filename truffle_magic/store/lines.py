@@ -13,8 +13,8 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.nesting import TooDeep, load_json
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings
+from truffle_magic.secrets.masking import Secrets
 
 VERSION = 1
 MAX_DEPTH = 500

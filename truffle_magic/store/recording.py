@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.limits import MB
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import excerpt, plural
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.lines import VERSION, LinesFile
 from truffle_magic.store.steps import STEP, End, Message, Middle, RecordedTurn, Start
 

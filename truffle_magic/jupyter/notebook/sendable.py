@@ -3,8 +3,8 @@
 import re
 
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import TRUNCATED, clean, head, shorten, tail, with_notes
+from truffle_magic.secrets.masking import Secrets
 
 _SECRET_NAME = r"(?:api_?key|_key|token|secret|password)"
 # A key that is typed into a cell need not be in the environment. The digit spares column names.

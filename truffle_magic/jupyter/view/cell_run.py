@@ -9,10 +9,10 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.display.final import final_output
 from truffle_magic.display.transcript import Transcript
 from truffle_magic.jupyter.view.capture import Capture
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
 

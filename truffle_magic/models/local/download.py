@@ -14,13 +14,13 @@ import anyio
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.events import Emit, Notice, Status
 from truffle_magic.core.limits import KB, MB
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models.local import hub_worker
 from truffle_magic.models.local.files import matching, models_among
 from truffle_magic.process.command import Command
 from truffle_magic.process.launch import Launch
 from truffle_magic.process.tether import SERVER_GRACE
+from truffle_magic.secrets.masking import Secrets
 
 _PROGRESS_SECONDS = 0.1
 

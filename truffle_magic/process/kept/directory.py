@@ -15,13 +15,13 @@ from typing import Literal
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.process import tether
 from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.command import KeptCommand
 from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
 from truffle_magic.process.trees import MARK
+from truffle_magic.secrets.masking import Secrets
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _HASH_ROUNDS = 10_000  # A value may be a short password.

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import parse_qsl, urlsplit
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.mcp.setting import Address, Program
 
 _SHORT = 8

@@ -8,9 +8,9 @@ from mcp import types
 from truffle_magic.core.errors import TruffleError, setting
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Image, Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, head, too_long_note, with_notes
 from truffle_magic.files.images import image_result
+from truffle_magic.secrets.masking import Secrets
 
 _MOST_IMAGES = 10
 

@@ -12,10 +12,10 @@ from mcp import types
 from truffle_magic.core.nesting import decode_json
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings, shorten
 from truffle_magic.core.tool import AnyTool, Call, Tool
 from truffle_magic.core.traits import Traits
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.mcp.masking import secrets_of
 from truffle_magic.tools.mcp.results import result_of
 from truffle_magic.tools.mcp.server import Server

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.magics.grammar import subcommands
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.session import Session
+from truffle_magic.secrets.masking import Secrets
 
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Recording

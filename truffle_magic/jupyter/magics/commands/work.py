@@ -8,7 +8,6 @@ from itertools import chain, dropwhile
 
 from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, one_line, plural
 from truffle_magic.files.atomic import replace_content
 from truffle_magic.jobs.tool import still_running
@@ -18,6 +17,7 @@ from truffle_magic.jupyter.notebook.work.export import Role, as_one_cell, cells_
 from truffle_magic.jupyter.notebook.work.pieces import Piece
 from truffle_magic.jupyter.notebook.work.retract import retract
 from truffle_magic.jupyter.session import Session
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import TRUNCATED, cut_note, head, one_line, plural, with_notes
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 from truffle_magic.jupyter.notebook.picture.outputs import for_the_model
 from truffle_magic.jupyter.notebook.sendable import sendable
+from truffle_magic.secrets.masking import Secrets
 
 _LIST_BYTES = 16 * KB
 _LEAST_FOR_LINES = 200

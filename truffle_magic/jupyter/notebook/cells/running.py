@@ -11,12 +11,12 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import MimeBundle, Result, metadata_of
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import INTERRUPTED, one_line, with_notes
 from truffle_magic.core.tool import Call
 from truffle_magic.jupyter.notebook.cells.in_page import InPage
 from truffle_magic.jupyter.notebook.picture.cells import Cell
+from truffle_magic.secrets.masking import Secrets
 
 _SECONDS_AFTER_A_STOP = 0.25
 

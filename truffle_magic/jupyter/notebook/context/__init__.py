@@ -14,7 +14,6 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.notebook.context.attachments import attach
 from truffle_magic.jupyter.notebook.context.cells import RanCell, cells_after
@@ -29,6 +28,7 @@ from truffle_magic.jupyter.notebook.context.variables import (
 from truffle_magic.jupyter.notebook.picture import Picture
 from truffle_magic.jupyter.notebook.picture.cells import Notebook
 from truffle_magic.jupyter.notebook.sendable import sendable, size
+from truffle_magic.secrets.masking import Secrets
 
 _OPENING, _CLOSING = "<notebook_changes>", "</notebook_changes>"
 _MAX_BYTES = 7_900

@@ -10,13 +10,13 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image, Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import Call
 from truffle_magic.files.paths import locate
 from truffle_magic.jupyter.notebook.context.mentions import mentions
 from truffle_magic.jupyter.notebook.context.values import Detail, describe
 from truffle_magic.jupyter.notebook.sendable import sendable, size
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.read import read
 
 MAX_ATTACHMENTS = 10

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jobs import all_jobs
 from truffle_magic.jupyter.notebook.context.cells import RanCell
 from truffle_magic.jupyter.notebook.sendable import sendable
+from truffle_magic.secrets.masking import Secrets
 
 # Not the arguments after the name: under `%xmode Verbose` they come with their values.
 _PLACE = re.compile(r"\s*((?:Cell(?: In ?\[\d+\])?, line |File .+?:)\d+(?:,? in [^(\n]+)?)")

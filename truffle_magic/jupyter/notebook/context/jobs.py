@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jobs import all_jobs
 from truffle_magic.jupyter.notebook.sendable import sendable
+from truffle_magic.secrets.masking import Secrets
 
 _SHOWN = 5
 _LINE_BYTES = 140

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Image
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import plural
 from truffle_magic.jupyter.notebook.context.cells import RanCell, users_code
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 from truffle_magic.jupyter.notebook.picture.outputs import for_the_model, listed
 from truffle_magic.jupyter.notebook.sendable import sendable, size
+from truffle_magic.secrets.masking import Secrets
 
 _NEAR = 3
 _RECENT = 10

@@ -7,12 +7,12 @@ from types import ModuleType
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clip, plural
 from truffle_magic.jupyter.notebook.context.literals import known_base, listing
 from truffle_magic.jupyter.notebook.context.tables import READERS, table_of
 from truffle_magic.jupyter.notebook.context.values import MORE, WORD, Detail, Named, describe, stamp
 from truffle_magic.jupyter.notebook.sendable import sendable, size
+from truffle_magic.secrets.masking import Secrets
 
 _DETAILS = {"schema": Detail(columns=800), "full": Detail(columns=800, rows=3, value=200)}
 _LINE_BYTES = 2_200

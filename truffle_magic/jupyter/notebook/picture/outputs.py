@@ -8,13 +8,13 @@ from typing import Any
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.terminal import resolve, strip_colour
 from truffle_magic.core.text import plural, shorten
 from truffle_magic.display.for_model import for_model
 from truffle_magic.jupyter.notebook.picture.cells import Outputs
 from truffle_magic.jupyter.notebook.python.figures import with_images
 from truffle_magic.jupyter.notebook.sendable import sendable
+from truffle_magic.secrets.masking import Secrets
 
 _PIXELS = ("image/png", "image/jpeg")
 # Left out, so that reading an agent's cell gives the same in a replay as in its recording.

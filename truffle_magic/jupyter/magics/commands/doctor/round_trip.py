@@ -12,9 +12,9 @@ from truffle_magic.agent.schema import checked_arguments, definition_of
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit
 from truffle_magic.core.result import Result
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.models.replier import Replier, Request
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.ls import ls
 
 _PROMPT = "Call the ls tool to list the current folder. Then tell me the name of the file in it."

@@ -5,8 +5,8 @@ import string
 
 import pytest
 
-from truffle_magic.core.credentials import secrets_in
-from truffle_magic.core.secrets import Secrets
+from truffle_magic.secrets.credentials import secrets_in
+from truffle_magic.secrets.masking import Secrets
 
 KEY = "sk-9fQ2xLm7Vb4TzR8cWn1Yd6HgK3pJ5uAe0sXo"
 MASKED = "[masked:MY_KEY]"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from truffle_magic.core.credentials import LONG, may_hold_one, passwords_in, secrets_in
+from truffle_magic.secrets.credentials import LONG, may_hold_one, passwords_in, secrets_in
 
 MASK = re.compile(r"\[masked:\w+\]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
