@@ -258,3 +258,31 @@ async def test_every_fallback_must_be_allowed(model_env):
     model = FallbackModel("openai:mock", "anthropic:mock")
     with pytest.raises(TruffleError, match="allowed_endpoints"):
         await ask(model, allowed_endpoints=[f"{model_env.url}/v1"])
+
+
+@pytest.mark.parametrize("name", [REASONER, "azure-responses:gpt-5-mock"])
+async def test_responses_are_not_stored_and_reasoning_still_goes_back(model_env, monkeypatch, name):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{model_env.url}/v1")
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "scripted-azure-key")
+    script_a_turn(model_env)
+    assert await Agent(name).run("Go") == "It said hi."
+    assert [request.body["store"] for request in model_env.requests] == [False, False]
+    items = model_env.requests[1].body["input"]
+    assert [item for item in items if item.get("encrypted_content")]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "sent"),
+    [
+        (REASONER, {"openai_store": True}, True),
+        (REASONER, {"extra_body": {"store": True}}, True),
+        (REASONER, {"openai_previous_response_id": "auto"}, None),
+        ("openai-chat:mock", {}, None),
+    ],
+)
+async def test_storing_is_left_to_a_user_who_asks_and_to_chat_servers(
+    model_env, name, settings, sent
+):
+    model_env.reply("ok")
+    await ask(name, settings=settings)
+    assert model_env.requests[0].body.get("store") is sent

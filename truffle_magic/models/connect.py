@@ -75,6 +75,7 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
     for sdk in sdks:
         _import_lazy_parts(sdk)
     settings = {"cache": True, **(model.settings or {}), **choice.settings}
+    settings |= _not_storing(members, settings)
     if all(hasattr(sdk, "max_retries") for sdk in sdks):
         settings["max_retries"] = 0  # The SDKs retry unseen. We do it in view, open to a stop.
     # A key that was passed in is not in the environment, but an error may still echo it.
@@ -101,6 +102,16 @@ def _members(model: Model) -> list[Model]:
     if isinstance(model, FallbackModel):
         return [member for candidate in model.models for member in _members(candidate)]
     return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
+
+
+def _not_storing(members: list[Model], settings: Mapping[str, object]) -> dict[str, object]:
+    given = {*settings, *(name for member in members for name in member.settings or {})}
+    added: dict[str, object] = {}
+    if given.isdisjoint(servers.ASKS_FOR_STORING):
+        for member in members:
+            for kind in type(member).__mro__:
+                added |= servers.NOT_STORING.get(kind.__name__, {})
+    return added
 
 
 def _hides_a_cut(model: Model) -> bool:

@@ -208,6 +208,17 @@ SERVERS = (
     ),
     Server(name="LiteLLM", own_call_ids=r"[\w-]+__thought__[!-~]+"),
 )
+# By pydantic-ai's class, since the API decides and not the server: OpenAI and Azure keep a
+# response for 30 days unless told not to. Chat Completions keeps none, and some of the servers
+# that speak it refuse the field.
+NOT_STORING = {"OpenAIResponsesModel": {"openai_store": False}}
+ASKS_FOR_STORING = (
+    "openai_store",
+    "openai_previous_response_id",
+    "openai_conversation_id",
+    "openai_background",
+)
+"""With one of these settings, the user has decided."""
 _UNKNOWN = Server(name="The server")
 
 

@@ -45,6 +45,8 @@ def read(request):
                 system.append(content["text"])
     request.system = "\n".join(filter(None, system))
     _check_reasoning(items)
+    if body.get("store") is False:
+        _check_stateless(items, body.get("include") or [])
     check(request, id_pattern=r"\S{1,64}", name_pattern=r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -72,6 +74,15 @@ def _check_reasoning(items):
                 f"The encrypted content of {name!r} could not be verified.",
             )
             require(needed, f"Reasoning item {name!r} lacks its required following item.")
+
+
+def _check_stateless(items, include):
+    for item in items:
+        if item.get("type") == "reasoning":
+            require(
+                item.get("encrypted_content") and "reasoning.encrypted_content" in include,
+                f"Item {item['id']!r} not found. Items are not persisted when `store` is false.",
+            )
 
 
 def overflow(tokens, limit):
