@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -52,6 +53,8 @@ def _install(python, *arguments):
 
 def _uv(*arguments):
     command = [_ROOT / ".venv/bin/uv", "--color=never", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # The settings that name the developer's package index are in the real home folder.
+    env = os.environ | {"HOME": os.environ["TRUFFLE_TEST_REAL_HOME"]}
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
     assert done.returncode == 0, done.stderr
     return done.stderr

@@ -8,7 +8,7 @@ import pytest
 from truffle_magic.secrets.credentials import secrets_in
 from truffle_magic.secrets.masking import Secrets
 
-KEY = "sk-9fQ2xLm7Vb4TzR8cWn1Yd6HgK3pJ5uAe0sXo"
+KEY = "zq-9fQ2xLm7Vb4TzR8cWn1Yd6HgK3pJ5uAe0sXo"
 MASKED = "[masked:MY_KEY]"
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.secrets.samples import key_lines, noise, pem
 from tests.store.support import start_afresh
 from tests.support.model import call, error
 
@@ -150,3 +151,55 @@ def test_prompt_that_was_recorded_with_its_password_still_replays(kernel, model,
     tape.write_text(tape.read_text().replace("[masked:password]", "hunter2"))  # As 0.1.0 wrote it.
     start_afresh(kernel, "%truffle replay --strict tape.jsonl")
     assert kernel.run(prompt).text.endswith("Connected.")
+
+
+def assert_unsent(model, folder, *secrets):
+    files = [path.read_text() for path in folder.rglob("*.jsonl")]
+    assert len(files) >= 2
+    everything = str([[request.body for request in model.requests], files])
+    assert [secret for secret in secrets if secret in everything] == []
+
+
+def test_secrets_in_files_reach_nothing_by_any_tool(kernel, model, tmp_path):
+    old, new, lines = noise(24, 1), noise(24, 2), key_lines()
+    (tmp_path / ".env").write_text(f"OLD_KEY={old}\nDEBUG=true\n")
+    (tmp_path / "new.txt").write_text(f"NEW_KEY={new}\n")
+    (tmp_path / "robot.json").write_text(json.dumps({"private_key": pem(lines)}))
+    model.reply(
+        call("read", path=".env"),
+        call("grep", pattern="OLD_KEY", path=".env"),
+        call("python", code="open('.env').read()"),
+        call("bash", command="cut -d= -f2 .env; rm .env"),
+        call("bash", command="mkdir api; mv new.txt api/.env; cut -d= -f2 api/.env"),
+        call("read", path="robot.json"),
+        call("grep", pattern="private_key", path="robot.json"),
+    )
+    model.reply("ok")
+    kernel.run("%%agent\nGo")
+    results = model.requests[1].results
+    assert ["[masked:" in result for result in results] == [True] * 7
+    assert "DEBUG=true" in results[0]
+    assert_unsent(model, tmp_path, old, new, *(line[:16] for line in lines))
+
+
+def test_secrets_reach_nothing_by_prompt_context_attachment_or_job(kernel, model, tmp_path):
+    key, token = noise(24, 3), "ghp_" + noise(36)
+    (tmp_path / "prod.env").write_text(f"PROD_KEY={key}\n")
+    kernel.run(f"mine = '{token}'; theirs = open('prod.env').read()[9:]; print(mine, theirs)")
+    model.reply(call("jobs", action="start", command="cut -d= -f2 prod.env"))
+    model.reply(call("jobs", action="wait", job="cut"))
+    model.reply("ok")
+    kernel.run(f"%%agent\nAre {key} and {token} in @prod.env, @mine or @theirs?")
+    assert "PROD_KEY=[masked:PROD_KEY]" in str(model.requests[0].body)
+    assert "[masked:PROD_KEY]" in str(model.requests[-1].results)
+    assert_unsent(model, tmp_path, key, token)
+
+
+def test_prompt_that_was_recorded_with_its_token_still_replays(kernel, model, tmp_path):
+    token = "ghp_" + noise(36)
+    model.reply("Cloned.")
+    kernel.run(prompt := f"%%agent\nClone it with {token}")
+    tape = tmp_path / "tape.jsonl"
+    tape.write_text(tape.read_text().replace("[masked:token]", token))  # As 0.1.0 wrote it.
+    start_afresh(kernel, "%truffle replay --strict tape.jsonl")
+    assert kernel.run(prompt).text.endswith("Cloned.")

@@ -2,6 +2,9 @@
 
 import os
 import re
+from pathlib import Path
+
+from truffle_magic.secrets.files import VARIABLES
 
 _PERSONAL = re.compile(
     r"TRUFFLE_(?!TEST_).*"
@@ -9,16 +12,32 @@ _PERSONAL = re.compile(
     r"|.*_(API_KEY|BASE_URL|TOKEN|PROXY)|PYTHONSTARTUP",
     re.IGNORECASE,
 )
-_FOLDERS = ["IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"]
+_FOLDERS = ["HOME", "IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"]
 
 
 def isolate(monkeypatch, folder):
-    for name in list(filter(_PERSONAL.fullmatch, os.environ)):
-        monkeypatch.delenv(name)
+    _keep_tools_at_home(monkeypatch)
+    for name in [*filter(_PERSONAL.fullmatch, os.environ), *VARIABLES]:
+        monkeypatch.delenv(name, raising=False)
     for name in _FOLDERS:
         path = folder / name.lower()
         path.mkdir()
         monkeypatch.setenv(name, str(path))
+    if os.name == "nt":
+        monkeypatch.setenv("USERPROFILE", os.environ["HOME"])
     # It starts after a second of idleness, so which tests met it would be left to chance.
     (profile := folder / "ipythondir/profile_default").mkdir()
     (profile / "ipython_config.py").write_text("c.Truffle.warm_up = False")
+
+
+def _keep_tools_at_home(monkeypatch):
+    """Their caches are slow to make again. A worker of xdist inherits these from its parent."""
+    home = Path.home()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
+    for name, path in {
+        "MPLCONFIGDIR": cache / "matplotlib",
+        "PYENV_ROOT": home / ".pyenv",
+        "UV_CACHE_DIR": cache / "uv",
+        "TRUFFLE_TEST_REAL_HOME": home,
+    }.items():
+        monkeypatch.setenv(name, os.environ.get(name, str(path)))

@@ -19,6 +19,7 @@ def clean(shell):
     for module, name in [
         ("jobs.registry", "_jobs"),
         ("secrets.masking", "_entered"),
+        ("secrets.masking", "_from_files"),
         ("models.streaming", "_alternating"),
         ("models.window", "_memories"),
     ]:

@@ -59,6 +59,7 @@ class Result:
 
     def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
         """Without secrets, and without characters that would spoil a request or a notebook."""
+        secrets.expect_changes()
 
         def safe(value: object) -> Any:
             return value and secrets.mask_json(map_strings(clean, value), unfinished=unfinished)

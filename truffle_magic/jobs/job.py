@@ -100,6 +100,8 @@ class Job:
     def mask(self, output: str) -> str:
         ending = self.exit
         unfinished = ending is None or ending.stopped or ending.timed_out
+        if ending:
+            self.secrets.expect_changes()
         return self.secrets.mask(output, unfinished=unfinished)
 
     def result(self) -> ShellResult:

@@ -43,10 +43,41 @@ _IN_SETTINGS = re.compile(r"(?i)\b(?:password|pwd|accountkey)\s*=\s*([^\s;&]+)")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORD = re.compile(r"(?i)\d{1,8}|(?!.*[^aeiouy]{5})(?=.*[aeiouy])[a-z]{3,24}")
 
+_NAMES_SOMETHING = re.compile(r"_(?:PATH|FILE|DIR|NAME)$")
+_LOOSE_NAME = re.compile(r"(?:^|_)(?:PWD?|PASS|PAT|AUTH|SALT|CREDENTIALS?|WEBHOOK(?:_URL)?)$")
+_STAND_IN = re.compile(
+    r"\$\{.*\}|\$[A-Z_]+|\$\(.*|\{\{.*\}\}|<.*>|(?i:your[-_ ].*|x+|\*+|\.+|none|null|todo"
+    r"|change[-_]?me|pass(?:word)?|secret|example|default|dummy|test|dev|admin|root|user|guest"
+    r"|postgres|mysql|airflow|x-oauth-basic)"
+)
+
 
 def secrets_in(name: str, value: str) -> list[str]:
     rule = _rule_for(name)
     return rule(value.strip()) if rule and value.strip() else []
+
+
+def secrets_in_setting(name: str, value: str) -> list[str]:
+    """As for a variable, but a file's names are looser, and many of its values only stand in."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).upper()
+    value = value.strip()
+    if _NAMES_SOMETHING.search(name) or is_stand_in(value):
+        return []
+    if re.match(r"[\w+]+://", value) and "WEBHOOK" not in name:
+        found = _passwords_of_connection(value)
+    else:
+        found = secrets_in(name, value)
+    if not found and _LOOSE_NAME.search(name) and not re.fullmatch(r"[~.]*/.*|.*\.json", value):
+        if name.endswith(("PW", "PWD", "PASS")):
+            found = secrets_in("PASSWORD", value)
+        elif len(value) >= LONG and not is_words(value):
+            found = [value]
+    return [each for each in found if not is_stand_in(each)]
+
+
+def is_stand_in(value: str) -> bool:
+    """Or a default that everybody knows. To mask ``test`` or ``root`` would only spoil data."""
+    return bool(_STAND_IN.fullmatch(value))
 
 
 def may_hold_one(name: str) -> bool:
@@ -97,7 +128,7 @@ def _rule_for(name: str) -> Callable[[str], list[str]] | None:
         return lambda value: [value] * (len(value) >= _MIN_KEY or _mixes_in_digits(value))
     if parts := list(_TELLING_PART.finditer(name)):
         is_plain = all(part["plain"] for part in parts)  # As in PARTITION_KEY.
-        return lambda value: [value] * (len(value) >= LONG and not (is_plain and _is_words(value)))
+        return lambda value: [value] * (len(value) >= LONG and not (is_plain and is_words(value)))
     return _passwords_of_connection if _CONNECTION_NAME.search(name) else None
 
 
@@ -112,7 +143,7 @@ def _mixes_in_digits(value: str) -> bool:
     return bool(re.search(r"\d", value) and re.search(r"[^\W\d_]", value)) and len(value) >= 4
 
 
-def _is_words(value: str) -> bool:
+def is_words(value: str) -> bool:
     """As a column's name or a path is. A random key falls into many pieces that spell nothing."""
     pieces = _PIECE.findall(value)
     spelt = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))

@@ -8,6 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from truffle_magic.secrets.credentials import LONG, may_hold_one, passwords_in, secrets_in
+from truffle_magic.secrets.files import SecretFiles
+from truffle_magic.secrets.formats import PRIVATE_KEY
+from truffle_magic.secrets.shapes import private_keys_in, tokens_in
 
 MASK = re.compile(r"\[masked:\w+\]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
@@ -23,6 +26,19 @@ _MIN_VARIETY = 5
 _Span = tuple[int, int, str]
 
 _entered: list["_Secret"] = []
+_from_files: dict[tuple[str, str], list["_Secret"]] = {}
+"""Kept for as long as the process lives: a variable or an output may outlast the file."""
+
+
+def _learn_from_file(name: str, value: str) -> None:
+    if (name, value) not in _from_files:
+        label = re.sub(r"\W", "_", name)
+        # A key has dozens of lines, and a search for the parts of each would be slow.
+        whole_only = name == PRIVATE_KEY
+        _from_files[name, value] = [_Secret(form, label, whole_only) for form in _forms_of(value)]
+
+
+_files = SecretFiles(_learn_from_file)
 
 
 def remember(name: str, value: str) -> None:
@@ -33,29 +49,34 @@ def remember(name: str, value: str) -> None:
 class Secrets:
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], list[_Secret]] = {}
+        self._must_look = False
 
     @classmethod
     def from_environment(cls, extra: Mapping[str, str] | None = None) -> Self:
-        """It follows the environment, since a tool may load a ``.env`` file and then print it."""
+        """It follows the environment and the usual files, since a tool may change both."""
         secrets = cls()
         secrets._learn(extra or {})
         secrets._follow_environment()
+        secrets.expect_changes()
         return secrets
+
+    def expect_changes(self) -> None:
+        """Code has run, so look at the files before the next finished text, however soon."""
+        self._must_look = True
 
     def mask(self, text: str, *, unfinished: bool = False) -> str:
         """Mask each secret, each long part of one that a size limit cut, and any password.
 
         In `unfinished` text, a secret's start at the very end is masked too: the rest may follow.
         """
-        if text:
-            self._follow_environment()
-        return _Search(self._all(), unfinished).mask(text)
+        if not text:
+            return text
+        return self._search(unfinished).mask(text)
 
     def mask_json(self, value: Any, *, unfinished: bool = False) -> Any:
         """A password may be a word such as ``text``, so a format's own words are spared."""
-        self._follow_environment()
-        everything = _Search(self._all(), unfinished)
-        long_ones = _Search([each for each in everything.secrets if each.is_long], unfinished)
+        everything = self._search(unfinished)
+        long_ones = everything.of_long_ones()
 
         def masked(item: Any, search: _Search) -> Any:
             if isinstance(item, str):
@@ -71,8 +92,16 @@ class Secrets:
 
         return masked(value, everything)
 
-    def _all(self) -> list["_Secret"]:
-        return [*_entered, *(secret for forms in self._known.values() for secret in forms)]
+    def _search(self, unfinished: bool) -> "_Search":
+        self._follow_environment()
+        if self._must_look and not unfinished:
+            self._must_look = False
+            _files.look()
+        else:
+            _files.glance()
+        variables = [*_entered, *(secret for forms in self._known.values() for secret in forms)]
+        from_files = [secret for forms in _from_files.copy().values() for secret in forms]
+        return _Search(variables, from_files, unfinished)
 
     def _follow_environment(self) -> None:
         # Decoding every name would be most of what masking costs.
@@ -89,8 +118,15 @@ class Secrets:
 
 
 class _Search:
-    def __init__(self, secrets: list["_Secret"], unfinished: bool) -> None:
-        self.secrets, self._unfinished = secrets, unfinished
+    def __init__(
+        self, variables: list["_Secret"], from_files: list["_Secret"], unfinished: bool
+    ) -> None:
+        self._variables, self._from_files, self._unfinished = variables, from_files, unfinished
+
+    def of_long_ones(self) -> "_Search":
+        variables = [each for each in self._variables if each.is_long]
+        from_files = [each for each in self._from_files if each.is_long]
+        return _Search(variables, from_files, self._unfinished)
 
     def mask(self, text: str) -> str:
         # Colour codes can sit inside a secret, as they do around a match of grep.
@@ -106,9 +142,17 @@ class _Search:
         return "".join([*pieces, text[done:]])
 
     def _spans(self, text: str, unfinished: bool) -> list[_Span]:
-        spans = [span for secret in self.secrets for span in secret.spans_in(text, unfinished)]
+        spans = [span for secret in self._variables for span in secret.spans_in(text, unfinished)]
         spans += [(*at, "password") for at in passwords_in(text, unfinished=unfinished)]
-        return sorted(spans, key=lambda span: (span[0], -span[1], span[2]))
+        # Of equal spans the first gives the name. Recordings hash that, so this order must stay.
+        spans.sort()
+        spans += sorted(
+            span for secret in self._from_files for span in secret.spans_in(text, unfinished)
+        )
+        if len(text) >= _MIN_ANYWHERE:
+            spans += [(*at, PRIVATE_KEY) for at in private_keys_in(text)]
+            spans += [(*at, "token") for at in tokens_in(text, unfinished=unfinished)]
+        return sorted(spans, key=lambda span: (span[0], -span[1]))
 
     def _plain_if_secret(self, line: str, unfinished: bool) -> str:
         plain = _COLOUR.sub("", line)
@@ -116,11 +160,13 @@ class _Search:
 
 
 class _Secret:
-    def __init__(self, value: str, name: str) -> None:
+    def __init__(self, value: str, name: str, whole_only: bool = False) -> None:
         self._value, self._name = value, name
         self.is_long = len(value) >= LONG
         # HF_TOKEN_PATH starts like every other path in the home folder.
-        self._whole_only = bool(re.fullmatch(r"\w+://[^@?]*", value)) or _is_path(value)
+        self._whole_only = (
+            whole_only or bool(re.fullmatch(r"\w+://[^@?]*", value)) or _is_path(value)
+        )
         self._probes = [(0, value), *([] if self._whole_only else _parts_of(value))]
 
     def spans_in(self, text: str, unfinished: bool) -> Iterator[_Span]:
