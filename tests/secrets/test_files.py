@@ -103,6 +103,7 @@ DB_PASSWORD=test
         (".cache/huggingface/stored_tokens", "[mine]\nhf_token = @", None),
         (".kaggle/kaggle.json", '{"username": "ada", "key": "@"}', None),
         (".kaggle/kaggle.json", '{\n"key": "@",\n', None),
+        (".kaggle/kaggle.json", '{"username": "ada", "key": "@",}', None),
         (".git-credentials", "https://ada:@" + "%example.org", None),
         (".npmrc", "//registry.example.org/:_authToken=@", None),
         (".my.cnf", '[client]\nskip-ssl\npassword="@"', None),

@@ -2,17 +2,15 @@
 
 A file is read for what it would give away. So a line counts even if it is commented out, is
 overridden further down, or follows one that the file's own program would stop at.
+
+Each parser is imported once a file needs it, so that loading the extension waits for none.
 """
 
-import configparser
 import io
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-
-from dotenv.parser import parse_stream
 
 from truffle_magic.secrets.credentials import is_stand_in, secrets_in_setting
 from truffle_magic.secrets.shapes import private_keys_in
@@ -23,6 +21,7 @@ Format = Callable[[str], Pairs]
 PRIVATE_KEY = "private_key"
 _BEFORE_A_NAME = re.compile(r"^[\s#;]*(?i:(?:export|setx?|declare -x)\s+|\$env:|//\S*:(?=_))?")
 _WITH_A_COLON = re.compile(r"""^\s*["']?([\w.-]+)["']?\s*:\s*""")
+_QUOTED_PAIR = re.compile(r"""["']([\w.-]+)["']\s*:\s*["']([^"'\n]+)""")
 _IN_NETRC = re.compile(r"""(?<!\S)password\s+(?:"((?:\\.|[^"\\\n])*)"|(\S+))""")
 _NETRC_REMARK = re.compile(r"(?m)^[ \t]*#(?!.*\b(?:machine|login)\s).*")
 _IN_PGPASS = re.compile(r"(?m)^(?:(?:\\.|[^:\\\n])*:){4}(.+)")
@@ -30,6 +29,8 @@ _IN_PGPASS = re.compile(r"(?m)^(?:(?:\\.|[^:\\\n])*:){4}(.+)")
 
 def dotenv(text: str) -> Pairs:
     # Not dotenv_values(), which would log each malformed line into the user's cell.
+    from dotenv.parser import parse_stream
+
     for binding in parse_stream(io.StringIO(text)):
         if binding.key and binding.value and "\n" in binding.value:
             yield from _among([(binding.key, binding.value)])
@@ -37,6 +38,8 @@ def dotenv(text: str) -> Pairs:
 
 
 def ini(text: str) -> Pairs:
+    import configparser
+
     parser = configparser.ConfigParser(strict=False, allow_no_value=True, interpolation=None)
     # It raises AttributeError for an indented line after one with no value.
     with suppress(configparser.Error, AttributeError):
@@ -53,11 +56,13 @@ def in_json(text: str) -> Pairs:
 
 
 def in_toml(text: str) -> Pairs:
+    import tomllib
+
     return _document(tomllib.loads, text)
 
 
 def in_yaml(text: str) -> Pairs:
-    import yaml  # Slow, and seldom needed.
+    import yaml
 
     return _document(yaml.safe_load, text)
 
@@ -91,6 +96,8 @@ def pem(text: str) -> Pairs:
 
 def _line_by_line(text: str) -> Pairs:
     """Alone, a line cannot be swallowed by a quote that was left open above it."""
+    from dotenv.parser import parse_stream
+
     for line in text.splitlines():
         line = _BEFORE_A_NAME.sub("", _WITH_A_COLON.sub(r"\1=", line))
         for binding in parse_stream(io.StringIO(line)):
@@ -107,6 +114,7 @@ def _document(parse: Callable[[str], object], text: str) -> Pairs:
         items = [("", parse(text))]
     except Exception:  # Each parser has errors of its own, and YAML's constructors add more.
         yield from _line_by_line(text)
+        yield from _among(_QUOTED_PAIR.findall(text))
         return
     seen = set()  # YAML's aliases can go round in a circle.
     while items:

@@ -1,6 +1,7 @@
 """Secrets that give themselves away in any text: private keys, and tokens with a known prefix."""
 
 import re
+import string
 from collections.abc import Iterator
 
 from truffle_magic.secrets.credentials import is_words
@@ -39,7 +40,10 @@ _PREFIXES = {
     "ASIA": [("(?=[A-Z]{0,15}[2-7])", "[A-Z2-7]", 16)],
     "eyJ": [(rf"{_DASHED}{{8,512}}\.eyJ", "[A-Za-z0-9_.-]", 20)],  # A JSON Web Token
 }
-_MIN_UNFINISHED = 4
+_MIN_UNFINISHED, _MAX_UNFINISHED = 4, 64
+_IN_A_TOKEN = string.ascii_letters + string.digits + "_.-"
+_AS_FLAGS = bytes(chr(code) in _IN_A_TOKEN for code in range(256))
+_LONG_WORD = re.compile(b"\1" * 20 + b"+")
 _MIN_VARIETY = 8
 _MAX_AROUND = 24
 _RUN = re.compile(r"[\w+/-]*", re.ASCII)
@@ -60,8 +64,11 @@ _MAX_GAP = 200
 
 def tokens_in(text: str, *, unfinished: bool = False) -> Iterator[tuple[int, int]]:
     """Their spans. In `unfinished` text, the last one may have only begun."""
+    candidates = _long_words(text)
+    if unfinished:
+        candidates += text[-_MAX_UNFINISHED:]
     for start, forms in _PREFIXES.items():
-        if start not in text:  # Far quicker than a search.
+        if start not in candidates:
             continue
         for rest, character, fewest in forms:
             body = f"({character}{{{fewest},}})"
@@ -124,6 +131,12 @@ def _short_line(text: str, start: int, end: int) -> re.Match[str] | None:
         if not re.fullmatch(r"\d+|[A-Z]?[a-z]+", line[0]):
             return line
     return None
+
+
+def _long_words(text: str) -> str:
+    """Those that could hold a token. This one pass is far quicker than one for each prefix."""
+    flags = text.encode("ascii", "replace").translate(_AS_FLAGS)
+    return " ".join(text[word.start() : word.end()] for word in _LONG_WORD.finditer(flags))
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
