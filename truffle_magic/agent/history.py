@@ -58,7 +58,7 @@ def accept_reply(
             arguments = map_strings(clean, call.arguments)
             origin: ToolCallPart[Any] = part
             parts.append(replace(origin, tool_name=call.name, args=arguments, tool_call_id=call.id))
-        elif isinstance(part, ThinkingPart) and "\0" in part.content:
+        elif isinstance(part, ThinkingPart) and "\0" in part.content and not _is_item(part):
             # The signature is of the text as it came, which cannot be sent back.
             parts.append(replace(part, content=clean(part.content), signature=None))
         elif not isinstance(part, TextPart | ThinkingPart):
@@ -124,16 +124,19 @@ def as_text(messages: Iterable[ModelMessage]) -> str:
     return "\n\n".join(entry.rstrip() for entry in entries)
 
 
+def _is_item(thought: ThinkingPart) -> bool:
+    """One of the Responses API. Its signature is the reasoning itself, which is stored nowhere."""
+    details = thought.provider_details or {}
+    return (thought.id or "").startswith("rs_") and "format" not in details
+
+
 def _not_ending_in_thought(parts: list[ModelResponsePart]) -> list[ModelResponsePart]:
     """Providers refuse that. Yet Gemini's signature may come last, and has to go back."""
     said, signed = list(parts), list[ModelResponsePart]()
     while said and isinstance(last := said[-1], ThinkingPart):
         said.pop()
         # The Responses API takes its own items back only in the order in which it made them.
-        is_item = (last.id or "").startswith("rs_") and "format" not in (
-            last.provider_details or {}
-        )
-        if last.signature and not is_item:
+        if last.signature and not _is_item(last):
             signed.insert(0, last)
     if not said:
         return []
