@@ -94,6 +94,13 @@ def test_a_program_gets_only_the_keys_named_for_it(kernel, configure, use, stdio
 
 
 @pytest.mark.full
+def test_a_secret_from_a_file_is_masked_in_a_result(configure, use, stdio, tmp_path):
+    (tmp_path / ".env").write_text("DB_PASSWORD=walrus88\n")
+    configure(demo={**stdio, "env": {"NOTE": "walrus88"}})
+    assert json.loads(use("demo-environment").results[0])["NOTE"] == "[masked:DB_PASSWORD]"
+
+
+@pytest.mark.full
 def test_connections_follow_the_setting_and_the_servers_tools(kernel, configure, use, stdio):
     configure(one=stdio, two=stdio)
     one, two, _ = use("one-pid", "two-pid", "one-grow").results
