@@ -260,7 +260,7 @@ def test_unknown_or_ambiguous_name_gets_the_choices(desk):
     with pytest.raises(TruffleError, match="Nothing can be named"):
         desk.undo("a")
     desk.turn("a = 1", steps=[Step("cell a")])
-    with pytest.raises(TruffleError, match=r"no change to 'b' to undo. You can name a, cell a\.$"):
+    with pytest.raises(TruffleError, match=r"to 'b' that still stands. You can name a, cell a\.$"):
         desk.undo("b")
     with pytest.raises(TruffleError, match="undo variable a or %truffle undo cell a"):
         desk.undo("a")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import clean, map_strings
+from truffle_magic.secrets.masking import Secrets
 
 MimeBundle = Mapping[str, Any]
 
@@ -59,6 +59,7 @@ class Result:
 
     def made_safe(self, secrets: Secrets, *, unfinished: bool = False) -> Self:
         """Without secrets, and without characters that would spoil a request or a notebook."""
+        secrets.expect_changes()
 
         def safe(value: object) -> Any:
             return value and secrets.mask_json(map_strings(clean, value), unfinished=unfinished)

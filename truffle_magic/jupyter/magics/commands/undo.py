@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.secrets import Secrets
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
 from truffle_magic.jupyter.magics.blocking import run_stoppably
@@ -13,6 +12,7 @@ from truffle_magic.jupyter.magics.commands.export import all_turns
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.session import Session
 from truffle_magic.process.folders import working_folder
+from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 from truffle_magic.undo.fence import project_of
