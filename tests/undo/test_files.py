@@ -225,7 +225,8 @@ def test_stopped_call_is_undone_and_the_model_is_told(project, press):
     project.model.replies.clear()
     project.truffle("diff")
     project.turn()
-    assert "wrote data/big.bin; removed notes.txt" in project.model.requests[-1].messages[-1].text
+    told = "".join(message.text for message in project.model.requests[-1].messages)
+    assert "Before the stop, you wrote data/big.bin; removed notes.txt." in told
     project.truffle("undo")
     assert project.state() == before
 
@@ -281,6 +282,7 @@ def test_disk_use_follows_what_changed(project):
     for number in range(3):
         project.turn(bash(f"cat data/big.bin > /dev/null; echo {number} > notes.txt"))
     assert project.stored_bytes() < 100
+    project.model.allow_rejections = True
     assert " used of 20.0 GB" in project.truffle("doctor")
 
 

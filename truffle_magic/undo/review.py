@@ -75,7 +75,7 @@ def _compare(
     found = [path for path in paths if path]
     if len(found) < len(paths):
         return sizes, []
-    tables = [table for path in found if (table := _table(path, name.lower(), signal))]
+    tables = [table for path in found if (table := shape_of(path, name.lower(), signal))]
     if len(tables) == len(found):
         return f"{' → '.join(map(str, tables))} ({sizes})", _column_lines(tables)
     texts = [text for path in found if (text := _text(path)) is not None]
@@ -110,7 +110,7 @@ def _text(path: str) -> str | None:
     return None
 
 
-def _table(path: str, name: str, signal: AbortSignal) -> Table | None:
+def shape_of(path: str, name: str, signal: AbortSignal) -> Table | None:
     with suppress(Exception):  # It is not the table that its name promises, or pyarrow is missing.
         if name.endswith(_SEPARATED):
             return _separated(path, signal)

@@ -135,8 +135,8 @@ class AgentRun(CellRun, TurnTaker):
                 self.emit(Notice(f"Changes: {'; '.join(summary)}."))
             if not self._files_are_known:
                 self.emit(Notice("To see all that it did to files, run %truffle diff"))
-            if stopped and (files := self.changes.files.summary()):
-                self._chat.tell_model(f"Before the stop, you {'; '.join(files)}.")
+            if stopped and not self._flags.bg:
+                self._chat.note_stop(self.changes.files)
             if self._alarm:  # Last, so that it is next to the answer.
                 self.transcript.raise_alarm(self._alarm)
             self._seconds = self.elapsed()

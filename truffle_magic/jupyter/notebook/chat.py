@@ -30,6 +30,7 @@ from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.models.usage import Usage
 from truffle_magic.store.home import Home
 from truffle_magic.tools.mcp.servers import McpServers
+from truffle_magic.undo.files import Files
 
 if TYPE_CHECKING:
     from truffle_magic.store.journal import Journal
@@ -65,6 +66,7 @@ class Chat:
         self.conversation = conversation
         self.saving = Saving(self._shell, self._settings, conversation, journal, home)
         self._notes: list[str] = []
+        self._stopped: Files | None = None
         self._guidance: Guidance | None = None
         self.context.forget()
 
@@ -77,7 +79,13 @@ class Chat:
 
     @property
     def notes(self) -> Sequence[str]:
+        if self._stopped and (files := self._stopped.summary()):
+            return [f"Before the stop, you {'; '.join(files)}.", *self._notes]
         return self._notes
+
+    def note_stop(self, files: Files) -> None:
+        """A stop does not wait for the list of files, so it is read with the next prompt."""
+        self._stopped = files
 
     def count(self, label: str, usage: Usage) -> None:
         if usage.requests:
@@ -98,7 +106,7 @@ class Chat:
         emit: Emit,
     ) -> AsyncIterator[list[str | Image]]:
         """Yields what goes before the prompt. It counts as told only if the turn stays."""
-        conversation, notes, notices = self.conversation, list(self._notes), []
+        conversation, notes, notices = self.conversation, list(self.notes), []
         self.last_model = model
         notebook = await off_loop(partial(self.picture.viewer(), run.signal))
         place = place_of(cell_id, notebook, conversation.cells, self._watch.deleted)
@@ -121,7 +129,7 @@ class Chat:
                 self.undo.finish(changes, turn)
                 # What the dropped turns did still stands, should this one be dropped too.
                 turn.effects += [each for each in _effects(dropped) if each not in turn.effects]
-                self._notes = []
+                self._notes, self._stopped = [], None
                 briefing.mark_sent()
                 if turn.compaction.summarised != summarised:
                     self.context.forget()

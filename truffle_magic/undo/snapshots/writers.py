@@ -98,7 +98,7 @@ class Writers:
         for process in (followed := self._followed()):
             if _has_written(process) and not self._is_first:
                 wrote.add(process.side)
-                if process.side == "other":
+                if process.side == "other" and not process.is_server:
                     self.others_since = min(self.others_since, self._start_of(process))
         kernel_wrote = _has_written(self._kernel) and not self._is_first
         agent_lived = "agent" in wrote or any(each.side == "agent" for each in followed)
