@@ -44,7 +44,7 @@ _MIN_UNFINISHED, _MAX_UNFINISHED = 4, 64
 _IN_A_TOKEN = string.ascii_letters + string.digits + "_.-"
 _AS_FLAGS = bytes(chr(code) in _IN_A_TOKEN for code in range(256))
 _LONG_WORD = re.compile(b"\1" * 20 + b"+")
-_MIN_VARIETY = 8
+_MIN_VARIETY = 3  # A placeholder repeats one character.
 _MAX_AROUND = 24
 _RUN = re.compile(r"[\w+/-]*", re.ASCII)
 _STARTS_A_WORD = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")

@@ -6,10 +6,9 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
 
 import anyio
 
@@ -31,7 +30,8 @@ from truffle_magic.undo.snapshots.snapshot import Options
 from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.snapshots.summary import shown_path
 
-_SECONDS_AFTER_A_STOP = 0.04
+_SECONDS_AFTER_A_STOP = 2.0
+_FILES_AFTER_A_STOP = 10_000  # In a larger project, the user would notice the wait for the list.
 _SECONDS_UNTIL_SHOWN = 0.3
 _DENIAL = re.compile(r"Permission denied|no new privileges")
 _HOW_TO_ASK = (
@@ -95,6 +95,10 @@ class Guard:
         self._wrote: set[str] = set()
         self._others_wrote: set[str] = set()
         self._asking = anyio.Lock()
+        self._stopped_calls: list[int] = []
+        self._listed: Answer | None = None
+        """Reached once the latest call's changes are in the record."""
+        self._is_small = True
 
     def __enter__(self) -> "Guard":
         self._held.enter_context(audit.listening(self._hear))
@@ -109,17 +113,24 @@ class Guard:
         self._held.close()
 
     async def finish(self, left_running: list[int]) -> bool:
-        """The snapshot goes on round those processes. Returns whether the record is up to date."""
+        """The snapshot goes on round those processes. Returns whether the list of files is whole."""
         if not (client := self._files.client):
             return True
-        signal = self._around.ledger.scope.signal
+        for number in self._stopped_calls:
+            self._order_end(number)
         client.order("compare", ignored=[])
         saved = client.order("saved")
         client.order("close", pids=left_running)
-        with suppress(Aborted), nullcontext() if signal.aborted else cancel_on_abort(signal):
-            await self._until(saved, "Looking for changed files")
-        self._report_put_back(saved)
-        return saved.reached
+        signal = self._around.ledger.scope.signal
+        if not signal.aborted:
+            with suppress(Aborted), cancel_on_abort(signal):
+                await self._until(saved, "Looking for changed files")
+            self._report_put_back(saved)
+        elif self._listed and self._is_small:
+            # For the list alone. The snapshot's process saves the files by itself.
+            with anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True):
+                await self._listed.wait()
+        return self._listed is None or self._listed.reached
 
     def claim(self, pid: int) -> None:
         if client := self._files.client:
@@ -226,6 +237,7 @@ class Guard:
         try:
             await self._until(ready, "Taking a snapshot of the project")
             self._around.ledger.scope.signal.raise_if_aborted()
+            self._is_small = ready.fields.get("files", 0) <= _FILES_AFTER_A_STOP
             if ready.fields.get("is_too_large"):
                 self._memory.too_large.add((project, rules.max_snapshot_files))
             if ready.fields.get("used", 0) > rules.max_snapshot_bytes:
@@ -251,14 +263,10 @@ class Guard:
         await client.order("make_room").wait()
 
     async def _end(self, number: int, intent: Intent, stale: set[str], call: Call) -> None:
-        client = self._client()
-        wrote, self._wrote = self._wrote, set()
-        doubted, self._others_wrote = self._others_wrote, set()
-        facts: dict[str, Any] = {"wrote": list(wrote), "doubted": list(doubted)}
-        ended = client.order("end", call=number, folder=working_folder(), **facts)
-        saved = client.order("saved")
         if self._around.ledger.scope.signal.aborted:
-            return  # The turn's end waits, once.
+            self._stopped_calls.append(number)  # What it started may still be saving.
+            return
+        ended, saved = self._order_end(number), self._client().order("saved")
         await self._until(saved, "Saving the files that the call replaced")
         if not intent.path:  # The tools that change one file say so themselves.
             if paths := ended.fields.get("paths"):
@@ -270,6 +278,14 @@ class Guard:
         if line := self._report_put_back(saved):
             call.notes.append(f"{line} Do not change those again.")
 
+    def _order_end(self, number: int) -> Answer:
+        wrote, self._wrote = self._wrote, set()
+        doubted, self._others_wrote = self._others_wrote, set()
+        self._listed = self._client().order(
+            "end", call=number, wrote=list(wrote), doubted=list(doubted), folder=working_folder()
+        )
+        return self._listed
+
     def _report_put_back(self, saved: Answer) -> str:
         if not (paths := saved.fields.get("put_back")):
             return ""
@@ -279,11 +295,6 @@ class Guard:
         return line
 
     async def _until(self, answer: Answer, status: str) -> None:
-        """After a stop, the snapshot's process finishes by itself."""
-        if self._around.ledger.scope.signal.aborted:
-            with anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True):
-                await answer.wait()
-            return
         with anyio.move_on_after(_SECONDS_UNTIL_SHOWN):
             await answer.wait()
         if not answer.reached:

@@ -96,7 +96,7 @@ class TurnChanges:
         undone = Undone(target, replaced, back, files.inverse)
         if self.opaque_calls and not target:
             calls = listed(self.opaque_calls)
-            outcome.advice.append(f"Undo does not reach anything else that these did: {calls}.")
+            outcome.advice.append(f"Beyond files, undo cannot reach whatever these did: {calls}.")
             undone.opaque_calls, self.opaque_calls = self.opaque_calls, []
         return outcome, undone
 

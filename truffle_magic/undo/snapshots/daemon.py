@@ -67,7 +67,12 @@ class Daemon:
             check_room(_LEAST_ROOM, self._options.store)
         except OSError:
             problem = f"the disk that holds {self._options.store} is full"
-        return {"problem": problem, "used": self._used, "is_too_large": self._snapshot.is_too_large}
+        return {
+            "problem": problem,
+            "used": self._used,
+            "files": self._snapshot.file_count,
+            "is_too_large": self._snapshot.is_too_large,
+        }
 
     def cancel(self, call: int) -> dict[str, Any]:
         self._snapshot.cancel(call)

@@ -91,6 +91,10 @@ class Snapshot:
             yield from tree.values()
 
     @property
+    def file_count(self) -> int:
+        return len(self._tree)
+
+    @property
     def is_stale(self) -> bool:
         """Whether the agent may have changed something since the latest scan."""
         return bool(self._calls) or self._had_processes
