@@ -19,6 +19,7 @@ from tests.benchmarks import (
     report,
     shell,
     slurm,
+    snapshots,
     ssh,
     stops,
     trees,
@@ -45,6 +46,7 @@ GROUPS = {
         companion,
         replay,
         undo,
+        snapshots,
         loading,
     )
 }

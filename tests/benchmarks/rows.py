@@ -38,6 +38,8 @@ class Goal:
     def describe(self, unit):
         if not self.times:
             return f"≤ {shown(self.plus, unit)}" if self.plus else "0"
+        if self.plus and self.times != 1:
+            return f"≤ {self.times:g}× + {shown(self.plus, unit)}"
         if self.plus:
             return f"≤ {shown(self.plus, unit)} more"
         return (
