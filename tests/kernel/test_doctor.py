@@ -7,6 +7,7 @@ import pytest
 from tests.support.model import call, error, finish, hold
 
 MARKS = ["✓ kernel", "✓ kernelspec", "✓ widgets", "– companion", "✓ stop"]
+MARKS += ["✓ snapshots", "✓ fence"]
 
 
 def checks(cell):

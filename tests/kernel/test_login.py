@@ -26,7 +26,7 @@ def test_key_reaches_the_provider_and_no_output_or_history(any_kernel, model, tm
         assert kernel.run(code).status == "ok"
     assert model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     assert model.requests[1].results == ["[masked:ANTHROPIC_API_KEY]"]
-    (saved,) = tmp_path.rglob("*.jsonl")
+    (saved,) = tmp_path.rglob("conversations/*.jsonl")
     assert KEY not in str([kernel.messages, kernel.log, saved.read_text(), model.requests[1].body])
 
 

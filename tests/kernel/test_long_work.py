@@ -73,7 +73,7 @@ def test_undo_names_only_the_jobs_that_run_on(kernel, model):
     model.reply("Started.")
     kernel.run("%%agent\nGo")
     *_, ran, last = kernel.run("%truffle undo").text.splitlines()
-    assert ran == "Not restored: whatever these did: sleep 300, true."
+    assert ran == "Beyond files, undo cannot reach whatever these did: sleep 300, true."
     assert last == "Job agent:sleep runs on. To end it, run %truffle stop agent:sleep"
 
 

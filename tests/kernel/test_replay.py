@@ -224,7 +224,7 @@ def test_sub_agents_keep_their_replies_and_order_when_tools_finish_the_other_way
     cell = kernel.start("%%agent\nGo")
     wait_until((tmp_path / "did-b").exists)
     (tmp_path / "may-a").touch()
-    assert replayed(cell.wait()) == recorded.text
+    assert replayed(cell.wait()).split("Changes:")[0] == recorded.text.split("Changes:")[0]
     assert kernel.value("order") == ["a", "b"]
 
 

@@ -61,7 +61,7 @@ def test_user_and_model_are_told_what_the_dropped_turns_changed(kernel, model):
     for _ in range(2):
         cell = say(kernel, model, "first", cell_id="a")
         for told in (cell.text, model.requests[-1].text):
-            assert "made total; wrote a.txt; ran touch b" in told
+            assert "made total; wrote a.txt; wrote b; ran touch b" in told
     assert kernel.value("total") == 1
 
 

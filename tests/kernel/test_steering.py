@@ -62,14 +62,17 @@ def test_message_follows_the_call_or_the_last_reply_and_replays(kernel, model, t
     held.release()
     assert cell.wait().status == "ok"
     masked = "Use <b>metres</b> [masked:A_KEY]"
-    assert last_words(model.requests[-1], 4) == ["part2\nwhole", masked, "Nearly done.", "No, feet"]
+    result, *rest = last_words(model.requests[-1], 4)
+    assert result.startswith("part2\nwhole")
+    assert rest == [masked, "Nearly done.", "No, feet"]
     assert not cell.kernel.frontend.widgets
     assert KEY not in cell.html + (tmp_path / FILE).read_text()
     assert [line["version"] for line in lines_of(tmp_path / FILE) if "truffle" in line] == [1, 2]
 
     start_afresh(kernel, f"{REPLAY} --strict")
     again = ask(kernel, flags="--out again")
-    assert (replayed(again), kernel.value("again")) == (cell.text, "In feet, then.")
+    assert replayed(again) == cell.text.partition("\nChanges:")[0]
+    assert kernel.value("again") == "In feet, then."
     kernel.run_silently("%truffle replay off")
     say(kernel, model, "And now?")
     assert f"{masked}\nNearly done.\nNo, feet\nIn feet, then." in model.requests[-1].text

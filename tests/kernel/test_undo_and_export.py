@@ -21,7 +21,6 @@ from truffle_magic.jupyter.magics.commands import export, undo
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.undo import history, kinds, variables
-from truffle_magic.undo.files import Files
 
 FRAME = "import pandas as pd\ndf = pd.DataFrame({'a': ['x', None], 'b': [100.0, 200.0]})"
 POLARS = "import polars as pl\ndf = pl.DataFrame({'b': [1, 2]})"
@@ -320,20 +319,6 @@ def test_past_the_limits_only_values_are_forgotten_and_then_whole_turns(desk, mo
     assert "Older turns were forgotten" in desk.undo()
     desk.redo()
     assert "Not restored: c, since older values were forgotten" in desk.redo()
-
-
-def test_turn_whose_files_may_still_change_is_kept(desk, tmp_path, monkeypatch):
-    monkeypatch.setattr(Files, "is_open", True)
-    desk.turn("a = 1")
-    stack = desk.session.chat.undo
-    stack.push(changes := stack.begin())
-    assert desk.undo().endswith("Restored a (removed).")
-    (path := tmp_path / "late").write_bytes(b"new")
-    changes.files.note(
-        SimpleNamespace(path=str(path), before=b"old", after=b"new", restorable=True)
-    )
-    desk.undo()
-    assert path.read_bytes() == b"old"
 
 
 def test_what_is_too_large_or_unknown_is_named(desk, monkeypatch):

@@ -30,7 +30,9 @@ def busy_turn(kernel, model, tmp_path):
 
 
 def test_record_ends_with_what_changed(busy_turn, model):
-    changes = "Changes: made new; rebound frame; deleted doomed; wrote old.txt, new.txt."
+    changes = (
+        "Changes: made new; rebound frame; deleted doomed; wrote new.txt, old.txt, side-effect."
+    )
     assert busy_turn().text.splitlines()[-1] == changes
     assert "Prefer new names" in model.requests[0].system
     told = model.requests[1].results[0]
@@ -43,19 +45,22 @@ def test_undo_restores_bindings_and_files_and_lists_the_rest(kernel, model, busy
     assert kernel.value("frame is before, doomed, 'new' in globals()") == (True, 2, False)
     assert (tmp_path / "old.txt").read_bytes() == b"one\r\n"
     assert not (tmp_path / "new.txt").exists()
-    assert "Restored old.txt, new.txt (removed), frame, doomed, new (removed)." in said
+    assert (
+        "Restored old.txt, new.txt (removed), side-effect (removed), frame, doomed, new (removed)."
+        in said
+    )
     assert "touch side-effect" in said
     assert "nothing to export" in kernel.run("%truffle export").error
     assert "nothing to undo" in kernel.run("%truffle undo").text
 
     assert (
-        "Restored old.txt, new.txt, frame, doomed (removed), new."
+        "Restored new.txt, old.txt, side-effect, frame, doomed (removed), new."
         in kernel.run("%truffle redo").text
     )
     assert kernel.value("frame, 'doomed' in globals()") == ([9], False)
     assert "frame = [9]" in kernel.run("%truffle export").payloads[0]["text"]
     assert (
-        "frame, doomed, new, or a file (the agent wrote old"
+        "frame, doomed, new, or a file (the agent wrote new"
         in kernel.run("%truffle undo x y").error
     )
     kernel.run("%truffle undo 'new.txt'")

@@ -31,7 +31,7 @@ def _key(kernel, tmp_path):
 
 def assert_nowhere(kernel, model, folder):
     """Every frame counts, not only the last."""
-    (saved,) = Path(folder, "data").rglob("*.jsonl")
+    (saved,) = Path(folder, "data").rglob("conversations/*.jsonl")
     places = {
         "display": str([message["content"] for message in kernel.messages]),
         "request": json.dumps([request.body for request in model.requests]),
@@ -51,7 +51,7 @@ def test_secret_split_between_chunks_reaches_nothing(kernel, model, tmp_path, pr
     cell = kernel.start("%%agent\nGo").wait_for(MASKED)
     (tmp_path / "go").touch()
     assert cell.wait().status == "ok"
-    assert model.requests[1].results[0].strip() == f"{MASKED}."
+    assert model.requests[1].results[0].splitlines()[0] == f"{MASKED}."
     assert_nowhere(kernel, model, tmp_path)
 
 

@@ -186,6 +186,7 @@ def test_what_is_saved_in_the_page_during_a_call_stays(project):
 )
 def test_checkpoints_of_the_users_job_stay(project, checkpoint):
     project.make(FILES)
+    os.utime(project / "data/raw.csv", (0, 0))  # Too old to be one of the job's own files.
     project.kernel.run(
         f"%%shell --bg\nmkdir ckpt; {until('../go')}; for i in 1 2 3; do {checkpoint}; done"
     )
@@ -315,3 +316,12 @@ def test_write_refuses_that_after_a_restart_too(own_project):
     own_project.truffle("resume")
     own_project.turn(call("write", path="notes.txt", content="from memory"))
     assert (own_project / "notes.txt").read_text() == "mine"
+
+
+def test_name_never_reaches_a_file_of_another_project(project):
+    project.make({"notes.txt": "old"})
+    project.turn(bash("echo new > notes.txt"))
+    project.crash()
+    project.kernel.run_silently(f"__import__('os').chdir({str(project.outside)!r})")
+    assert project.kernel.run("%truffle undo notes.txt").error
+    assert (project / "notes.txt").read_text() == "new\n"

@@ -15,6 +15,7 @@ from truffle_magic.undo.snapshots.restore import CHANGED, Contents, restore
 from truffle_magic.undo.snapshots.scan import is_within
 from truffle_magic.undo.snapshots.store import Change, Record
 from truffle_magic.undo.snapshots.summary import MAX_NAMES, name_of, names, summary
+from truffle_magic.undo.snapshots.writers import file_clock
 
 _POLL_SECONDS = 0.02
 _DOUBTED = "which something else may have changed"
@@ -24,8 +25,11 @@ def store_folder() -> str:
     return os.path.realpath(data_folder("snapshots"))
 
 
-def stored_records(project: str) -> list[tuple[str, Record]]:
-    """Of all projects, the latest first, each with its turn's id."""
+def stored_records(project: str = "") -> list[tuple[str, Record]]:
+    """Of all projects, the latest first, each with its turn's id.
+
+    One whose own project is gone is taken to have been renamed to `project`.
+    """
     folders = store.folders(store_folder(), "turns")[::-1]
     return [(folder.rpartition("-")[2], Record(folder, project)) for folder in folders]
 
@@ -46,7 +50,7 @@ class Files:
     def note_users_cell(self, is_running: bool) -> None:
         self.users_cell_runs = is_running
         if self.client:
-            self.client.order("users_cell", is_running=is_running)
+            self.client.order("users_cell", is_running=is_running, at=file_clock())
 
     def settle(self, signal: AbortSignal) -> None:
         """Blocks until all that has changed so far is in the record."""

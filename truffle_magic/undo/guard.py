@@ -113,7 +113,7 @@ class Guard:
         self._held.close()
 
     async def finish(self, left_running: list[int]) -> bool:
-        """The snapshot goes on round those processes. Returns whether the list of files is whole."""
+        """The snapshot goes on round those processes. Returns whether the list is whole."""
         if not (client := self._files.client):
             return True
         for number in self._stopped_calls:

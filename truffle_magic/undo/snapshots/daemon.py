@@ -101,7 +101,9 @@ class Daemon:
         self._writers.claim(pid)
         return {}
 
-    def users_cell(self, is_running: bool) -> dict[str, Any]:
+    def users_cell(self, is_running: bool, at: int) -> dict[str, Any]:
+        if is_running:  # The cell did not wait for this order.
+            self._writers.others_wrote.add(at, time.time_ns())
         self._writers.kernel_is_users = is_running
         return {}
 

@@ -31,7 +31,7 @@ class Spans:
 
     def add(self, start: int, end: int) -> None:
         if self._ends and start <= self._ends[-1]:
-            self._ends[-1] = end
+            self._starts[-1], self._ends[-1] = min(start, self._starts[-1]), end
         else:
             self._starts.append(start)
             self._ends.append(end)

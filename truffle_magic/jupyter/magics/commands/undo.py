@@ -99,9 +99,10 @@ def _look_up_files(session: Session, name: str) -> None:
     with stack.history() as history:
         if not name or history.meanings(name):
             return
-    for _, record in stored_records(project_of(working_folder())):
+    project = project_of(working_folder())
+    for _, record in stored_records():
         with suppress(ValueError):  # A newer release's.
-            if Files(record).knows(name):
+            if record.read() and record.project == project and Files(record).knows(name):
                 stack.recall(record, Turn("an earlier turn"))
                 return
 
