@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.isolation import isolate
 
+pytest_plugins = ["tests.support.turns"]
+
 
 def pytest_configure(config):
     # Started with &, we would inherit an ignored SIGINT and pass it on to what the tests stop.

@@ -10,7 +10,7 @@ from tests.support.model import call
 from truffle_magic import AbortSignal, Agent, TruffleError
 
 pytestmark = pytest.mark.anyio
-DEMO = str(Path(__file__).parents[1] / "mcp" / "demo_server.py")
+DEMO = str(Path(__file__).parents[1] / "tools" / "mcp" / "demo_server.py")
 
 
 async def result_of(model, *calls, **options):

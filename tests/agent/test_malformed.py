@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.agent.axes import on_every_wire
+from tests.support.axes import on_every_wire
 from tests.support.model import call, raw, think
 from tests.support.model.fixtures import Screen
 from truffle_magic import Agent

@@ -7,12 +7,12 @@ import psutil
 import pytest
 
 from tests.environments.building import build, pins_of
-from tests.mcp.conftest import DEMO
 from tests.support.cell import INTERRUPT_BUTTON
 from tests.support.kernel import Kernel, kill_all
 from tests.support.model import call
 from tests.support.trees import Marker
 from tests.support.waiting import wait_until
+from tests.tools.mcp.conftest import DEMO
 
 pytestmark = pytest.mark.full
 

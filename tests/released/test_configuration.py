@@ -45,7 +45,7 @@ SETTINGS = {
     "tools": (None, ["ls"]),
     "undo_variables": (True, False),
 }
-# Each has the variables of its address and its key. The Hub's are in tests/local.
+# Each has the variables of its address and its key. The Hub's are in tests/models/local.
 PROVIDERS = {
     "anthropic": ("ANTHROPIC_BASE_URL", "", "ANTHROPIC_API_KEY"),
     "azure": ("AZURE_OPENAI_ENDPOINT", "", "AZURE_OPENAI_API_KEY"),

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.view import board
+from truffle_magic.jupyter.views import board
 
 KERNELSPEC_VARIABLE = "TRUFFLE_KERNELSPEC"
 

@@ -14,7 +14,7 @@ from truffle_magic.jupyter.magics.agent_run import AgentRun
 from truffle_magic.jupyter.magics.blocking import run_on_this_thread
 from truffle_magic.jupyter.magics.grammar import agent_flags
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.cell_view import CellView
+from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 

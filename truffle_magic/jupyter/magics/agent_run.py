@@ -22,9 +22,9 @@ from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.approval import Approval
-from truffle_magic.jupyter.view.cell_run import CellRun, Question
-from truffle_magic.jupyter.view.cell_view import CellView
+from truffle_magic.jupyter.views.approval import Approval
+from truffle_magic.jupyter.views.cell_run import CellRun, Question
+from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.models.choice import chosen_model
 from truffle_magic.models.replier import Replier
 from truffle_magic.process.command import Command

@@ -12,7 +12,7 @@ from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
 from truffle_magic.display.transcript import Note, Output
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.notebook import nbval
-from truffle_magic.jupyter.view.cell_run import CellRun, Question
+from truffle_magic.jupyter.views.cell_run import CellRun, Question
 
 _LIVE_TAIL = 500, 16 * KB
 

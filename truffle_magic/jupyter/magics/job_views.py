@@ -9,9 +9,9 @@ from truffle_magic.core.milestone import Milestone
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.turn_job import TurnJob
-from truffle_magic.jupyter.view.cell_run import CellRun
-from truffle_magic.jupyter.view.cell_view import CellView
-from truffle_magic.jupyter.view.publisher import Publisher
+from truffle_magic.jupyter.views.cell_run import CellRun
+from truffle_magic.jupyter.views.cell_view import CellView
+from truffle_magic.jupyter.views.publisher import Publisher
 
 _BRIEF_SECONDS = 0.25
 _REMEMBERED_SLOTS = 2_000

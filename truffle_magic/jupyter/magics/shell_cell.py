@@ -13,8 +13,8 @@ from truffle_magic.jupyter.magics.hints import variable_hint
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.cell_view import CellView
-from truffle_magic.jupyter.view.origin import Origin
+from truffle_magic.jupyter.views.cell_view import CellView
+from truffle_magic.jupyter.views.origin import Origin
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from truffle_magic.core.work import Waiting
 from truffle_magic.display.transcript import Note, Output
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_views import JobView
-from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.stop.scope import Scope
 
 _LIVE_ROWS = 100

@@ -11,7 +11,7 @@ from truffle_magic.jobs import Job
 from truffle_magic.jobs.registry import enlist
 from truffle_magic.jobs.request import Request
 from truffle_magic.jobs.starting import next_number
-from truffle_magic.jupyter.view.cell_run import CellRun
+from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.folders import working_folder
 

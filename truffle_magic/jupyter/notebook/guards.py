@@ -11,8 +11,8 @@ from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit
 from truffle_magic.jobs.registry import all_jobs
+from truffle_magic.jupyter.companion.page import page_of
 from truffle_magic.jupyter.notebook.changes import Changes
-from truffle_magic.jupyter.notebook.page import page_of
 from truffle_magic.jupyter.notebook.saving import notebook_of
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.undo.files import Files

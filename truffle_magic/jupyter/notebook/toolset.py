@@ -10,7 +10,7 @@ from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.chat import Chat
 from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.view.capture import Capture
+from truffle_magic.jupyter.views.capture import Capture
 
 
 def kernel_tools(

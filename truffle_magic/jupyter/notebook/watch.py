@@ -14,7 +14,7 @@ from typing import Any
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.patching import wrapped
 from truffle_magic.core.text import shorten
-from truffle_magic.jupyter.view.origin import cell_id_of
+from truffle_magic.jupyter.views.origin import cell_id_of
 
 _MAX_RUNS = 2_000
 _MAX_CHARS = 32 * MB

@@ -7,7 +7,7 @@ from itertools import chain
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import clean, plural
-from truffle_magic.jupyter.notebook.page import Page, page_of
+from truffle_magic.jupyter.companion.page import Page, page_of
 from truffle_magic.jupyter.notebook.work.export import Role, as_one_cell, cells_of
 from truffle_magic.jupyter.notebook.work.pieces import Piece
 from truffle_magic.jupyter.session import Session

@@ -10,7 +10,7 @@ from truffle_magic.core.offload import off_loop
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.magics.commands.recording import recording_in_use
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.origin import Origin
+from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.secrets.masking import remember
 
 _USAGE = "Name a provider, as in %truffle login anthropic or %truffle login openai."

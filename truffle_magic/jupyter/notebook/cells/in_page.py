@@ -13,9 +13,9 @@ from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import Call
 from truffle_magic.files.cells import new_cell
 from truffle_magic.files.change import settle
+from truffle_magic.jupyter.companion.page import Page, page_of
 from truffle_magic.jupyter.notebook.cells.edit import CHANGED, GONE, LOCKED, Edit, marks_in
 from truffle_magic.jupyter.notebook.changes import Changes
-from truffle_magic.jupyter.notebook.page import Page, page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook, Outputs
 from truffle_magic.jupyter.notebook.picture.positions import OWN
 

@@ -17,6 +17,7 @@ from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import AnyTool, Call, Intent, Tool
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.files.paths import locate
+from truffle_magic.jupyter.companion.page import page_of
 from truffle_magic.jupyter.notebook.cells.edit import Target
 from truffle_magic.jupyter.notebook.cells.editing import Asked, Editor, changeable
 from truffle_magic.jupyter.notebook.cells.in_page import InPage
@@ -27,7 +28,6 @@ from truffle_magic.jupyter.notebook.cells.recorded import Take, Takes
 from truffle_magic.jupyter.notebook.cells.running import Runner
 from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.notebook.chat import Chat
-from truffle_magic.jupyter.notebook.page import page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook
 
 _OTHER = "path is only for another notebook."

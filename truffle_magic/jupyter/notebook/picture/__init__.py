@@ -10,14 +10,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.jupyter.notebook.page import Page, PageCell, page_of
+from truffle_magic.jupyter.companion.page import Page, PageCell, page_of
 from truffle_magic.jupyter.notebook.picture.cells import Cell, Notebook, Outputs
 from truffle_magic.jupyter.notebook.picture.positions import Positions
 from truffle_magic.jupyter.notebook.picture.saved import NO_ID, file_with, saved_cells
 from truffle_magic.jupyter.notebook.picture.unwatched import unwatched
 from truffle_magic.jupyter.notebook.saving import notebook_of
 from truffle_magic.jupyter.notebook.watch import CellExecution, Watch
-from truffle_magic.jupyter.view.origin import Origin
+from truffle_magic.jupyter.views.origin import Origin
 
 _OPENED_ABOVE = 3
 _SILENT = "The page does not answer. "

@@ -22,8 +22,8 @@ from truffle_magic.jupyter.notebook.python.magics import (
     sparing_underscores,
 )
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.view.capture import Capture
-from truffle_magic.jupyter.view.captured import Captured
+from truffle_magic.jupyter.views.capture import Capture
+from truffle_magic.jupyter.views.captured import Captured
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.tasks import cancelling_tasks
 from truffle_magic.stop.user_code import user_code

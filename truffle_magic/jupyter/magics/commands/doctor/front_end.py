@@ -15,11 +15,11 @@ from truffle_magic.compat.ipykernel import hears_clicks, kernel_of
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
+from truffle_magic.jupyter.companion.page import NoAnswer, page_of
 from truffle_magic.jupyter.magics.blocking import run_stoppably
-from truffle_magic.jupyter.notebook.page import NoAnswer, page_of
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.view.board import PROTOCOL
-from truffle_magic.jupyter.view.origin import Origin
+from truffle_magic.jupyter.views.board import PROTOCOL
+from truffle_magic.jupyter.views.origin import Origin
 
 _WIDGET_MANAGER = "labextensions/@jupyter-widgets/jupyterlab-manager"
 _COMPANION = "labextensions/truffle_magic"

@@ -1,0 +1,77 @@
+"""`!cmd`, `%%bash` and `%%shell` stopped on the same process trees."""
+
+import statistics
+import time
+from functools import partial
+
+from benchmarks.bench import medians, stop_seconds, stop_sleep
+from benchmarks.bench import seconds as seconds_of
+from benchmarks.report import table
+from benchmarks.rows import Row, at_most, shown, times
+from tests.support.trees import TREES, Marker
+from tests.support.waiting import wait_until
+
+CAP = 2
+CELLS = {
+    "`!cmd`": "!bash tree.sh",  # From a file, since IPython would expand its $ and braces.
+    "`%%bash`": "%%bash\n{}",
+    "`%%shell`": "%%shell\n{}",
+    "`%%shell`, Stop button": "%%shell\n{}",
+}
+
+
+def measure(bench):
+    kernel = bench.kernel()
+    diverted = bench.folder / "nohup.out"  # Where nohup writes on the terminal of `!cmd`.
+    took, left = {way: {} for way in CELLS}, {way: dict.fromkeys(TREES, 0) for way in CELLS}
+
+    def stop(way, tree):
+        marker = Marker()
+        diverted.write_text("")
+        kernel.forget()
+        kernel.run_silently(f"%env {marker.name}={marker.value}")
+        try:
+            cell = kernel.start(CELLS[way].format(TREES[tree]))
+            wait_until(lambda: "ready" in cell.text + diverted.read_text(), f"{tree} in {way}")
+            seconds = stop_seconds(cell, cell.click if "button" in way else None, CAP)
+            if marker.survivors():
+                time.sleep(0.1)  # Those that are only slow to die do not count.
+                left[way][tree] = max(left[way][tree], len(marker.survivors()))
+        finally:
+            marker.kill_survivors()
+        cell.wait()
+        return seconds
+
+    sleeps = []
+    for tree, script in TREES.items():
+        (bench.folder / "tree.sh").write_text(script)
+        results = medians(3, *(partial(stop, way, tree) for way in CELLS))
+        for way, seconds in zip(CELLS, results, strict=True):
+            took[way][tree] = seconds
+        sleeps.append(stop_sleep(kernel))
+
+    def outcome(way, tree):
+        return shown(took[way][tree], "s") + f", **{left[way][tree]} left**" * bool(left[way][tree])
+
+    lines = [[tree, *(outcome(way, tree) for way in CELLS)] for tree in TREES]
+    bench.tables["trees"] = table(["tree", *CELLS], lines)
+
+    sleep, ours = ("`!sleep 60`", statistics.median(sleeps)), list(CELLS)[2:]
+    (nothing,) = medians(21, partial(seconds_of, kernel, "pass"))
+    for way, press in zip(ours, ["interrupt", "Stop button"], strict=True):
+        median = statistics.median(took[way].values())
+        yield Row(f"stop by {press}, median tree", median, *sleep, times(0.07))
+        yield Row(f"stop by {press}, median tree", median, "a `pass` cell", nothing, aim=times(1.5))
+    cleared = [tree for tree in TREES if not left["`%%bash`"][tree]]
+    behind = sum(took["`%%shell`"][tree] > took["`%%bash`"][tree] for tree in cleared)
+    work = f"trees of the {len(cleared)} that `%%bash` clears, on which it is quicker"
+    yield Row(work, behind, must=at_most(0), unit="")
+    slowest, tree = max((took[way][tree], tree) for way in ours for tree in TREES)
+    yield Row(f"stop, slowest tree ({tree})", slowest, *sleep, at_most(1), times(1))
+
+    def leaky(*ways):
+        return sum(any(left[way][tree] for way in ways) for tree in TREES)
+
+    for peer in list(CELLS)[:2]:
+        work = f"trees of {len(TREES)} that leave a process"
+        yield Row(work, leaky(*ours), peer, leaky(peer), at_most(0), unit="")

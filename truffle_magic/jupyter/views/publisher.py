@@ -1,0 +1,97 @@
+"""Sends output to one cell, from any thread and after other cells have started."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from truffle_magic.core.result import MimeBundle
+from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views.cell_run import CellRun
+from truffle_magic.jupyter.views.origin import Origin
+
+_BLANK = {"text/plain": ""}
+
+
+class Publisher(Origin):
+    """In a terminal, it can only add plain output."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.pinned: board.Pinned | None = None
+        self._roles: dict[str, board.Role] = {}
+
+    @property
+    def has_companion(self) -> bool:
+        """A page signs its requests, so even its first run is spared the loading of widgets."""
+        if not self.pinned:
+            return False
+        signature = self.request["metadata"].get("truffle_page")
+        is_signed = isinstance(signature, dict) and signature.get("protocol") == board.PROTOCOL
+        return is_signed or self.request["header"]["session"] in board.notebooks
+
+    @property
+    def is_superseded(self) -> bool:
+        """Its cell has been run again, so no page shows what is sent."""
+        return self.pinned is not None and self.pinned.id not in board.pinned
+
+    def pin(self, run: CellRun, *, busy: bool) -> None:
+        """From now on, what is sent is also kept for the pages that will miss it."""
+        if self.cell_id and self.has_a_user:
+            count = self._shell.displayhook.prompt_count
+            self.pinned = board.Pinned(self.request, count, run, busy=busy)
+
+    def once_seen(self, callback: Callable[[], object]) -> None:
+        """Only the companion can tell whether a page is open. Without it, we take one to be."""
+        if self.pinned and self.has_companion:
+            self.pinned.seen.then(callback)
+        elif not self.is_superseded:
+            callback()
+
+    def open_slot(self, role: board.Role, data: MimeBundle | None = None) -> str:
+        """Empty until it is updated, because nbval compares all but updates."""
+        self._roles[slot := uuid.uuid4().hex] = role
+        self._send("display_data", self._content(slot, role, data or {}, {}))
+        return slot
+
+    def update(self, slot: str, data: MimeBundle, metadata: MimeBundle | None = None) -> None:
+        content = self._content(slot, self._roles[slot], data, metadata or {})
+        self._send("update_display_data", content)
+
+    def overwrite(self, slot: str, data: MimeBundle, metadata: MimeBundle) -> None:
+        """Puts the final output in `slot`, and empties the others."""
+        contents = [self._content(slot, "final", data, metadata)]
+        contents += [
+            self._content(each, "final", _BLANK, {}) for each in self._roles if each != slot
+        ]
+        if self.pinned:
+            self.pinned.end()  # First, since a page asks as soon as it sees one of these.
+        for content in contents:
+            self._send("update_display_data", content)
+
+    def empty_slots(self) -> None:
+        for slot in self._roles:
+            self._send("update_display_data", self._content(slot, "final", _BLANK, {}))
+
+    def clear(self, *, wait: bool) -> None:
+        if self.pinned:
+            self.pinned.clear()
+        self._send("clear_output", {"wait": wait})
+
+    def display(self, data: MimeBundle, metadata: MimeBundle) -> None:
+        if self.kernel:
+            self._send("display_data", self._content(uuid.uuid4().hex, "final", data, metadata))
+        else:
+            self._shell.display_pub.publish(dict(data), dict(metadata))
+
+    def _content(
+        self, slot: str, role: board.Role, data: MimeBundle, metadata: MimeBundle
+    ) -> dict[str, Any]:
+        metadata = self.pinned.keep(slot, role, data, metadata) if self.pinned else metadata
+        transient = {"display_id": slot} if slot in self._roles else {}
+        return {"data": data, "metadata": metadata, "transient": transient}
+
+    def _send(self, kind: str, content: dict[str, Any]) -> None:
+        kernel = self.kernel
+        kernel.session.send(kernel.iopub_socket, kind, content, self.request, b"display_data")
