@@ -20,8 +20,8 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
 from truffle_magic import AbortSignal
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.core.tool import Call
-from truffle_magic.jupyter.notebook.saving import Saving
-from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.store.autosave import Autosave
+from truffle_magic.store.home import Home
 from truffle_magic.tools.read import read
 
 def time_reads(count):
@@ -32,7 +32,7 @@ def time_reads(count):
 
 def saved_conversation(turns):
     conversation = Conversation()
-    saving = Saving(get_ipython(), Truffle(), conversation)
+    saving = Autosave(conversation, Home(""), lambda: True)
 
     def time_turn():
         began = time.perf_counter()

@@ -8,7 +8,7 @@ from benchmarks.rows import MB, Row, at_most, times
 SETUP = """
 import time, numpy, pandas
 from truffle_magic.agent.conversation import Turn
-from truffle_magic.jupyter.notebook.undo import UndoStack
+from truffle_magic.jupyter.undo.stack import UndoStack
 from truffle_magic.jupyter.settings import Truffle
 
 big = pandas.DataFrame(numpy.ones((2**24, 8)), copy=False)

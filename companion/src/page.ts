@@ -1,4 +1,4 @@
-/** Runs the kernel's errands in one notebook. `jupyter/notebook/page.py` is the other half. */
+/** Runs the kernel's errands in one notebook. `jupyter/companion/page.py` is the other half. */
 
 import { PageConfig } from "@jupyterlab/coreutils";
 import type { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";

@@ -4,23 +4,33 @@ import sys
 
 from jupyter_client.manager import start_new_kernel
 
+from tests.support.model import call
+
 HOOKS = """(lambda ip: (
     len(ip.input_transformers_cleanup), len(ip.configurables), len(ip.Completer.custom_matchers),
     sorted(vars(ip.kernel).keys() & {'_cancel_on_sigint'}), sorted(vars(ip.display_pub).keys() & {'publish'}),
     'agent' in ip.magics_manager.magics['cell'], repr(__import__('signal').getsignal(2)),
     {name: len(callbacks) for name, callbacks in ip.events.callbacks.items()},
+    len(ip.ast_transformers), 'send' in vars(ip.kernel.session),
+    {name: repr(handler) for name, handler in ip.kernel.control_handlers.items()},
+    sorted(name for name in ip.user_ns_hidden if 'truffle' in name),
 ))(get_ipython())"""  # noqa: E501
+SESSION = "get_ipython().magics_manager.registry['TruffleMagics'].session"
 
 
-def test_reloading_gives_one_run_and_unloading_leaves_no_hook(any_kernel, model):
+def test_reloading_gives_one_run_and_unloading_leaves_nothing(any_kernel, model):
     any_kernel.run("%unload_ext truffle_magic")
     before = any_kernel.value(HOOKS)
+    model.reply(call("python", code="made = 1"))
     model.reply("once")
-    for code in ["%load_ext truffle_magic", *["%reload_ext truffle_magic"] * 2, "%%agent\nGo"]:
+    keep = f"import gc, weakref; session = weakref.ref({SESSION})"
+    loads = ["%load_ext truffle_magic", *["%reload_ext truffle_magic"] * 2]
+    for code in [*loads, keep, "%%agent\nGo", "made += 1", "%truffle diff", "%%shell\ntrue"]:
         assert any_kernel.run(code).status == "ok"
     any_kernel.run("%unload_ext truffle_magic")
-    assert len(model.requests) == 1
+    assert len(model.requests) == 2
     assert any_kernel.value(HOOKS) == before
+    assert any_kernel.value("(gc.collect(), session() is None, made)[1:]") == (True, 2)
 
 
 def test_loading_and_a_shell_cell_import_no_model_library(start_kernel):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.support.waiting import wait_until
-from truffle_magic.jupyter.notebook.context.mentions import mentions
+from truffle_magic.agent.attachments import mentions
 
 NAMESPACE = {"A": np.eye(2), "B": np.eye(2), "cache": print}
 

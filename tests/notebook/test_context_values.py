@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from truffle_magic.jupyter.notebook.context.values import Detail, describe, stamp
+from truffle_magic.notebook.context.values import Detail, describe, stamp
 
 SCHEMA, FULL = Detail(columns=800), Detail(columns=800, rows=3, value=200)
 DATA = {"city": ["Oslo", "Lima"], "n": [71, 72]}
@@ -166,7 +166,7 @@ def test_container_that_holds_itself_ends():
 
 def test_no_data_library_is_imported():
     code = (
-        "import sys, truffle_magic.jupyter.notebook.context, truffle_magic.stop.dask\n"
+        "import sys, truffle_magic.jupyter.context, truffle_magic.stop.dask\n"
         "print(sorted({'numpy', 'pandas', 'polars', 'dask', 'distributed'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -15,7 +15,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from truffle_magic.agent.conversation import Place
+from truffle_magic.agent.conversation import PromptPosition, Snippet
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.magics.commands import export, undo
 from truffle_magic.jupyter.session import Session
@@ -58,7 +58,7 @@ class Desk:
         chat = self.session.chat
         changes, turn = (
             chat.undo.begin(),
-            chat.conversation.begin("Go", cell, Place(above=frozenset(above))),
+            chat.conversation.begin("Go", cell, PromptPosition(above=frozenset(above))),
         )
         changes.steps += steps
         for code in calls:
@@ -102,7 +102,7 @@ def new_desk(shell):
     try:
         yield desk
     finally:
-        desk.session.chat.undo.close()
+        desk.session.close()
         shell.user_ns.clear()
         shell.user_ns.update(before)
 
@@ -389,7 +389,7 @@ def test_export_of_a_replaced_turn_and_of_old_stored_code(desk):
     desk.turn("import math\nrows.append(2)\nunused = 1", cell="a")
     desk.turn("rows.append(math.pi)\n!ls\n!true", cell="a")
     assert desk.export() == "import math\nrows.append(2)\nrows.append(math.pi)\n!true"
-    desk.session.chat.conversation.turns[-1].code = ["a = 1; print(a)"]
+    desk.session.chat.conversation.turns[-1].code = [Snippet("a = 1; print(a)")]
     assert desk.export() == "a = 1\nprint(a)"
 
 

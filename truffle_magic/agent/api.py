@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.run import Answer, Run
-from truffle_magic.agent.turn import Setup, TurnTaker
+from truffle_magic.agent.turn import Setup, chosen_tools, make_loop, stoppable
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.tool import Tool, tool
-from truffle_magic.models.choice import MODEL_OPTIONS, chosen_model
+from truffle_magic.models.choice import MODEL_OPTIONS, chosen_model, open_model
 from truffle_magic.stop.scope import Scope
 from truffle_magic.tools import built_in_tools, choose_tools
 from truffle_magic.tools.mcp.servers import McpServers
@@ -28,13 +28,6 @@ from truffle_magic.tools.mcp.servers import McpServers
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
     from pydantic_ai.models import Model
-
-
-class _ScriptTurn(TurnTaker):
-    def note_server(self, event: Event) -> None:
-        super().note_server(event)
-        if isinstance(event, Notice):  # A script has no cell to show it in.
-            logging.getLogger(__name__).warning(event.text)
 
 
 class Agent:
@@ -154,12 +147,26 @@ class Agent:
         with Scope(self._limits.grace, signal) as scope:
             run = Run(limits=self._limits, scope=scope, approve=self._approve and approve)
             try:
-                return str(
-                    await _ScriptTurn(self._setup, run, self._conversation, emit).take(prompt)
-                )
+                return await self._converse(prompt, run, emit)
             finally:
                 if faults:
                     raise faults[0] from None
+
+    async def _converse(self, prompt: str, run: Run, emit: Emit) -> str:
+        def emit_and_log(event: Event) -> None:
+            emit(event)
+            if isinstance(event, Notice):  # A script has no cell to show a server's fault in.
+                logging.getLogger(__name__).warning(event.text)
+
+        setup, conversation = self._setup, self._conversation
+        async with stoppable(run, emit):
+            run.tools = await chosen_tools(setup, emit_and_log)
+            async with open_model(setup.model, run.limits, emit, **setup.model_options) as replier:
+                loop, guidance = await make_loop(setup, run, replier, conversation, emit)
+                if guidance.notice:
+                    emit(Notice(guidance.notice))
+                with conversation.turn(run.secrets.mask(prompt)):
+                    return await loop.answer(prompt)
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.seen import SeenFiles
+from truffle_magic.notebook.cells import Notebook, is_prompt
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
@@ -30,6 +31,18 @@ def _new_id() -> str:
     return os.urandom(6).hex()
 
 
+@dataclass(frozen=True)
+class Snippet:
+    """The Python that one call ran."""
+
+    source: str
+    facts: frozenset[str] = frozenset({"unknown"})
+    """``figure`` and ``table``: it showed one. ``pyplot``: that was loaded. ``failed``: its last
+    statement raised part way. ``stopped``: a statement was cut short, and is missing. ``holds``: an
+    undo left it. ``unknown``: it was stored without facts.
+    """
+
+
 @dataclass(eq=False)
 class Turn:
     prompt: str
@@ -40,8 +53,7 @@ class Turn:
     """As of this turn, so that dropping later turns also drops their summaries."""
     effects: list[str] = field(default_factory=list)
     """What the turn changed, as phrases such as ``wrote a.py``."""
-    code: list[str] = field(default_factory=list)
-    """The Python that ran without error."""
+    code: list[Snippet] = field(default_factory=list)
     saw_other_data: bool = False
     """It was replayed, and its tools' results were not the recorded ones."""
 
@@ -51,7 +63,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Place:
+class PromptPosition:
     """Where a prompt's cell is among the other prompts' cells."""
 
     is_last: bool = True
@@ -60,13 +72,13 @@ class Place:
     """The cells that are known to come before it."""
 
 
-_CHAT_BOX = Place()
+_CHAT_BOX = PromptPosition()
 
 
 class Conversation:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
-        self.former: list[list[Turn]] = []
+        self.branches: list[list[Turn]] = []
         """The turns as they were before each time that some were dropped."""
         self.cells: list[str] = []
         """The cells that have had an answer, in the order of their first."""
@@ -82,19 +94,42 @@ class Conversation:
     def compaction(self) -> Compaction:
         return self.turns[-1].compaction if self.turns else Compaction()
 
-    def replaced_by(self, prompt: str, cell_id: str | None, place: Place = _CHAT_BOX) -> list[Turn]:
+    def position_of(
+        self, cell_id: str | None, notebook: Notebook, deleted: Collection[str]
+    ) -> PromptPosition:
+        """Where positions are not known, a cell that had its first answer later counts as lower."""
+        cells = [cell for cell in notebook.cells if cell.id not in deleted or not notebook.doubt]
+        placed = [cell for cell in cells if cell.position]
+        ids = [cell.id for cell in placed]
+        later: set[str] = set()
+        if cell_id in self.cells:
+            later = set(self.cells[self.cells.index(cell_id) + 1 :]) - set(deleted)
+        if cell_id not in ids:
+            return PromptPosition(is_last=not later)
+        index = ids.index(cell_id)
+        has_prompt_below = any(is_prompt(cell.source) for cell in placed[index + 1 :])
+        may_have_one = bool(notebook.doubt and later - set(ids))
+        return PromptPosition(not (has_prompt_below or may_have_one), frozenset(ids[:index]))
+
+    def replaced_by(
+        self, prompt: str, cell_id: str | None, position: PromptPosition = _CHAT_BOX
+    ) -> list[Turn]:
         """The turns that `begin` would drop: this cell's, and later ones unless they are above."""
         own = [n for n, turn in enumerate(self.turns if cell_id else ()) if turn.cell_id == cell_id]
         same = [n for n in own if self.turns[n].prompt == prompt]
-        for start in same[:1] or ([] if place.is_last else own[-1:]):
-            return [turn for turn in self.turns[start:] if turn.cell_id not in place.above]
-        return []
+        if not own or (position.is_last and not same):
+            return []
+        start = same[0] if same else own[-1]
+        return [turn for turn in self.turns[start:] if turn.cell_id not in position.above]
 
-    def begin(self, prompt: str, cell_id: str | None = None, place: Place = _CHAT_BOX) -> Turn:
-        dropped = self.replaced_by(prompt, cell_id, place)
+    def begin(
+        self, prompt: str, cell_id: str | None = None, position: PromptPosition = _CHAT_BOX
+    ) -> Turn:
+        dropped = self.replaced_by(prompt, cell_id, position)
         self._replacing = bool(dropped)
         if dropped:
-            self.former.append(before := self.turns)
+            before = self.turns
+            self.branches.append(before)
             start = before.index(dropped[0])
             self.turns = before[:start]
             # With new ids, since a saved turn names the one before it.
@@ -108,27 +143,28 @@ class Conversation:
 
     @contextmanager
     def turn(
-        self, prompt: str, cell_id: str | None = None, place: Place = _CHAT_BOX
+        self, prompt: str, cell_id: str | None = None, position: PromptPosition = _CHAT_BOX
     ) -> Iterator[Turn]:
         """A turn that fails before any reply is taken out again, so that it can be retried.
 
         So is one that is stopped by then, if it would replace others.
         """
-        turn = self.begin(prompt, cell_id, place)
+        turn = self.begin(prompt, cell_id, position)
         try:
             yield turn
         except BaseException as error:
             if not turn.is_answered and (self._replacing or isinstance(error, TruffleError)):
-                self.turns = self.former.pop() if self._replacing else self.turns[:-1]
+                self.turns = self.branches.pop() if self._replacing else self.turns[:-1]
             raise
 
     def restore(self) -> None:
         """Go back to before the latest drop. Repeated, it comes round to the present again."""
-        self.former.insert(0, self.turns)
-        self.turns = self.former.pop()
+        self.branches.insert(0, self.turns)
+        self.turns = self.branches.pop()
 
     def add(self, message: ModelMessage) -> None:
-        (turn := self.turns[-1]).messages.append(message)
+        turn = self.turns[-1]
+        turn.messages.append(message)
         if message.kind == "response" and turn.cell_id and turn.cell_id not in self.cells:
             self.cells.append(turn.cell_id)
         self.on_message(message)

@@ -37,6 +37,8 @@ class Run:
     before_call: Callable[[str], Awaitable[None]] | None = None
     """Given a call's id, may hold it back or refuse it."""
     is_replayed: bool = False
+    attachments: list[str] = field(default_factory=list)
+    """The texts that the prompt's ``@name`` and ``@path`` sent."""
     confirm: Callable[[str], Awaitable[Answer | None]] | None = None
     """Asks the user a question, even without ``--ask``. It gives None if there is nobody to ask."""
     guard: Guard = unguarded

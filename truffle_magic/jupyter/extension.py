@@ -3,7 +3,6 @@
 import sys
 from contextlib import ExitStack
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -17,14 +16,13 @@ from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.views.clicks import take_click
 from truffle_magic.jupyter.warm_up import warming_up
 
-_loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
-
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     unload_ipython_extension(shell)
     with ExitStack() as undo:  # So that it loads whole or not at all.
         settings = Truffle.of(shell)
         magics = TruffleMagics(shell, settings)
+        session = magics.session
         if colabs := shell.find_cell_magic("shell"):
             undo.callback(shell.magics_manager.magics["cell"].setdefault, "shell", colabs)
         shell.register_magics(magics)
@@ -33,33 +31,32 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             (shell.configurables, settings),
             # First, or IPython's own clean-up would strip ">>> " from a prompt.
             (shell.input_transformers_cleanup, magics.rewrite),
-            matcher_hook(magics.session),
+            matcher_hook(session),
         ]
         for registry, entry in hooks:
             registry.insert(0, entry)
             undo.callback(registry.remove, entry)
         if kernel := ipykernel.kernel_of(shell):
             ipykernel.probe(kernel)
-            undo.enter_context(magics.session.watch.following(kernel.session))
+            undo.enter_context(session.log.following(kernel.session))
             toolbar = Toolbar(kernel, settings)
             undo.enter_context(toolbar.taking_messages())
-            undo.enter_context(linked(shell, kernel, toolbar))
+            undo.enter_context(linked(shell, kernel, toolbar, lambda: session.pages))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
         undo.enter_context(following_the_setting(shell, settings))
-        undo.enter_context(warming_up(magics.session, in_a_cell=cell_is_running()))
-        _loaded[shell] = undo.pop_all()
+        undo.enter_context(warming_up(session, in_a_cell=cell_is_running()))
+        session.cleanup.push(undo.pop_all())
     for fault in settings.faults.values():
         print(fault, file=sys.stderr)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
-    if shell in _loaded:
-        _loaded.pop(shell).close()
+    if magics := shell.magics_manager.registry.get(TruffleMagics.__name__):
+        magics.session.close()
 
 
 def _unregister(shell: InteractiveShell, magics: TruffleMagics) -> None:
-    magics.session.close()
     manager = shell.magics_manager
     for kind, table in magics.magics.items():
         for name, method in table.items():

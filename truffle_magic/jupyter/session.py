@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -10,39 +11,55 @@ from typing import TYPE_CHECKING, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.jupyter.notebook.watch import Watch
 from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.notebook.executions import ExecutionLog
 
 if TYPE_CHECKING:
-    from truffle_magic.jupyter.notebook.chat import Chat
+    from truffle_magic.jupyter.chat import Chat
+    from truffle_magic.jupyter.companion.page import Pages
 
 
 class Session:
     def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
         self.shell: Final = shell
         self.settings: Final = settings
-        self.watch: Final = Watch()
+        self.log: Final = ExecutionLog()
         self.listed_models: Final[dict[str, list[str]]] = {}
         """For Tab: by provider, what ``%truffle models`` last found."""
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
         self._show_last_cell: Callable[[], object] | None = None
-        self._held: ExitStack | None = None
+        self.cleanup: Final = ExitStack()
+        """Takes out all that the extension has put into IPython and the kernel."""
+        self._is_listening = False
+        self._pages: Pages | None = None
+        self._lock = threading.Lock()
 
     @cached_property
     def chat(self) -> Chat:
         """Made on first use, so that a shell cell pays for none of it."""
-        from truffle_magic.jupyter.notebook.chat import Chat
+        from truffle_magic.jupyter.chat import Chat
 
-        return Chat(self.shell, self.settings, self.watch)
+        chat = Chat(self.shell, self.settings, self.log, self.pages)
+        self.cleanup.callback(chat.close)
+        return chat
+
+    @property
+    def pages(self) -> Pages:
+        """Made on first use too, which may be on the control thread."""
+        from truffle_magic.jupyter.companion.page import Pages
+
+        with self._lock:
+            self._pages = self._pages or Pages(self.shell)
+            return self._pages
 
     def stay_ready(self) -> None:
         """Keep the thread that hears of interrupts, so that later cells need not start it."""
         from truffle_magic.stop.listener import listening
 
-        if self._held is None:
-            self._held = ExitStack()
-            self._held.enter_context(listening())
+        if not self._is_listening:
+            self.cleanup.enter_context(listening())
+            self._is_listening = True
 
     @property
     def awaits_cells(self) -> bool:
@@ -61,11 +78,6 @@ class Session:
 
     def close(self) -> None:
         """Jobs run on: reloading the extension must not cost anyone a training run."""
-        if "chat" in vars(self):
-            self.chat.mcp.close()
-            self.chat.undo.close()
-            self.chat.guards.close()
-        if self._held:
-            self._held.close()
+        self.cleanup.close()
         if forking := sys.modules.get("truffle_magic.process.forking"):
             forking.dismiss_forker()

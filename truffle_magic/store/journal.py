@@ -6,6 +6,7 @@ does a second kernel: neither overwrites anything.
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from pydantic import TypeAdapter
@@ -16,7 +17,7 @@ from pydantic_ai.messages import (
     ModelResponse,
 )
 
-from truffle_magic.agent.conversation import Compaction, Conversation, Turn
+from truffle_magic.agent.conversation import Compaction, Conversation, Snippet, Turn
 from truffle_magic.agent.history import tool_return
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
@@ -25,7 +26,7 @@ from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.lines import Line, LinesFile
 
 _LOST = Result(f"The kernel ended during this call, so its effects are unknown.\n{INTERRUPTED}")
-_STATE = TypeAdapter(tuple[Compaction, list[str], list[str]])
+_STATE = TypeAdapter(tuple[Compaction, list[str], list[str], list[frozenset[str]] | None])
 
 
 class Journal:
@@ -116,8 +117,12 @@ class _Reader:
             self.turns[turn_id].messages += messages
         elif kind == "head" and turn_id is not None:
             turn = self.turns[turn_id]
-            state = line["compaction"], line["effects"], line["code"]
-            turn.compaction, turn.effects, turn.code = _STATE.validate_python(state)
+            state = line["compaction"], line["effects"], line["code"], line.get("facts")
+            turn.compaction, turn.effects, sources, facts = _STATE.validate_python(state)
+            if facts is None:
+                turn.code = [_released_snippet(source) for source in sources]
+            else:
+                turn.code = [Snippet(*each) for each in zip(sources, facts, strict=True)]
         elif kind != "head":
             raise ValueError(kind)
         self._head = turn_id
@@ -139,7 +144,7 @@ class _Reader:
         cells = (self.turns[turn_id].cell_id for turn_id in answered)
         conversation.cells = list(dict.fromkeys(c for c in cells if c and isinstance(c, str)))
         inner = {*map(self._parents.get, answered), *(turn.id for turn in conversation.turns)}
-        conversation.former = [self._chain(tip) for tip in answered if tip not in inner]
+        conversation.branches = [self._chain(tip) for tip in answered if tip not in inner]
         return conversation
 
     def _chain(self, turn_id: str | None) -> list[Turn]:
@@ -148,6 +153,15 @@ class _Reader:
             chain.append(self.turns[turn_id])
             turn_id = self._parents[turn_id]
         return chain[::-1]
+
+
+def _released_snippet(stored: str) -> Snippet:
+    """Release 0.1.0 stored the facts in a comment at the end of the source."""
+    source, mark, facts = stored.rpartition("\n# truffle: ")
+    with suppress(ValueError, TypeError):
+        if mark:
+            return Snippet(source, frozenset(map(str, json.loads(facts))))
+    return Snippet(stored)
 
 
 def _between_steps(compaction: Compaction, messages: list[ModelMessage]) -> Compaction:
@@ -190,5 +204,7 @@ def _message_lines(turn: Turn, messages: list[ModelMessage]) -> list[Line]:
 
 
 def _state_line(turn: Turn) -> Line:
-    state = {"compaction": asdict(turn.compaction), "effects": turn.effects, "code": turn.code}
+    state: Line = {"compaction": asdict(turn.compaction), "effects": turn.effects}
+    state["code"] = [snippet.source for snippet in turn.code]
+    state["facts"] = [sorted(snippet.facts) for snippet in turn.code]
     return {"type": "head", "turn": turn.id, **state}

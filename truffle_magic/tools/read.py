@@ -12,7 +12,7 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.text import cut_note, head, with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import READS
-from truffle_magic.files import images, notebook
+from truffle_magic.files import images
 from truffle_magic.files.decoding import (
     UNDECODED,
     BinaryFile,
@@ -24,6 +24,7 @@ from truffle_magic.files.decoding import (
 )
 from truffle_magic.files.mention import meant
 from truffle_magic.files.paths import explained, locate, quoted, regular_file
+from truffle_magic.notebook import file as notebook
 
 
 @with_traits(READS)
@@ -67,7 +68,7 @@ def _notebook(texts: Iterable[str], name: str, size: int) -> tuple[list[str], st
             f"{name} is a notebook of {size:,} bytes, over the {notebook.MAX_BYTES:,} that read "
             "takes. Search it with grep, or save a copy without outputs and read that."
         )
-    if (cells := notebook.cells(text := "".join(texts))) is None:
+    if (cells := notebook.cells_as_text(text := "".join(texts))) is None:
         return [text], "This is not a valid notebook, so it is shown raw."
     return cells, ""
 

@@ -11,6 +11,7 @@ from tests.support.model import call
 from tests.support.waiting import wait_until
 from truffle_magic.jupyter.views.board import PROTOCOL
 
+SESSION = "get_ipython().magics_manager.registry['TruffleMagics'].session"
 PAGE = "import truffle_magic.jupyter.companion.page as p"
 
 
@@ -73,7 +74,7 @@ def signed(kernel, monkeypatch, own):
 
     monkeypatch.setattr(kernel.channels, "message", message)
     yield
-    kernel.run_silently(f"{PAGE}; p._silent.clear(); p._SECONDS_TO_TAKE = 2.5")
+    kernel.run_silently(f"{PAGE}; {SESSION}.pages.silent.clear(); p._SECONDS_TO_TAKE = 2.5")
 
 
 def tell(kernel, kind, **fields):

@@ -6,9 +6,9 @@ neither Jupyter Server nor the page takes the `idle` that follows one for the ke
 
 import asyncio
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
@@ -17,13 +17,18 @@ from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.views import board
 from truffle_magic.jupyter.views.origin import Origin
 
+if TYPE_CHECKING:
+    from truffle_magic.jupyter.companion.page import Pages
+
 _CARRIER = "kernel_info_request"
 _KEY = "truffle"
 
 
 @contextmanager
-def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[None]:
-    link, usual = _Link(shell, kernel, toolbar), kernel.control_handlers[_CARRIER]
+def linked(
+    shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+) -> Iterator[None]:
+    link, usual = _Link(shell, kernel, toolbar, pages), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
         if not isinstance(asked := (message.get("metadata") or {}).get(_KEY), dict):
@@ -42,8 +47,10 @@ def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[N
 
 
 class _Link:
-    def __init__(self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> None:
-        self._shell, self._kernel, self._toolbar = shell, kernel, toolbar
+    def __init__(
+        self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+    ) -> None:
+        self._shell, self._kernel, self._toolbar, self._pages = shell, kernel, toolbar, pages
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
@@ -66,10 +73,7 @@ class _Link:
                     each.end(*self._last_outputs(result) if result else ())
 
     def answer(self, asked: Mapping[str, Any], session: str) -> dict[str, Any]:
-        from truffle_magic.jupyter.companion.page import hear
-        from truffle_magic.jupyter.companion.protocol import (
-            answer,  # Not while the extension loads.
-        )
+        from truffle_magic.jupyter.companion.protocol import answer  # Too slow for loading.
 
         if asked.get("restate"):
             asyncio.get_running_loop().call_soon(self._say_if_busy)  # After the control's `idle`.
@@ -77,7 +81,8 @@ class _Link:
             if asked["type"] == "interrupt":
                 self._toolbar.interrupt()
             return {"interrupts": True}
-        if (reply := hear(asked, session)) is not None:
+        reply = self._pages().receive(asked, session)
+        if reply is not None:
             return reply
         try:
             return answer(asked, session)

@@ -8,7 +8,6 @@ import os
 import threading
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -18,6 +17,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.jupyter.views import board
 from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.notebook.cells import Cell, Notebook, Outputs
 
 _RING = "truffle_ring"
 _SECONDS_TO_TAKE = 2.5
@@ -28,44 +28,58 @@ class NoAnswer(TruffleError):
     """The page is closed, cut off or frozen."""
 
 
-@dataclass(frozen=True)
-class PageCell:
-    id: str
-    kind: str
-    """``code``, ``markdown`` or ``raw``."""
-    source: str
-    whole: bool
-    """False if `source` is only the start of a very long one. A chosen cell may be far longer."""
-    count: int | None
-    output_count: int
-    failed: bool
-    outputs: list[dict[str, Any]] | None
-    """As in nbformat, with the middle of long ones left out. None unless the cell was chosen."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    path: str
-    """Absolute, on the server's disk. The file may be older than the page."""
-    cells: list[PageCell]
-    open_paths: list[str]
-    """Of all the notebooks that are open in the same window."""
-    marks: object
-    """From its metadata: which recorded changes it has had."""
-
-
-class _Errand:
-    def __init__(self, request: Mapping[str, Any]) -> None:
-        self.id, self.request = uuid.uuid4().hex, request
+class _Request:
+    def __init__(self, content: Mapping[str, Any]) -> None:
+        self.id, self.content = uuid.uuid4().hex, content
         self.taken, self.answered = Milestone(), Milestone()
         self.answer: Mapping[str, Any] = {}
 
 
-_lock = threading.Lock()
-_offered: dict[str, _Errand] = {}
-_taken: dict[str, _Errand] = {}
-_silent: set[str] = set()
-"""Pages that are not waited for again until they are heard from."""
+class Pages:
+    """The kernel's requests to its pages, while they are under way."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._lock = threading.Lock()
+        self.offered: dict[str, _Request] = {}
+        self.taken: dict[str, _Request] = {}
+        self.silent: set[str] = set()
+        """Pages that are not waited for again until they are heard from."""
+
+    def current(self) -> "Page | None":
+        """The page that sent the running cell. None, at once, if it has no companion."""
+        origin = Origin(self._shell)
+        match (origin.request.get("metadata") or {}).get("truffle_page"):
+            case {"protocol": board.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
+                return Page(self, origin, notebook, path)
+        return None
+
+    def receive(self, message: Mapping[str, Any], session: str) -> dict[str, Any] | None:
+        """Gets each message from a page, on the control thread. None if it is on another matter."""
+        self.silent.discard(session)
+        match message:
+            case {"type": "take", "errand": str(name)}:
+                with self._lock:
+                    request = self.offered.pop(name, None)
+                    if not request:
+                        return {}
+                    self.taken[name] = request
+                request.taken.reach()
+                return {"errand": request.content}
+            case {"type": "done", "errand": str(name), "answer": dict(answer)}:
+                if request := self.taken.pop(name, None):
+                    request.answer = answer
+                    request.answered.reach()
+                return {}
+            case {"type": "leaving"}:
+                self.silent.add(session)
+                return {}
+        return None
+
+    def withdraw(self, request: _Request) -> bool:
+        """False if a page has taken it after all."""
+        with self._lock:
+            return self.offered.pop(request.id, None) is not None
 
 
 class Page:
@@ -74,99 +88,89 @@ class Page:
     Its methods block, so call them through `off_loop` from the event loop.
     """
 
-    def __init__(self, origin: Origin, notebook: str, path: str) -> None:
+    def __init__(self, pages: Pages, origin: Origin, notebook: str, path: str) -> None:
         self._kernel, self._session = origin.kernel, origin.request["header"]["session"]
-        self.cell_id, self.notebook = origin.cell_id, notebook
+        self._pages, self.cell_id, self.notebook = pages, origin.cell_id, notebook
         self.path = _absolute(path)
         """As it was when the cell was run."""
 
     def read(
-        self, signal: AbortSignal | None = None, *, outputs_of: Collection[str] = (), above: int = 0
-    ) -> Snapshot:
-        """All cells. Those of these ids, and `above` code cells before ours, are the chosen."""
-        chosen = {"chosen": list(outputs_of), "above": above, "own": self.cell_id}
-        answer = self.ask({"action": "read", **chosen}, signal)
-        cells = [PageCell(**cell) for cell in answer["cells"]]
-        open_paths = [*map(_absolute, answer["open"])]
-        return Snapshot(_absolute(answer["path"]), cells, open_paths, answer.get("marks"))
+        self, signal: AbortSignal | None = None, *, chosen: Collection[str] = (), above: int = 0
+    ) -> Notebook:
+        """The `chosen` cells, and `above` code cells before ours, come whole and with outputs."""
+        answer = self._read(signal, chosen, above)
+        cells = [self._cell(cell, n, signal) for n, cell in enumerate(answer["cells"], 1)]
+        return Notebook(_absolute(answer["path"]), cells, self.cell_id)
+
+    def open_paths(self, signal: AbortSignal) -> list[str]:
+        """Of all the notebooks that are open in the same window."""
+        return [_absolute(path) for path in self._read(signal)["open"]]
+
+    def marks(self, signal: AbortSignal) -> object:
+        """From the notebook's metadata: which recorded changes it has had."""
+        return self._read(signal).get("marks")
+
+    def latest(self) -> "Page":
+        """After a reload this one is gone, and the running cell's page has its notebook."""
+        page = self._pages.current()
+        return page if page and page.notebook == self.notebook else self
 
     def ask(
-        self, request: Mapping[str, Any], signal: AbortSignal | None = None
+        self, content: Mapping[str, Any], signal: AbortSignal | None = None
     ) -> Mapping[str, Any]:
         """Raises `Aborted` only if no page has the request, so a change is whole or not made."""
-        errand, is_change = _Errand(request), request["action"] != "read"
-        self._hand_over(errand, signal or AbortSignal())
+        request, is_change = _Request(content), content["action"] != "read"
+        self._hand_over(request, signal or AbortSignal())
         try:
-            _wait(errand.answered, _SECONDS_TO_ANSWER, None if is_change else signal)
+            _wait(request.answered, _SECONDS_TO_ANSWER, None if is_change else signal)
         finally:
-            _taken.pop(errand.id, None)
-        if not errand.answered.reached:
-            doubt = ", so it may or may not have made the change" * is_change
+            self._pages.taken.pop(request.id, None)
+        if not request.answered.reached:
+            doubt = ", so it may or may not have made the change" if is_change else ""
             raise NoAnswer(f"The notebook's page stopped answering{doubt}. Ask the user to look.")
-        if "error" in errand.answer:
-            raise TruffleError(f"The notebook's page failed: {errand.answer['error']}")
-        return errand.answer
+        if "error" in request.answer:
+            raise TruffleError(f"The notebook's page failed: {request.answer['error']}")
+        return request.answer
 
-    def _hand_over(self, errand: _Errand, signal: AbortSignal) -> None:
+    def _read(
+        self, signal: AbortSignal | None, chosen: Collection[str] = (), above: int = 0
+    ) -> Mapping[str, Any]:
+        content = {"action": "read", "chosen": list(chosen), "above": above, "own": self.cell_id}
+        return self.ask(content, signal)
+
+    def _cell(self, sent: Mapping[str, Any], position: int, signal: AbortSignal | None) -> Cell:
+        def outputs() -> Outputs:
+            if sent["outputs"] is not None or not sent["output_count"]:
+                return sent["outputs"] or ()
+            again = self._read(signal, [sent["id"]])["cells"]
+            return next((each["outputs"] or () for each in again if each["id"] == sent["id"]), ())
+
+        facts = sent["id"], sent["kind"], sent["source"], position, sent["count"]
+        return Cell(*facts, bool(sent["output_count"]), outputs, sent["whole"])
+
+    def _hand_over(self, request: _Request, signal: AbortSignal) -> None:
         signal.raise_if_aborted()
         showing = {page for page, shown in board.notebooks.copy().items() if shown == self.notebook}
-        _offered[errand.id] = errand
+        self._pages.offered[request.id] = request
         try:
             # Ours first: two tabs that share no document each have cells of their own.
             for group in ({self._session}, showing - {self._session}):
-                if pages := group - _silent:
-                    ring = {"errand": errand.id, "pages": sorted(pages)}
+                if listening := group - self._pages.silent:
+                    ring = {"errand": request.id, "pages": sorted(listening)}
                     self._kernel.session.send(self._kernel.iopub_socket, _RING, ring)
-                    _wait(errand.taken, _SECONDS_TO_TAKE, signal)
-                    if errand.taken.reached:
+                    _wait(request.taken, _SECONDS_TO_TAKE, signal)
+                    if request.taken.reached:
                         return
-                    _silent.update(pages)
+                    self._pages.silent.update(listening)
         except BaseException:
-            if _withdraw(errand):
+            if self._pages.withdraw(request):
                 raise
         else:
-            if _withdraw(errand):
+            if self._pages.withdraw(request):
                 raise NoAnswer(
                     "The notebook's page is closed or does not answer, so its cells cannot be "
                     "reached. Ask the user to open it."
                 )
-
-
-def page_of(shell: InteractiveShell) -> Page | None:
-    """Call it while the cell is the current one. None, at once, if no companion sent the cell."""
-    origin = Origin(shell)
-    match (origin.request.get("metadata") or {}).get("truffle_page"):
-        case {"protocol": board.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
-            return Page(origin, notebook, path)
-    return None
-
-
-def hear(asked: Mapping[str, Any], session: str) -> dict[str, Any] | None:
-    """Takes each message from a page, on the control thread. None if it is about something else."""
-    _silent.discard(session)
-    match asked:
-        case {"type": "take", "errand": str(name)}:
-            with _lock:
-                if not (errand := _offered.pop(name, None)):
-                    return {}
-                _taken[name] = errand
-            errand.taken.reach()
-            return {"errand": errand.request}
-        case {"type": "done", "errand": str(name), "answer": dict(answer)}:
-            if errand := _taken.pop(name, None):
-                errand.answer = answer
-                errand.answered.reach()
-            return {}
-        case {"type": "leaving"}:
-            _silent.add(session)
-            return {}
-    return None
-
-
-def _withdraw(errand: _Errand) -> bool:
-    """False if a page has taken it after all."""
-    with _lock:
-        return _offered.pop(errand.id, None) is not None
 
 
 def _wait(milestone: Milestone, seconds: float, signal: AbortSignal | None) -> None:

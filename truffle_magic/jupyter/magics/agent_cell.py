@@ -1,30 +1,29 @@
-"""``%%agent``: one turn of the conversation, on the kernel's own event loop."""
+"""``%%agent``: a turn on the kernel's event loop, or with ``--bg`` as a job on a thread."""
 
+import asyncio
+import contextvars
+import threading
 from argparse import Namespace
-from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from functools import partial
 
+from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.result import Image
-from truffle_magic.core.text import clean
-from truffle_magic.core.tool import AnyTool, Tool
-from truffle_magic.jupyter.magics.agent_run import AgentRun
+from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_on_this_thread
 from truffle_magic.jupyter.magics.grammar import agent_flags
+from truffle_magic.jupyter.magics.job_views import JobView, attach
+from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.turn import AgentTurn
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.owner import acting_for
 from truffle_magic.stop.scope import Scope
-
-_running: set[Scope] = set()
-_turns_of_request: Counter[str | None] = Counter()
 
 
 def run_agent_blocking(session: Session, line: str, body: str) -> object:
     """The kernel's loop is held up by the caller, so the turn gets one of its own."""
-    if _running:
+    if session.chat.is_busy:
         raise TruffleError("A turn is already running. Run this %%agent once it has ended.")
     return run_on_this_thread(lambda: run_agent(session, line, body))
 
@@ -38,59 +37,45 @@ async def run_agent(session: Session, line: str, body: str) -> object:
         raise TruffleError("The cell is empty. Write your request on the lines below %%agent.")
     session.settings.check_guards()
     if flags.bg:
-        from truffle_magic.jupyter.magics.agent_job import start_agent_job
-
-        await start_agent_job(session, flags, prompt)
+        await _start_job(session, flags, prompt)
         return None
     with Scope(session.settings.grace) as scope, interruptible(scope):
-        scope.hold(_as_running(scope))
+        scope.hold(session.chat.busy())
         view = CellView(session.shell)
-        run = ForegroundRun(session, flags, scope, view)
-        session.note_cell(lambda: CellView(session.shell).show_final(run))
-        with view.showing(run):
-            answer = await run.take(run.run.secrets.mask(clean(prompt)))
+        turn = AgentTurn(session, flags, scope, view)
+        session.note_cell(lambda: CellView(session.shell).show_final(turn))
+        with view.showing(turn):
+            answer = await turn.take(turn.masked(prompt))
     if flags.out:
-        run.changes.assign(flags.out, answer)
+        turn.changes.assign(flags.out, answer)
     return answer if flags.kind and not flags.out else None
 
 
-class ForegroundRun(AgentRun):
-    """It works among the user's variables, and joins the conversation."""
-
-    def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
-        super().__init__(session, flags, scope, view)
-        # As under %run, where the second prompt of a cell must not pass for an edit of the first.
-        if (earlier := _count_turn(view.publisher.id)) and self._cell_id:
-            self._cell_id += f"+{earlier}"
-
-    def tools_with(self, shared: dict[str, AnyTool]) -> dict[str, AnyTool]:
-        return self._kernel_tools | shared | _own_tools(self._session.shell.user_ns)
-
-    @asynccontextmanager
-    async def entered(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
-        about = self._cell_id, self._flags.model, self.run, self.changes
-        async with self._chat.turn(prompt, *about, self.emit) as lead:
-            yield lead
+async def _start_job(session: Session, flags: Namespace, prompt: str) -> None:
+    view, scope = JobView(session.shell), Scope(session.settings.grace)
+    turn = AgentTurn(session, flags, scope, view)
+    prompt = turn.masked(prompt)
+    with interruptible(scope), cancel_on_abort(scope.signal):
+        await turn.brief_for_background(prompt)
+    turn.job = job = TurnJob(turn, prompt, turn.cell_id)
+    session.chat.undo.share_kernel(turn.changes.files)
+    with acting_for(None):
+        work = partial(contextvars.copy_context().run, _work, turn, job, prompt, flags.out)
+        threading.Thread(target=work, name="truffle-agent", daemon=True).start()
+    session.note_cell(lambda: attach(session.shell, job))
+    view.show(turn, job.ended)
 
 
-@contextmanager
-def _as_running(scope: Scope) -> Iterator[None]:
-    _running.add(scope)
+def _work(turn: AgentTurn, job: TurnJob, prompt: str, out: str | None) -> None:
+    stopped, fault = False, ""
     try:
-        yield
-    finally:
-        _running.remove(scope)
-
-
-def _count_turn(request_id: str | None) -> int:
-    """Returns how many turns the request has taken before."""
-    earlier = _turns_of_request[request_id]
-    _turns_of_request.clear()
-    _turns_of_request[request_id] = earlier + 1
-    return earlier
-
-
-def _own_tools(names: dict[str, Any]) -> dict[str, AnyTool]:
-    # By type, not isinstance, which would wake a lazy proxy. Sorted, for a stable prompt prefix.
-    own = [value for value in list(names.values()) if type(value) is Tool]
-    return {tool.name: tool for tool in sorted(own, key=lambda tool: tool.name)}
+        with turn.scope:
+            answer = asyncio.run(turn.take(prompt))
+        if out:
+            turn.changes.assign(out, answer)
+    except Aborted:
+        stopped = True
+    except BaseException as error:  # Whatever it is, the job has to end.
+        text = str(error) if isinstance(error, TruffleError) else repr(error)
+        fault = turn.masked(one_line(text, 2_000))
+    job.finish(stopped=stopped, fault=fault)

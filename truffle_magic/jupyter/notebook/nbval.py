@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from truffle_magic.core.result import Display, MimeBundle
 
 if TYPE_CHECKING:
-    from truffle_magic.jupyter.notebook.picture.cells import Cell
+    from truffle_magic.notebook.cells import Cell
 
 _INLINE_STYLE = re.compile(r'(<\w+ class="truffle[^"]*"(?: open)?) style="[^"]*"')
 
@@ -43,6 +43,6 @@ def _cells_under_test(folder: str) -> "Sequence[Cell] | None":
     """nbval starts the kernel in the notebook's `folder`, and pytest names the notebook."""
     if not (test := re.match(r"(.+?\.ipynb)::", os.environ.get("PYTEST_CURRENT_TEST", ""))):
         return None
-    from truffle_magic.jupyter.notebook.picture.saved import saved_cells  # Slow for a shell cell.
+    from truffle_magic.notebook.file import saved_cells  # Slow for a shell cell.
 
     return saved_cells(os.path.join(folder, os.path.basename(test[1]))) or ()

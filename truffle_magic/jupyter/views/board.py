@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from truffle_magic.core.limits import MB
-from truffle_magic.jupyter.views.origin import cell_id_of
+from truffle_magic.notebook.executions import cell_id_of
 
 if TYPE_CHECKING:  # Every cell looks here, and most need none of these.
     from truffle_magic.core.result import MimeBundle

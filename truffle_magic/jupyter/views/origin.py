@@ -1,11 +1,11 @@
 """The request that is running the current cell."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat.ipykernel import kernel_of
+from truffle_magic.notebook.executions import cell_id_of
 
 
 class Origin:
@@ -34,10 +34,3 @@ class Origin:
         if self.kernel:
             return bool(self.request.get("content", {}).get("allow_stdin"))
         return bool(getattr(self._shell, "pt_app", None))
-
-
-def cell_id_of(request: Mapping[str, Any]) -> str | None:
-    metadata = request.get("metadata") or {}
-    colab = metadata.get("colab")
-    cell_id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
-    return cell_id if isinstance(cell_id, str) and cell_id else None

@@ -33,7 +33,7 @@ def reset(session: Session) -> str:
 
 
 def context(session: Session) -> str:
-    chat, level, look = session.chat, session.settings.context, session.chat.picture.viewer()
+    chat, level, look = session.chat, session.settings.context, session.chat.notebook.reader()
 
     async def preview(scope: Scope) -> list[str | Image]:
         notebook = await off_loop(lambda: look(scope.signal))
@@ -58,7 +58,11 @@ def compact(session: Session) -> str:
     if not conversation.turns:
         return _EMPTY
     # With --record-new, whoever has only replayed so far may have no model.
-    if (tape := session.chat.tape) and tape.replays and not (tape.records and session.chat.spent):
+    if (
+        (mode := session.chat.record_replay)
+        and mode.replays
+        and not (mode.records and session.chat.spent)
+    ):
         return "Nothing was compacted: a replay sends nothing to a model."
     session.settings.check_guards()
     model = chosen_model(session.chat.last_model, session.settings.model)
@@ -88,4 +92,4 @@ def compact(session: Session) -> str:
     if conversation.compaction == before:
         return "It is already as short as it gets."
     session.chat.context.forget()
-    return "\n".join(session.chat.saving.checkpoint())
+    return "\n".join(session.chat.autosave.checkpoint())

@@ -1,19 +1,17 @@
 """The subcommand that puts the agent's code into cells."""
 
 import uuid
-from dataclasses import replace
 from itertools import chain
 
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import clean, plural
-from truffle_magic.jupyter.companion.page import Page, page_of
-from truffle_magic.jupyter.notebook.work.export import Role, as_one_cell, cells_of
-from truffle_magic.jupyter.notebook.work.pieces import Piece
+from truffle_magic.jupyter.companion.page import Page
 from truffle_magic.jupyter.session import Session
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
+from truffle_magic.undo.export import Piece, Role, as_one_cell, cells_of
 
 
 def export(session: Session, last: bool) -> str:
@@ -23,14 +21,14 @@ def export(session: Session, last: bool) -> str:
     for turn in all_turns(session):
         role: Role = "wanted" if turn in wanted else "earlier" if turn in current else "dropped"
         remade = session.chat.undo.remade_since(turn)
-        history += [(replace(Piece.read(stored), remade=remade), role) for stored in turn.code]
+        history += [(Piece.of(snippet, remade), role) for snippet in turn.code]
     if not (cells := cells_of(history)):
         raise TruffleError(
             "There is nothing to export: none of the agent's Python that ran, and was not undone, "
             "made a variable, a figure or a table."
         )
     mask = Secrets.from_environment().mask
-    page, inserted = page_of(session.shell), 0
+    page, inserted = session.pages.current(), 0
     if page and len(cells) > 1:
         inserted = _insert(page, [mask(clean(cell.text())) for cell in cells])
     if rest := cells[inserted:]:
@@ -50,7 +48,7 @@ def all_turns(session: Session) -> list[Turn]:
     conversation = session.chat.conversation
     places = {turn_id: place for place, turn_id in enumerate(session.chat.undo.order)}
     copies: dict[int, list[Turn]] = {}  # One that outlived an earlier turn's rerun was copied.
-    for turn in chain(*conversation.former, conversation.turns):
+    for turn in chain(*conversation.branches, conversation.turns):
         copies.setdefault(id(turn.messages), []).append(turn)
     ordered = sorted(copies.values(), key=lambda alike: max(places.get(t.id, -1) for t in alike))
     return [alike[-1] for alike in ordered]

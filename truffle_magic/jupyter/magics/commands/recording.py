@@ -11,9 +11,9 @@ from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.magics.grammar import subcommands
-from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.session import Session
 from truffle_magic.secrets.masking import Secrets
+from truffle_magic.store.record_replay import RecordReplay
 
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Recording
@@ -32,11 +32,11 @@ def replay(session: Session, file: str, results: bool, strict: bool, record_new:
 
 def recording_in_use(session: Session) -> str | None:
     """The recording that has the replies, even if the line that names it is further down."""
-    if tape := session.chat.tape:
-        return tape.recording.file.name if tape.replays and tape.recording.turns else None
+    if mode := session.chat.record_replay:
+        return mode.recording.file.name if mode.replays and mode.recording.turns else None
     if os.environ.get(_FORCE) == "record":
         return None
-    look = session.chat.picture.viewer()
+    look = session.chat.notebook.reader()
 
     def named_in_the_notebook(signal: AbortSignal) -> str | None:
         code = "\n".join(cell.source for cell in look(signal).cells if cell.kind == "code")
@@ -55,7 +55,7 @@ def recording_in_use(session: Session) -> str | None:
 
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
     if file == "off":
-        session.chat.use_tape(None)
+        session.chat.record_replay = None
         return "Replies now come from the model, and are not recorded."
     if (forced := os.environ.get(_FORCE, "")) not in ("", "record", "replay"):
         raise TruffleError(f"{_FORCE} is {forced!r}. Set it to record or replay, or unset it.")
@@ -73,12 +73,14 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
             if not os.path.isdir(os.path.dirname(recording.file.path)):
                 raise TruffleError(f"{error} Make its folder first.") from None
             warnings.append(f"{error} Turns will go on unrecorded until that is mended.")
-    before = session.chat.tape
+    before = session.chat.record_replay
     same_file = before and before.recording.file.path == recording.file.path
     occurrences = before.occurrences if before and same_file else Occurrences()
     occurrences.start_over()
-    tape = Tape(recording, occurrences, mode != "record", mode != "replay", strict, results)
-    session.chat.use_tape(tape)
+    replays, records = mode != "record", mode != "replay"
+    session.chat.record_replay = RecordReplay(
+        recording, occurrences, replays, records, strict, results
+    )
     # A line that serves both modes says the same in each, so that saved output still matches.
     return "\n".join([_announcement("both" if asked == "both" else mode, recording), *warnings])
 
@@ -90,5 +92,5 @@ def _announcement(mode: str, recording: "Recording") -> str:
     if mode == "both":
         return f"Replaying {name}, and recording what it lacks, unless {_FORCE} is set. {quoting}"
     models = sorted({turn.start.model for turn in recording.turns.values()})
-    origin = f" (replies: {one_line(', '.join(models), 200)})" * bool(models)
+    origin = f" (replies: {one_line(', '.join(models), 200)})" if models else ""
     return f"Replaying {name}{origin}. Its commands and code run for real."

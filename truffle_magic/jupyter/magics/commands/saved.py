@@ -11,20 +11,19 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
+from truffle_magic.jupyter.chat import Chat
 from truffle_magic.jupyter.magics.blocking import run_stoppably
-from truffle_magic.jupyter.notebook.chat import Chat
-from truffle_magic.jupyter.notebook.identity import (
+from truffle_magic.jupyter.session import Session
+from truffle_magic.notebook.cells import Notebook
+from truffle_magic.process.folders import working_folder
+from truffle_magic.store.home import Home
+from truffle_magic.store.identity import (
     conversations_of,
     cut_to_the_copy,
-    home_of,
     is_own,
     same_kernel,
     with_saved_cells,
 )
-from truffle_magic.jupyter.notebook.picture.cells import Notebook
-from truffle_magic.jupyter.session import Session
-from truffle_magic.process.folders import working_folder
-from truffle_magic.store.home import Home
 from truffle_magic.store.saved import Saved, all_saved, described, file_named, folder, home_file
 from truffle_magic.undo.fence import project_of
 from truffle_magic.undo.files import stored_records
@@ -56,13 +55,13 @@ class _Opened:
 
 def resume(session: Session, name: str | None) -> str:
     chat = session.chat
-    if chat.saving.resumed and not name:
+    if chat.is_resumed and not name:
         return f"Already resumed {_described(session)}. To take another, give its ID."
-    look, set_aside, its_journal = chat.picture.viewer(), chat.conversation, chat.saving.journal
+    look, set_aside, its_journal = chat.notebook.reader(), chat.conversation, chat.autosave.journal
 
     def find(signal: AbortSignal) -> tuple[Home, _Opened]:
         notebook = look(signal)
-        here = replace(home_of(session.shell, session.watch, notebook), asked=frozenset())
+        here = replace(chat.notebook.home(notebook), asked=frozenset())
         here = with_saved_cells(here) if notebook.doubt else here
         return here, _named(name) if name else _of_this_notebook(chat, here, notebook)
 
@@ -75,18 +74,18 @@ def resume(session: Session, name: str | None) -> str:
     only_a_namesake = found.home.is_at(here.notebook) and not is_own(found.home, here)
     home = replace(found.home, cells=frozenset(), asked=asked)
     chat.switch_to(found.conversation, None if only_a_namesake else found.journal, home)
-    chat.saving.follow(here, is_sure=True)
+    chat.autosave.follow(here, is_sure=True)
     chat.tell_model(_RESUMED)
     lines = [f"Resumed {_described(session)}. No tool was run, so its variables are not back."]
     lines += _recall_files(chat)
-    if chat.saving.journal is not found.journal:
-        lines += chat.saving.checkpoint()
+    if chat.autosave.journal is not found.journal:
+        lines += chat.autosave.checkpoint()
         lines.append(f"This is a copy of the conversation of {one_line(found.home.notebook, 200)}.")
     its_name = its_journal and not its_journal.is_gone and its_journal.file.name
     if set_aside.turns and its_name != found.journal.file.name:
         way_back = f"resume {its_name}"
         if not (its_name and session.settings.save_conversations):
-            found.conversation.former.append(set_aside.turns)
+            found.conversation.branches.append(set_aside.turns)
             way_back = "restore"
         count = plural(len(set_aside.turns), "turn")
         lines.append(f"Set aside the {count} under way. To go back, run %truffle {way_back}")
@@ -100,7 +99,9 @@ def _recall_files(chat: Chat) -> list[str]:
     conversation, warnings = chat.conversation, []
     for path, when in files_seen(conversation.messages):
         conversation.seen.note(os.path.realpath(os.path.expanduser(path)), at=when)
-    turns = {turn.id: turn for each in (*conversation.former, conversation.turns) for turn in each}
+    turns = {
+        turn.id: turn for each in (*conversation.branches, conversation.turns) for turn in each
+    }
     for turn_id, record in stored_records(project_of(working_folder())):
         if turn := turns.get(turn_id):
             try:
@@ -113,13 +114,13 @@ def _recall_files(chat: Chat) -> list[str]:
 
 
 def restore(session: Session) -> str:
-    if not session.chat.conversation.former:
+    if not session.chat.conversation.branches:
         raise TruffleError("No turn has been dropped, so there is none to restore.")
     session.chat.conversation.restore()
     session.chat.context.forget()
     session.chat.tell_model(_RESTORED)
     done = f"Restored {_described(session)}. Run this again for the next older state."
-    return "\n".join([done, *session.chat.saving.checkpoint()])
+    return "\n".join([done, *session.chat.autosave.checkpoint()])
 
 
 def saved(session: Session, delete: str | None) -> str:
@@ -149,7 +150,7 @@ def _named(name: str) -> _Opened:
 
 def _of_this_notebook(chat: Chat, here: Home, notebook: Notebook) -> _Opened:
     """The latest, other than the one under way."""
-    current = chat.saving.journal and chat.saving.journal.file.name
+    current = chat.autosave.journal and chat.autosave.journal.file.name
     others = [each for each in all_saved() if each.first_prompt and each.id != current]
     found = conversations_of(here, others)
     for each in found.conversations:

@@ -9,8 +9,8 @@ from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.magics.commands.export import all_turns
-from truffle_magic.jupyter.notebook.changes import Changes
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.undo.changes import Changes
 from truffle_magic.process.folders import working_folder
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
@@ -117,10 +117,10 @@ def _heading(verb: str, target: Target | None, prompt: str) -> str:
 
 def _save_code(session: Session, turns: list[Turn]) -> None:
     """A checkpoint saves the last turn alone, so each takes its turn as the last."""
-    saving = session.chat.saving
-    if saving.journal and session.settings.save_conversations:
-        for turn in turns if os.path.exists(saving.journal.file.path) else ():
+    autosave = session.chat.autosave
+    if autosave.journal and session.settings.save_conversations:
+        for turn in turns if os.path.exists(autosave.journal.file.path) else ():
             alone = Conversation()
             alone.turns = [turn]
-            saving.journal.checkpoint(alone)
-    saving.checkpoint()
+            autosave.journal.checkpoint(alone)
+    autosave.checkpoint()

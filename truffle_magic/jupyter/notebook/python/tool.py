@@ -11,10 +11,9 @@ from truffle_magic.core.tool import AnyTool, Call, with_traits
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.display.bundles import kind_of, storable, storable_metadata
 from truffle_magic.jupyter.escapes.shell import keeping_commands
-from truffle_magic.jupyter.notebook.changes import Changes, Record
 from truffle_magic.jupyter.notebook.python.containment import contained
 from truffle_magic.jupyter.notebook.python.evaluate import evaluate, short_traceback
-from truffle_magic.jupyter.notebook.python.figures import draw_open_figures, with_images
+from truffle_magic.jupyter.notebook.python.figures import draw_open_figures
 from truffle_magic.jupyter.notebook.python.magics import (
     as_python,
     autoreloading,
@@ -22,8 +21,10 @@ from truffle_magic.jupyter.notebook.python.magics import (
     sparing_underscores,
 )
 from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.jupyter.undo.changes import Changes, Record
 from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.jupyter.views.captured import Captured
+from truffle_magic.notebook.outputs import with_images
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.tasks import cancelling_tasks
 from truffle_magic.stop.user_code import user_code

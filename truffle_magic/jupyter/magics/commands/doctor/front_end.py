@@ -15,7 +15,7 @@ from truffle_magic.compat.ipykernel import hears_clicks, kernel_of
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
-from truffle_magic.jupyter.companion.page import NoAnswer, page_of
+from truffle_magic.jupyter.companion.page import NoAnswer
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.board import PROTOCOL
@@ -88,7 +88,7 @@ def check_kernelspec(session: Session) -> str:
 
 def check_companion(session: Session) -> str:
     origin = Origin(session.shell)
-    if page := page_of(session.shell):
+    if page := session.pages.current():
         try:
             shown = run_stoppably(lambda scope: off_loop(lambda: page.read(scope.signal)))
         except NoAnswer:

@@ -1,1 +1,0 @@
-"""The parts of export: what code says that it does, and which of it to keep."""
