@@ -3,53 +3,16 @@
 import argparse
 import sys
 import time
+from importlib import import_module
 
-from benchmarks import (
-    agent,
-    chart,
-    companion,
-    context,
-    escapes,
-    files,
-    handed_off,
-    kept,
-    loading,
-    model,
-    replay,
-    report,
-    shell,
-    slurm,
-    snapshots,
-    ssh,
-    stops,
-    trees,
-    undo,
-)
+from benchmarks import chart, report
 from benchmarks.bench import Bench
 from benchmarks.installs import CACHE, ROOT
 
-GROUPS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (
-        trees,
-        stops,
-        handed_off,
-        ssh,
-        slurm,
-        shell,
-        escapes,
-        kept,
-        files,
-        model,
-        agent,
-        context,
-        companion,
-        replay,
-        undo,
-        snapshots,
-        loading,
-    )
-}
+PUBLISHED = ["trees", "shell", "overhead", "snapshots", "footprint"]
+CHECKS = ["stops", "handed_off", "ssh", "slurm", "files", "model", "agent", "context"]
+CHECKS += ["companion", "replay", "undo", "loading"]
+GROUPS = PUBLISHED + CHECKS
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 
 
@@ -70,14 +33,13 @@ def read_arguments():
 def main():
     arguments = read_arguments()
     CACHE.mkdir(parents=True, exist_ok=True)
-    groups, tables = {}, {}
-    for name in arguments.names or GROUPS:
+    groups = {}
+    for name in arguments.names or PUBLISHED:
         began = time.monotonic()
         with Bench() as bench:
-            groups[name] = list(GROUPS[name].measure(bench))
-        tables |= bench.tables
+            groups[name] = list(import_module(f"benchmarks.{name}").measure(bench))
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
-    sections = report.sections(groups) | tables
+    sections = report.sections(groups)
     print(*sections.values(), sep="\n\n")
     path = CHART if arguments.write else CACHE / CHART.name
     chart.draw(groups, path)

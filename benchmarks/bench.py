@@ -33,7 +33,6 @@ class Bench(ExitStack):
 
     def __init__(self):
         super().__init__()
-        self.tables = {}
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
         isolate(self.enter_context(pytest.MonkeyPatch.context()), self.folder)
         self.model = self.enter_context(ModelServer())

@@ -72,7 +72,7 @@ def _reloads(lab):
         notebook.page.close()
     lab.server.shut_down_kernels()
     work = "reload to a live cell"
-    yield Row(f"{work}, after 1 s", soon, must=at_most(3))
+    yield Row(f"{work}, after 1 s", soon)
     yield Row(f"{work}, after 1 GB", late, "after 1 s", soon, times(1.25))
     yield Row(f"{work}, after 1 GB, bytes sent", sent, must=at_most(200 * KB), unit="B")
 

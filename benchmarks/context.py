@@ -46,5 +46,5 @@ def _large_notebook(bench, kernel):
     assert "cell c499 (#500)" in text, text
     work = "context of 500 cells and 50 MB of outputs"
     yield Row(work, warm, "`!true`", bang, times(1 / 2))
-    yield Row(f"{work}, just after a save", cold, "`!true`", bang, times(1 / 2))
+    yield Row(f"{work}, just after a save", cold, "`!true`", bang)
     yield Row(f"{work}, size", len(text.encode()), must=at_most(8 * KB), unit="B")

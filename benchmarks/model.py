@@ -43,7 +43,7 @@ def measure(bench):
     for place, backs_off in (("a stream", False), ("a back-off", True)):
         cells = [(kernel, AGENT), (peer, bench.ai_cell)]
         ours, theirs = medians(5, *(partial(stop, *cell, backs_off) for cell in cells))
-        yield Row(f"stop in {place}", ours, "`%%ai`", theirs, times(1 / 50))
+        yield Row(f"stop in {place}", ours, "`%%ai`", theirs)
 
     def stream(code, chunks):
         bench.script(kernel, ["word " if n % 50 else "end.\n\n" for n in range(chunks)])

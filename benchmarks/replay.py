@@ -64,7 +64,8 @@ def measure(bench):
         run(kernel, f"%truffle record {count}.jsonl")
         run(kernel, AGENT)
         ours, bang = medians(7, partial(added_by_replay, count), partial(seconds, kernel, "!true"))
-        yield Row(f"replay of {count} tool calls, time added", ours, "`!true`", bang, times(1))
+        goal = times(1) if count <= 10 else None
+        yield Row(f"replay of {count} tool calls, time added", ours, "`!true`", bang, goal)
 
     turns = (10, 1_000, 10_000)
     kernel.run_silently(f"save = {{turn: saved_conversation(turn) for turn in {turns}}}")

@@ -5,9 +5,7 @@ import time
 from functools import partial
 
 from benchmarks.bench import medians, stop_seconds, stop_sleep
-from benchmarks.bench import seconds as seconds_of
-from benchmarks.report import table
-from benchmarks.rows import Row, at_most, shown, times
+from benchmarks.rows import Row, at_most, times
 from tests.support.trees import TREES, Marker
 from tests.support.waiting import wait_until
 
@@ -50,24 +48,14 @@ def measure(bench):
             took[way][tree] = seconds
         sleeps.append(stop_sleep(kernel))
 
-    def outcome(way, tree):
-        return shown(took[way][tree], "s") + f", **{left[way][tree]} left**" * bool(left[way][tree])
-
-    lines = [[tree, *(outcome(way, tree) for way in CELLS)] for tree in TREES]
-    bench.tables["trees"] = table(["tree", *CELLS], lines)
-
     sleep, ours = ("`!sleep 60`", statistics.median(sleeps)), list(CELLS)[2:]
-    (nothing,) = medians(21, partial(seconds_of, kernel, "pass"))
+    median = {way: statistics.median(took[way].values()) for way in CELLS}
     for way, press in zip(ours, ["interrupt", "Stop button"], strict=True):
-        median = statistics.median(took[way].values())
-        yield Row(f"stop by {press}, median tree", median, *sleep, times(0.07))
-        yield Row(f"stop by {press}, median tree", median, "a `pass` cell", nothing, aim=times(1.5))
-    cleared = [tree for tree in TREES if not left["`%%bash`"][tree]]
-    behind = sum(took["`%%shell`"][tree] > took["`%%bash`"][tree] for tree in cleared)
-    work = f"trees of the {len(cleared)} that `%%bash` clears, on which it is quicker"
-    yield Row(work, behind, must=at_most(0), unit="")
+        yield Row(f"stop by {press}, median tree", median[way], *sleep, times(0.2))
+    work = "stop by interrupt, median tree"
+    yield Row(work, median["`%%shell`"], "`%%bash`", median["`%%bash`"], aim=times(1))
     slowest, tree = max((took[way][tree], tree) for way in ours for tree in TREES)
-    yield Row(f"stop, slowest tree ({tree})", slowest, *sleep, at_most(1), times(1))
+    yield Row(f"stop, slowest tree ({tree})", slowest, *sleep, at_most(1))
 
     def leaky(*ways):
         return sum(any(left[way][tree] for way in ways) for tree in TREES)

@@ -7,7 +7,7 @@ from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, subco
 from truffle_magic.jupyter.settings import Truffle
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(page):

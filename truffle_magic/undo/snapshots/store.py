@@ -1,4 +1,4 @@
-"""The folder of snapshots, and each turn's record in it. The format is in docs/file-formats.md."""
+"""The folder of snapshots, and each turn's record in it. See docs/reference/file-formats.md."""
 
 import json
 import os
