@@ -69,7 +69,7 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     if (input.type !== type) input.value = ""; // Half a password must not come into view.
     input.type = type;
     input.placeholder = prompt ? "" : "Type a line for the command";
-    if (approval) input.placeholder = "A reason to refuse, if you have one";
+    if (approval) input.placeholder = "Reason to refuse";
     input.ariaLabel = prompt || input.placeholder;
     this.prompt.textContent = prompt;
     const answer = (text: string, refuses = false) => {

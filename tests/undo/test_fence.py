@@ -198,3 +198,24 @@ def test_project_is_the_repository_but_never_the_home_folder(tmp_path, monkeypat
         (tmp_path / name).mkdir(parents=True)
     assert project_of(str(tmp_path / "work/notebooks")) == str(tmp_path / "work")
     assert project_of(str(tmp_path / "loose")) == str(tmp_path / "loose")
+
+
+def test_protect_takes_a_glob(project):
+    before = project.make({"data/raw/a.csv": "a"})
+    project.config(protect=["data/**/*.csv"])
+    cell = project.turn(bash("rm -r data"))
+    assert project.state() == before
+    assert "Put back data/raw/a.csv," in cell.text
+    assert "Changes" not in cell.text
+
+
+def test_files_that_c_code_overwrites_in_a_named_folder_can_be_taken_back(project):
+    (path := project.outside / "a.bin").write_text("old")
+    code = f"""
+import ctypes, pathlib
+for p in pathlib.Path({str(project.outside)!r}).glob("*.bin"):
+    ctypes.CDLL(None).close(ctypes.CDLL(None).creat(bytes(p), 0o644))
+"""
+    assert f"may have changed {path}" in project.turn(python(code)).text
+    project.truffle(f"undo {project.outside}")
+    assert path.read_text() == "old"

@@ -1,5 +1,6 @@
 """Where the agent may write. It guards against accidents, not against a hostile model."""
 
+import glob
 import os
 import re
 import site
@@ -8,7 +9,10 @@ import sysconfig
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import PurePath
+
+import psutil
 
 from truffle_magic.process.folders import data_folder
 from truffle_magic.undo.snapshots.scan import is_within
@@ -26,6 +30,7 @@ _NAMES_A_CACHE = re.compile(
 )
 _WORD = re.compile(r""""([^"\n]{1,500})"|'([^'\n]{1,500})'|([^\s"'();|&<>=,{}\[\]]{1,500})""")
 _MAX_WORDS = 300
+_MAX_NEAR = 1_000
 
 
 def project_of(folder: str) -> str:
@@ -40,6 +45,16 @@ def project_of(folder: str) -> str:
 
 def resolved(path: str | PurePath, folder: str) -> str:
     return os.path.realpath(os.path.join(folder, os.path.expanduser(os.path.expandvars(path))))
+
+
+def meanings(path: str | PurePath, folders: list[str]) -> list[str]:
+    """As from each folder, and as a glob too."""
+    pattern = os.path.expanduser(os.path.expandvars(path))
+    return [
+        resolved(each, folder)
+        for folder in folders
+        for each in (path, *glob.glob(pattern, root_dir=folder, recursive=True))
+    ]
 
 
 class Fence:
@@ -71,8 +86,10 @@ class Fence:
                     os.makedirs(path, exist_ok=True)
         return [self.project, *self.allowed, *self._temporary, *self._caches]
 
-    def named_outside(self, text: str, folder: str, variables: Mapping[str, object]) -> list[str]:
-        """The files outside the project that a call's text, or its variables, may mean."""
+    def named_outside(
+        self, text: str, folder: str, variables: Mapping[str, object]
+    ) -> tuple[list[str], list[str]]:
+        """The files and the folders outside the project that a call or its variables may mean."""
         words = _words(text)
         values = (variables.get(name) for name in dict.fromkeys(re.findall(r"\w+", text)))
         words += [str(v) for v in values if type(v) is str or issubclass(type(v), PurePath)]
@@ -82,11 +99,30 @@ class Fence:
         folders = [path for path in paths if self._is_outside(path) and os.path.isdir(path)]
         names = [word.lstrip("/") for word in words if re.fullmatch(r"[\w /-]+\.\w+", word)]
         paths |= {resolved(name, each) for each in sorted(folders)[-5:] for name in names[:30]}
-        return [
+        files = [
             path
             for path in sorted(filter(self._is_outside, paths))
             if os.path.isdir(os.path.dirname(path)) and not os.path.isdir(path)
         ]
+        patterns = [path for path in paths if "*" in path and self._is_outside(path)]
+        return files, folders + [os.path.dirname(path.partition("*")[0]) for path in patterns]
+
+    def files_in(self, folders: list[str]) -> list[str]:
+        """The first that we could overwrite, in folders that are neither allowed nor above ours."""
+        folders = [f for f in folders if not (self.allows(f) or is_within(self.project, f))]
+        found = (
+            os.path.join(top, name)
+            for f in folders
+            for top, _, names in os.walk(f)
+            for name in names
+        )
+        return [path for path in islice(found, _MAX_NEAR) if os.access(path, os.W_OK)]
+
+    def open_outside(self, but: list[str]) -> list[str]:
+        """The databases and arrays outside the fence that this process has open for changes."""
+        files = psutil.Process().open_files()
+        paths = [file.path for file in files if getattr(file, "mode", "") == "r+"]
+        return [p for p in paths if not (self.allows(p) or any(is_within(p, f) for f in but))]
 
     def _is_outside(self, path: str) -> bool:
         return not any(is_within(path, place) for place in (self.project, *self._caches))

@@ -11,10 +11,18 @@ from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.snapshots import store
 from truffle_magic.undo.snapshots.client import Client
-from truffle_magic.undo.snapshots.restore import CHANGED, Contents, restore
+from truffle_magic.undo.snapshots.databases import database_of, databases_among, is_open
+from truffle_magic.undo.snapshots.restore import CHANGED, CHECKPOINTED, Contents, restore
 from truffle_magic.undo.snapshots.scan import is_within
 from truffle_magic.undo.snapshots.store import Change, Record
-from truffle_magic.undo.snapshots.summary import MAX_NAMES, name_of, names, summary
+from truffle_magic.undo.snapshots.summary import (
+    MAX_NAMES,
+    name_of,
+    names,
+    shown_path,
+    summary,
+    without_journals,
+)
 from truffle_magic.undo.snapshots.writers import file_clock
 
 _POLL_SECONDS = 0.02
@@ -96,15 +104,22 @@ class Files:
         for folder in (working_folder(), self.record.project):
             parent, last = os.path.split(os.path.abspath(os.path.join(folder, _expanded(name))))
             path = os.path.join(os.path.realpath(parent), last)
-            if found := {change for change in changes if is_within(change.path, path)}:
+            if found := {change for change in changes if _is_part(change.path, path)}:
                 contents = {each for change in found for each in _contents(change)}
                 return [each for each in changes if each in found or contents & _contents(each)]
         return []
 
     def undo(self, name: str | None) -> Outcome:
+        changes = self._untried() if name is None else self.named(name)
+        # Before anything is undone, while the connection still has its variable.
+        paths = (change.path for change in changes if change.sure or name)
+        for database in filter(is_open, databases_among(paths)):
+            raise TruffleError(
+                f"Nothing was undone, because {shown_path(database, working_folder())} is open. "
+                "Close its connections, as with con.close(), and undo again."
+            )
         if name is not None:
-            return self._restore(self.named(name), undo=True, is_named=True)
-        changes = self._untried()
+            return self._restore(changes, undo=True, is_named=True)
         outcome = self._restore([change for change in changes if change.sure], undo=True)
         if doubted := [change for change in changes if not change.sure]:
             outcome.left.append(f"{names(doubted, working_folder())}, {_DOUBTED}")
@@ -118,16 +133,22 @@ class Files:
     def _restore(self, changes: list[Change], *, undo: bool, is_named: bool = False) -> Outcome:
         if not (self.record and changes):
             return Outcome()
-        done, left = restore(self.record, changes, undo=undo, even_if_removed=is_named)
+        done, left = restore(self.record, changes, undo=undo, is_named=is_named)
         if self.client:
             self.client.order("compare", ignored=done).join()
         by_path, folder = {change.path: change for change in changes}, working_folder()
-        outcome = Outcome(_restored([by_path[path] for path in done], undo, folder), paths=done)
+        shown = without_journals(by_path[path] for path in done if path in by_path)
+        outcome = Outcome(_restored(shown, undo, folder), paths=done)
         for reason in dict.fromkeys(left.values()):
             stuck = [by_path[path] for path, why in left.items() if why == reason]
             outcome.left.append(f"{names(stuck, folder)}, {reason}")
             if undo and reason == CHANGED:
                 outcome.advice += self._where_to_find(stuck[:3], folder)
+            elif undo and reason == CHECKPOINTED:
+                outcome.advice.append(
+                    "To get it back as it was before the turn, run "
+                    f"%truffle undo {name_of(stuck[0], folder)}. Redo can take that back."
+                )
         if done:
             outcome.inverse = partial(self._again, done, undo=not undo)
         return outcome
@@ -158,6 +179,10 @@ def _restored(changes: list[Change], undo: bool, folder: str) -> list[str]:
     return [name_of(each, folder) for each in back] + [
         f"{name_of(each, folder)} (removed)" for each in removed
     ]
+
+
+def _is_part(path: str, whole: str) -> bool:
+    return is_within(path, whole) or database_of(path) == database_of(whole)
 
 
 def _contents(change: Change) -> set[tuple[int, str]]:

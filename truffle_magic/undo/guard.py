@@ -22,7 +22,7 @@ from truffle_magic.process import landlock
 from truffle_magic.process.folders import working_folder
 from truffle_magic.stop.owner import Ledger, current_ledger
 from truffle_magic.undo import audit
-from truffle_magic.undo.fence import Fence, project_of, resolved
+from truffle_magic.undo.fence import Fence, meanings, project_of, resolved
 from truffle_magic.undo.files import Files, store_folder
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.client import Answer, Client
@@ -88,7 +88,7 @@ class Guard:
         here = self._home = memory.homes.get(start, start)
         project = project_of(here)
         # A notebook in a subfolder may mean either, and protecting too much loses nothing.
-        protected = [resolved(path, base) for path in rules.protect for base in (here, project)]
+        protected = [path for each in rules.protect for path in meanings(each, [here, project])]
         allowed = [*(resolved(path, here) for path in rules.writable), *memory.allowed]
         self.fence = Fence(project, allowed, protected)
         self._numbers, self._held = itertools.count(), ExitStack()
@@ -104,8 +104,7 @@ class Guard:
         self._held.enter_context(audit.listening(self._hear))
         self._around.ledger.writable = self.fence.writable
         for path in self._rules.protect:
-            bases = self._home, self.fence.project
-            if not any(os.path.lexists(resolved(path, base)) for base in bases):
+            if not any(map(os.path.lexists, meanings(path, [self._home, self.fence.project]))):
                 self._around.emit(Notice(f"Truffle.protect names {path}, which does not exist."))
         return self
 
@@ -218,10 +217,14 @@ class Guard:
             missing = [p for p in map(str, PurePath(intent.path).parents) if not os.path.exists(p)]
             return [intent.path, *missing]
         variables = {} if intent.runs_command else self._around.variables
-        paths = self.fence.named_outside(intent.text, folder, variables)
-        if intent.runs_command and landlock.is_available():
-            return list(filter(self.fence.allows, paths))
-        return paths
+        paths, folders = self.fence.named_outside(intent.text, folder, variables)
+        if intent.runs_command:
+            return list(filter(self.fence.allows, paths)) if landlock.is_available() else paths
+        # C code may write where it likes. But so may any job in a folder that is only being read.
+        near = set(self.fence.files_in(folders)) - set(paths)
+        self._others_wrote |= near
+        ours = list(_jupyters_folders(self.fence.project))
+        return [*paths, *near, *self.fence.open_outside(ours)]
 
     async def _begin(self, number: int, intent: Intent, paths: list[str], call: Call) -> None:
         rules, client, project = self._rules, self._client(), self.fence.project
@@ -287,12 +290,19 @@ class Guard:
         return self._listed
 
     def _report_put_back(self, saved: Answer) -> str:
-        if not (paths := saved.fields.get("put_back")):
-            return ""
-        names = listed([shown_path(path, working_folder()) for path in paths])
-        line = f"Put back {names}, which Truffle.protect covers."
-        self._around.emit(Notice(line))
-        return line
+        lines = []
+        if paths := saved.fields.get("put_back"):
+            names = listed([shown_path(path, working_folder()) for path in paths])
+            lines.append(f"Put back {names}, which Truffle.protect covers.")
+        for path, reason in saved.fields.get("left", ()):
+            name = shown_path(path, working_folder())
+            lines.append(
+                f"Could not put back the protected {name}, {reason}. "
+                f"To try again, run %truffle undo {name}"
+            )
+        for line in lines:
+            self._around.emit(Notice(line))
+        return " ".join(lines)
 
     async def _until(self, answer: Answer, status: str) -> None:
         with anyio.move_on_after(_SECONDS_UNTIL_SHOWN):

@@ -18,12 +18,13 @@ from truffle_magic.files.diff import unified_diff
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.restore import Contents
 from truffle_magic.undo.snapshots.store import Change, Record, Version
-from truffle_magic.undo.snapshots.summary import name_of, verb_of
+from truffle_magic.undo.snapshots.summary import name_of, verb_of, without_journals
 
 _MAX_FILES = 50
 _MAX_TEXT_BYTES = 5 * MB
 _MAX_COUNTED_BYTES = 200 * MB
 _DIFF_LIMITS = Limits(max_result_lines=200, max_result_bytes=16 * KB)
+_TABLE_LIMITS = Limits(max_result_lines=20, max_result_bytes=2 * KB)
 _SEPARATED = (".csv", ".tsv")
 
 
@@ -41,7 +42,7 @@ def review(
 ) -> Iterator[str]:
     contents = Contents(record)
     parents = {os.path.dirname(change.path) for change in changes}
-    changes = sorted(change for change in changes if change.path not in parents)
+    changes = sorted(change for change in without_journals(changes) if change.path not in parents)
     removed = {each.before: each for each in changes if each.before and not each.after}
     moves = {
         each: removed[each.after]
@@ -77,13 +78,23 @@ def _compare(
         return sizes, []
     tables = [table for path in found if (table := shape_of(path, name.lower(), signal))]
     if len(tables) == len(found):
-        return f"{' → '.join(map(str, tables))} ({sizes})", _column_lines(tables)
-    texts = [text for path in found if (text := _text(path)) is not None]
-    if len(texts) < len(found):
+        details = _column_lines(tables)
+        if len(tables) == 2 and tables[0] == tables[1]:  # Then its shape tells nothing.
+            details += _diff(change, name, found, _TABLE_LIMITS) or []
+        return f"{' → '.join(map(str, tables))} ({sizes})", details
+    if (diff := _diff(change, name, found, _DIFF_LIMITS)) is None:
         return sizes, []
-    before, after = texts[0] if change.before else None, texts[-1] if change.after else ""
-    diff = unified_diff(name, before, after, _DIFF_LIMITS).splitlines()[2:]
-    return ("" if diff or len(texts) == 1 else f"the same text ({sizes})"), diff
+    return ("" if diff or len(found) == 1 else f"the same text ({sizes})"), diff
+
+
+def _diff(change: Change, name: str, paths: list[str], limits: Limits) -> list[str] | None:
+    """None unless both versions are text."""
+    texts = [text for path in paths if (text := _text(path)) is not None]
+    if len(texts) < len(paths):
+        return None
+    before = texts[0] if change.before else None
+    after = texts[-1] if change.after else ""
+    return unified_diff(name, before, after, limits).splitlines()[2:]
 
 
 def _described(version: Version) -> str:
@@ -132,8 +143,8 @@ def _separated(path: str, signal: AbortSignal) -> Table:
         codec = "utf-16" if encoding.name.startswith("utf-16") else "utf-8-sig"
         text = io.TextIOWrapper(file, codec, "replace", newline="")
         rows = (row for row in csv.reader(text, delimiter=delimiter) if "".join(row).strip())
-        header = next((row for row in rows if len(row) >= width), [])  # Past any title.
-        columns = [name.strip() for name in header]
+        header = next((row for row in rows if _is_header(row, width)), [])
+        columns = [name.strip() or "(unnamed)" for name in header]
         if os.path.getsize(path) > _MAX_COUNTED_BYTES:
             return Table(None, columns)
         count = 0
@@ -141,6 +152,11 @@ def _separated(path: str, signal: AbortSignal) -> Table:
             signal.raise_if_aborted()
             count += 1
         return Table(count, columns)
+
+
+def _is_header(row: list[str], width: int) -> bool:
+    """Not a title, which a spreadsheet pads with empty fields."""
+    return len(row) >= width and (width < 3 or any(field.strip() for field in row[1:]))
 
 
 def _usual_width(lines: list[str], delimiter: str) -> int:

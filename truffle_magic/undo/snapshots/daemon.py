@@ -90,7 +90,8 @@ class Daemon:
     def saved(self) -> dict[str, Any]:
         """Answered once all that came before is in the record."""
         put_back, self._snapshot.put_back = self._snapshot.put_back, []
-        return {"put_back": put_back[:_MAX_TOLD]}
+        left, self._snapshot.not_put_back = self._snapshot.not_put_back, {}
+        return {"put_back": put_back[:_MAX_TOLD], "left": list(left.items())[:3]}
 
     def compare(self, ignored: list[str]) -> dict[str, Any]:
         if ignored or self._snapshot.is_stale:

@@ -10,9 +10,13 @@ from typing import NamedTuple, TypeGuard
 
 from truffle_magic.undo.snapshots.backup import SMALL
 from truffle_magic.undo.snapshots.copying import check_room, copy, drafted, link_or_copy
+from truffle_magic.undo.snapshots.databases import databases_among, is_open, journals_of
+from truffle_magic.undo.snapshots.scan import content_id, status_of
 from truffle_magic.undo.snapshots.store import Change, Record, Version
 
 CHANGED = "which has been changed since"
+OPEN = "which a connection has open"
+CHECKPOINTED = "which has been closed or written since"
 
 
 class _Step(NamedTuple):
@@ -36,21 +40,60 @@ class _Step(NamedTuple):
 
 
 def restore(
-    record: Record, changes: Iterable[Change], *, undo: bool, even_if_removed: bool = False
+    record: Record, changes: Iterable[Change], *, undo: bool, is_named: bool = False
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the paths that it restored, and for each other what stood in the way."""
     steps = [
         _Step(each.path, *((each.after, each.before) if undo else (each.before, each.after)))
         for each in sorted(changes)
     ]
-    if even_if_removed:
+    if is_named:
         steps = [step if os.path.lexists(step.path) else step._replace(now=None) for step in steps]
+    by_path, left = {step.path: step for step in steps}, {}
+    for database in databases_among(by_path):
+        if obstacle := _join_journals(database, by_path, record, undo, is_named):
+            left[database] = obstacle
+            for path in (database, *journals_of(database)):
+                by_path.pop(path, None)
+    steps = [by_path[path] for path in sorted(by_path)]
     run = _Restoration(record, steps)
     run.carry_out()
     done = [step.path for step in steps if step.path not in run.left]
     with suppress(OSError):  # On a full disk, it matters more to say what was done.
         record.mark(done, undone=undo)
-    return done, run.left
+    return done, left | run.left
+
+
+def _join_journals(
+    database: str, steps: dict[str, _Step], record: Record, undo: bool, is_named: bool
+) -> str | None:
+    """Makes the steps take the database back whole, or says why they cannot."""
+    if is_open(database):
+        return OPEN
+    parts = [
+        steps.get(path, _Step(path, None, None)) for path in (database, *journals_of(database))
+    ]
+    moved_on = [part for part in parts if not is_as(part.path, part.now, record)]
+    # Closing moves the journal into the database, which looks just like a write of the user's.
+    if not is_named and any(
+        part.path == database or os.path.lexists(part.path) for part in moved_on
+    ):
+        return CHECKPOINTED
+    for part in moved_on:
+        now = _present(part.path)
+        steps[part.path] = part._replace(now=now)
+        if undo:
+            record.add([Change(part.path, part.wanted, now)])  # For redo.
+    return None
+
+
+def _present(path: str) -> Version | None:
+    try:
+        found = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    name = content_id(status_of(found))
+    return Version(found.st_mode, found.st_size, found.st_mtime_ns, found.st_ino, name)
 
 
 def is_as(path: str, version: Version | None, record: Record) -> bool:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from truffle_magic.undo.snapshots.backup import SMALL, Backup
 from truffle_magic.undo.snapshots.copying import check_room, copy, link_or_copy
+from truffle_magic.undo.snapshots.databases import database_of, journals_of
 from truffle_magic.undo.snapshots.restore import restore
 from truffle_magic.undo.snapshots.scan import (
     CTIME,
@@ -82,8 +83,10 @@ class Snapshot:
         self._open_calls: dict[int, bool] = {}
         self._is_first, self._had_processes = True, False
         self._folders: set[str] = set()
+        self._changed: set[str] = set()
         self.is_too_large = options.is_too_large
         self.put_back: list[str] = []
+        self.not_put_back: dict[str, str] = {}
 
     @property
     def current(self) -> Iterable[Status]:
@@ -178,10 +181,17 @@ class Snapshot:
 
     def _put_back_protected(self, changes: list[Change]) -> None:
         protect = self._options.protect
-        broken = [c for c in changes if c.sure and any(is_within(c.path, p) for p in protect)]
+        broken = [
+            change
+            for change in changes
+            if change.sure
+            and any(is_within(change.path, p) or database_of(change.path) == p for p in protect)
+        ]
+        broken += [c for c in changes if not c.after and _is_above(c.path, protect) and broken]
         if broken:
-            done, _ = restore(self._record, broken, undo=True)
-            self.put_back += done
+            done, left = restore(self._record, set(broken), undo=True)
+            self.put_back += [path for path in done if not _is_above(path, protect)]
+            self.not_put_back |= left
             self._look_at(done, Facts(ignored=set(done)))
 
     def _look_at(self, paths: Iterable[str], facts: Facts) -> list[Change]:
@@ -212,6 +222,9 @@ class Snapshot:
         return ""
 
     def _cover(self, paths: list[str]) -> None:
+        paths = paths + [
+            each for path in paths if os.path.isfile(path) for each in journals_of(path)
+        ]
         if known := {path for path in paths if path in self._tree or path in self._named}:
             self._look_at(known, Facts())
         for path in set(paths) - known:
@@ -302,8 +315,25 @@ class Snapshot:
                 changes.append(Change(path, before, after, sure=blame == "agent"))
                 self._unsaved[changes[-1]] = old and self._origins.get(old, old)
             self._enter(path, old, new, blame)
+        self._changed.update(change.path for change in changes)
+        changes += self._rest_of_databases(changes)
         self._record.add(changes)
         return changes
+
+    def _rest_of_databases(self, changes: list[Change]) -> list[Change]:
+        """A change to a journal changes its database, whose own file may be written later."""
+        rest = []
+        for change in changes:
+            if (database := database_of(change.path)) not in self._tree:
+                continue
+            for path in (database, *journals_of(database)):
+                status = None if path in self._changed else self._tree.get(path)
+                if status and stat.S_ISREG(status[MODE]) and (before := self._version(status)):
+                    after = before._replace(content=f"{before.content}-journal")
+                    rest.append(Change(path, before, after, change.sure))
+                    self._unsaved[rest[-1]] = self._origins.get(status, status)
+                    self._changed.add(path)
+        return rest
 
     def _enter(self, path: str, old: Status | None, new: Status | None, blame: Blame) -> None:
         was_held = self._unheld.pop(path, None) is None
@@ -391,6 +421,10 @@ class Snapshot:
 
 def _identity(status: Status) -> tuple[int, int, int]:
     return status[INODE], status[SIZE], status[MTIME]
+
+
+def _is_above(folder: str, paths: list[str]) -> bool:
+    return any(path != folder and is_within(path, folder) for path in paths)
 
 
 def _is_gone(path: str) -> bool:

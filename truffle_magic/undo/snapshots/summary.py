@@ -5,6 +5,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable
 
+from truffle_magic.undo.snapshots.databases import database_of
 from truffle_magic.undo.snapshots.store import Change
 
 MAX_NAMES = 20
@@ -17,7 +18,7 @@ def summary(changes: Iterable[Change], folder: str, *, exact: bool = False) -> l
     files there, and nbval expects the same output.
     """
     groups: dict[str, list[Change]] = {}
-    changes = sorted(changes)
+    changes = sorted(without_journals(changes))
     parents = {os.path.dirname(change.path) for change in changes}
     for change in changes:
         verb = verb_of(change)
@@ -30,6 +31,16 @@ def summary(changes: Iterable[Change], folder: str, *, exact: bool = False) -> l
 
 
 _ORDER = ["wrote", "made", "changed", "set the mode of", "removed"]
+
+
+def without_journals(changes: Iterable[Change]) -> list[Change]:
+    """A database stands for its journals."""
+    by_path = {change.path: change for change in changes}
+    return [
+        change
+        for path, change in by_path.items()
+        if database_of(path) == path or database_of(path) not in by_path
+    ]
 
 
 def verb_of(change: Change) -> str:
