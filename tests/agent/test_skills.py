@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.model import call
-from truffle_magic.agent.guidance import read_guidance
+from truffle_magic.agent.instructions import read_guidance
 from truffle_magic.core.abort import AbortSignal
 
 

@@ -7,7 +7,8 @@ from jupyter_client.manager import start_new_kernel
 from tests.support.model import call
 
 HOOKS = """(lambda ip: (
-    len(ip.input_transformers_cleanup), len(ip.configurables), len(ip.Completer.custom_matchers),
+    len(ip.input_transformers_cleanup), [str(type(c)) for c in ip.configurables if 'truffle' in str(type(c))],
+    len(ip.Completer.custom_matchers),
     sorted(vars(ip.kernel).keys() & {'_cancel_on_sigint'}), sorted(vars(ip.display_pub).keys() & {'publish'}),
     'agent' in ip.magics_manager.magics['cell'], repr(__import__('signal').getsignal(2)),
     {name: len(callbacks) for name, callbacks in ip.events.callbacks.items()},

@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from tests.store.support import FIXTURES
 from tests.support.size import FULL
 from truffle_magic.agent.compaction import view
-from truffle_magic.agent.conversation import Compaction, Conversation
+from truffle_magic.agent.conversation import Compaction, Conversation, Snippet
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.secrets.masking import Secrets
@@ -203,3 +203,14 @@ def test_saving_takes_the_same_steps_and_bytes_late_as_early(tmp_path):
         return sum(file.stat().st_size for file in tmp_path.iterdir())
 
     assert cost_at(10) == cost_at(1_000 if FULL else 100)
+
+
+def test_code_and_how_it_went_come_back_also_from_the_comment_that_a_release_stored(path):
+    released = rb'"code": ["x = 1\n# truffle: [\"figure\"]", "y = 2"]'
+    conversation, warnings = conversation_of(path, CONVERSATION.replace(b'"code": []', released))
+    code = conversation.turns[-1].code
+    assert code == [Snippet("x = 1", frozenset({"figure"})), Snippet("y = 2")]
+    assert not warnings
+    code.append(Snippet('z = 3\n# truffle: ["failed"]', frozenset({"table"})))
+    journal_at(path.with_name("new.jsonl")).checkpoint(conversation)
+    assert journal_at(path.with_name("new.jsonl")).load()[0].turns[-1].code == code

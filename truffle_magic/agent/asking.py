@@ -44,7 +44,8 @@ async def ask(
     try:
         response = await _reply_that_fits(run, replier, conversation, tools, follow)
     except BaseException as error:
-        if (text := "".join(streamed)).strip():
+        text = "".join(streamed)
+        if text.strip():
             conversation.add(partial_reply(text))
         elif not isinstance(error, TruffleError):
             conversation.add(user_message(_STOPPED_EARLY))

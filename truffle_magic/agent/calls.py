@@ -12,8 +12,7 @@ from pydantic_ai.messages import ToolReturnPart
 from truffle_magic.agent.consent import split_intent
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
-from truffle_magic.agent.refusal import SAID_NO, Refused
-from truffle_magic.agent.run import Answer, Run
+from truffle_magic.agent.run import SAID_NO, Answer, Refused, Run
 from truffle_magic.agent.schema import checked_arguments
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError
@@ -121,7 +120,8 @@ class Execution:
         request = self._request
         if self._run.before_call:
             await self._run.before_call(request.id)
-        if (tool := self._tools.get(request.name)) is None:
+        tool = self._tools.get(request.name)
+        if tool is None:
             known = ", ".join(self._tools) or "none"
             raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
         if request.fault:

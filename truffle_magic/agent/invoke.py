@@ -13,7 +13,7 @@ import anyio.to_thread
 import pydantic
 import pydantic_core
 
-from truffle_magic.agent.refusal import Refused
+from truffle_magic.agent.run import Refused
 from truffle_magic.core.abort import Aborted, AbortSignal, call_soon_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits

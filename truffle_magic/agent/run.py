@@ -11,6 +11,7 @@ import anyio
 from truffle_magic.agent.leftovers import Leftovers
 from truffle_magic.agent.steering import Steering
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
@@ -25,6 +26,16 @@ if TYPE_CHECKING:
 
 Answer = bool | str
 """To a request for approval. Only True allows the call, and text is a reason to refuse it."""
+
+SAID_NO = "Not run: the user said no. Do not try another way."
+
+
+class Refused(TruffleError):
+    """The user's no. It passes through the tool that asked, and keeps the diff that was shown."""
+
+    def __init__(self, text: str, diff: str) -> None:
+        super().__init__(text)
+        self.result = Result(text, diff=diff, failed=True, refused=True)
 
 
 @dataclass(kw_only=True)

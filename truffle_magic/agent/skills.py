@@ -56,7 +56,7 @@ def find_skills(signal: AbortSignal) -> tuple[list[Skill], list[str]]:
     return list(skills.values()), faults
 
 
-def listing(skills: Sequence[Skill]) -> tuple[str, list[str]]:
+def listing(skills: Sequence[Skill]) -> tuple[str, str]:
     """For the system prompt, and a line if not all fit. Descriptions are shortened first."""
     secrets = Secrets.from_environment()
     for width in _DESCRIPTION_WIDTHS:
@@ -65,16 +65,18 @@ def listing(skills: Sequence[Skill]) -> tuple[str, list[str]]:
             line = (
                 f"- {skill.name} ({skill.path}): {one_line(secrets.mask(skill.description), width)}"
             )
-            if (room := room - len(line.encode(errors="replace")) - 1) >= 0:
+            room -= len(line.encode(errors="replace")) + 1
+            if room >= 0:
                 lines.append(line)
         if room >= 0:
             break
-    left_out = [
-        f"The list of skills is full, so it lacks {plural(len(skills) - len(lines), 'skill')}, "
-        f"from {skill.name} on. Remove those that you do not need."
-        for skill in skills[len(lines) :][:1]
-    ]
-    return "\n".join([_HOW, *lines]) if lines else "", left_out
+    text, left_out = "\n".join([_HOW, *lines]) if lines else "", skills[len(lines) :]
+    if not left_out:
+        return text, ""
+    return text, (
+        f"The list of skills is full, so it lacks {plural(len(left_out), 'skill')}, "
+        f"from {left_out[0].name} on. Remove those that you do not need."
+    )
 
 
 def _files() -> Iterator[tuple[Path, Path | None]]:
@@ -112,5 +114,6 @@ def _described(head: str) -> tuple[str, str]:
         case {"disable-model-invocation": "true"}:
             return "", ""
         case {"description": str(description)} if description.strip():
-            return name if isinstance(name := fields.get("name"), str) else "", description
+            name = fields.get("name")
+            return name if isinstance(name, str) else "", description
     raise ValueError("Give it a description.")

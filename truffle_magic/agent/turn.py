@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.guidance import Guidance, read_guidance
-from truffle_magic.agent.instructions import instructions_for
+from truffle_magic.agent.instructions import Guidance, instructions_for, read_guidance
 from truffle_magic.agent.run import Run
 from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.guidance import Guidance
+from truffle_magic.agent.instructions import Guidance
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.companion.page import Pages
 from truffle_magic.jupyter.context import Context

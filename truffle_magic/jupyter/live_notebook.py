@@ -14,7 +14,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.companion.page import Page, Pages
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, users_code
-from truffle_magic.notebook.executions import Execution, ExecutionLog, merged
+from truffle_magic.notebook.executions import CellExecution, ExecutionLog, merged
 from truffle_magic.notebook.file import file_with, saved_cells
 from truffle_magic.store.home import Home
 from truffle_magic.store.identity import unique_ids
@@ -87,7 +87,7 @@ class LiveNotebook:
         doubt = _FROM_FILE if saved else _FROM_KERNEL
         return Notebook(path, cells, here, _SILENT + doubt if page else doubt)
 
-    def _before_loading(self) -> list[Execution]:
+    def _before_loading(self) -> list[CellExecution]:
         """The last cells before ``%load_ext``. IPython's history has their prints and results."""
         end = self._log.first_count or self._shell.execution_count + 1
         history = past_outputs(self._shell)
@@ -96,7 +96,7 @@ class LiveNotebook:
             source = self._typed(count)
             if source is None:
                 continue
-            execution = Execution(None, source, count)
+            execution = CellExecution(None, source, count)
             execution.time = execution.first_time = 0
             for output in history.get(count, ()):
                 if "stream" in output.bundle:

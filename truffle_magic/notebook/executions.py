@@ -26,7 +26,7 @@ _MAX_ERRORS = 50
 _KINDS = ("stream", "display_data", "execute_result", "error")
 
 
-class Execution:
+class CellExecution:
     """The latest run of one cell."""
 
     def __init__(self, cell_id: str | None, source: str, count: int) -> None:
@@ -91,7 +91,7 @@ class Execution:
 
 class ExecutionLog:
     def __init__(self) -> None:
-        self._by_request: dict[str, Execution] = {}
+        self._by_request: dict[str, CellExecution] = {}
         self.first_count: int | None = None
         self.deleted: set[str] = set()
         """The cells that the page says it has deleted."""
@@ -99,7 +99,7 @@ class ExecutionLog:
         """The latest, by the number of the cell, for an IPython that keeps none."""
 
     @property
-    def executions(self) -> list[Execution]:
+    def executions(self) -> list[CellExecution]:
         """In the order in which they ran."""
         return list(self._by_request.values())
 
@@ -135,7 +135,7 @@ class ExecutionLog:
             return
         metadata, earlier = request.get("metadata") or {}, self.executions
         cell_id = cell_id_of(request)
-        new = Execution(cell_id, content["code"], content["execution_count"])
+        new = CellExecution(cell_id, content["code"], content["execution_count"])
         self.errors.pop(new.count, None)  # The count starts again after a reset.
         self.first_count = min(self.first_count or new.count, new.count)
         if previous := next((each for each in earlier if each.id == cell_id), None):
@@ -155,7 +155,7 @@ class ExecutionLog:
 
 
 def merged(
-    saved: Sequence[Cell], saved_at: float, executions: Sequence[Execution], here: str | None
+    saved: Sequence[Cell], saved_at: float, executions: Sequence[CellExecution], here: str | None
 ) -> tuple[list[Cell], str | None]:
     """The saved cells with their latest runs, then the unsaved. Also, which one is running."""
     cells = {cell.id: cell for cell in saved}
@@ -163,7 +163,7 @@ def merged(
     has_ids = bool(saved) and not saved[0].id.startswith(NO_ID)
     is_ours = has_ids and any(each.id in cells for each in executions)
     order = list(cells)
-    unsaved: dict[str, Execution] = {}
+    unsaved: dict[str, CellExecution] = {}
     for each in executions:
         runs_now = each is executions[-1] and here in (None, each.id)
         twin = cells.get(each.id) if has_ids and each.has_id else by_source.get(each.source)
@@ -182,7 +182,7 @@ def merged(
     return [cells[cell_id] for cell_id in order], here
 
 
-def _with_run(cell: Cell, execution: Execution) -> Cell:
+def _with_run(cell: Cell, execution: CellExecution) -> Cell:
     if cell.kind != "code":
         return cell
     if execution.forgotten and cell.count == execution.count:

@@ -84,7 +84,8 @@ def _text(output: Mapping[str, Any], max_chars: int) -> str:
 
 
 def _data(output: Mapping[str, Any]) -> Mapping[str, Any]:
-    return data if isinstance(data := output.get("data"), dict) else {}
+    data = output.get("data")
+    return data if isinstance(data, dict) else {}
 
 
 def _joined(text: object) -> str:

@@ -12,8 +12,7 @@ from typing import NoReturn
 import anyio
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
 
-from truffle_magic.agent.refusal import SAID_NO, Refused
-from truffle_magic.agent.run import Run
+from truffle_magic.agent.run import SAID_NO, Refused, Run
 from truffle_magic.core import events
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit

@@ -12,7 +12,7 @@ from pathlib import PurePath
 
 import anyio
 
-from truffle_magic.agent.refusal import Refused
+from truffle_magic.agent.run import Refused
 from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice, Status

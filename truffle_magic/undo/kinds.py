@@ -151,7 +151,8 @@ class _Pandas(Kind):
                 self._read_column(index.get_level_values(level), into)
 
     def _read_column(self, column: Any, into: Reading) -> None:
-        into.add(name := str(column.dtype))
+        name = str(column.dtype)
+        into.add(name)
         if name == "category":
             into.add(str(column.dtype.ordered))
             into.add_array(column.array.codes)

@@ -67,16 +67,9 @@ def parse(source: str) -> list[Statement]:
             own[-1] = own[-1][: node.end_col_offset]
         if done == node.lineno:
             own[0] = own[0][node.col_offset :]
-        statements.append(statement := Statement(node, b"".join(own).decode().rstrip()))
-        _study(statement)
+        statements.append(studied(node, b"".join(own).decode().rstrip()))
         done = end
     return statements
-
-
-def studied(node: ast.stmt) -> Statement:
-    statement = Statement(node, "")
-    _study(statement)
-    return statement
 
 
 def bound_by(node: ast.AST) -> set[str]:
@@ -112,7 +105,7 @@ def as_magic(node: ast.AST) -> str | None:
         case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
             words = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
             if method in _SHELL and words:
-                return "!" * (1 + (method == "getoutput")) + words[0]
+                return ("!!" if method == "getoutput" else "!") + words[0]
             if method in ("run_line_magic", "run_cell_magic") and len(words) > 1:
                 return "\n".join(["%" * (len(words) - 1) + " ".join(words[:2]).strip(), *words[2:]])
     return None
@@ -133,8 +126,8 @@ def root(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _study(statement: Statement) -> None:
-    nodes = list(ast.walk(statement.node))
+def studied(top: ast.stmt, text: str = "") -> Statement:
+    statement, nodes = Statement(top, text), list(ast.walk(top))
     for node in nodes:
         match node:
             case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
@@ -142,7 +135,7 @@ def _study(statement: Statement) -> None:
     if statement.reads & _BY_STRING:
         texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
         statement.reads.update(re.findall(r"\w+", " ".join(texts)))
-    for node, outermost in _running(statement.node):
+    for node, outermost in _running(top):
         if outermost or isinstance(node, ast.NamedExpr):
             statement.binds.update(_bound(node))
         match node:
@@ -157,6 +150,7 @@ def _study(statement: Statement) -> None:
                 _study_call(node, statement)
             case ast.Await():
                 statement.acts = True
+    return statement
 
 
 def _study_call(call: ast.Call, statement: Statement) -> None:

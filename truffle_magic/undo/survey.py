@@ -51,7 +51,8 @@ def survey(roots: Iterable[object], allowance: int, known: dict[int, Part] | Non
     """Reads `allowance` bytes whole, and samples the rest. `known` parts are not read again."""
     found, waiting, seen = Survey(), list(roots), {}
     while waiting:
-        if id(value := waiting.pop()) in seen or is_immutable(value):
+        value = waiting.pop()
+        if id(value) in seen or is_immutable(value):
             continue
         seen[id(value)] = value
         if found.effort > allowance and len(seen) > _MIN_PARTS:
@@ -67,7 +68,8 @@ def survey(roots: Iterable[object], allowance: int, known: dict[int, Part] | Non
             found.parts.append(earlier or Part(value, kind, size, whole, reading.digest))
             waiting += reading.inner
         found.complete &= whole and reading is not None
-        found.effort += 0 if earlier else size * whole + _EFFORT_OF_A_PART
+        if not earlier:
+            found.effort += _EFFORT_OF_A_PART + (size if whole else 0)
     return found
 
 
@@ -76,7 +78,8 @@ def through_functions(reads: Iterable[str], names: dict[str, Any]) -> tuple[set[
     loads, stores = set(reads), set[str]()
     waiting = list(loads)
     while waiting:
-        if callable(value := names.get(waiting.pop())):
+        value = names.get(waiting.pop())
+        if callable(value):
             for function in survey([value], 0).functions:
                 stores.update(globals_of(function.__code__, "STORE"))
                 new = set(globals_of(function.__code__, "LOAD")) - loads
@@ -97,8 +100,9 @@ def globals_of(outermost: types.CodeType, operation: str) -> Iterator[str]:
 
 
 def _read(value: object, kind: Kind, whole: bool) -> Reading | None:
+    reading = Reading()
     try:
-        kind.read(value, reading := Reading(), whole)
+        kind.read(value, reading, whole)
     except Exception:  # A dtype that its own library cannot hash must not fail the call.
         return None
     return reading

@@ -1,16 +1,37 @@
 """All that one turn changed, and taking back the whole or one part of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from truffle_magic.agent.conversation import Turn
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.undo.files import Files
 from truffle_magic.undo.outcome import Outcome, listed
-from truffle_magic.undo.steps import Reversible, undo_steps
 from truffle_magic.undo.variables import Variables
 
 Kind = Literal["variable", "cell", "file"]
+
+
+class Reversible(Protocol):
+    """A change that takes itself back, such as one to a cell."""
+
+    @property
+    def verb(self) -> str:
+        """Such as ``replaced``."""
+
+    @property
+    def name(self) -> str:
+        """Such as ``cell 3fa2``."""
+
+    @property
+    def caveat(self) -> str:
+        """What the undo that returned this step lost, as ``whose outputs were too large``."""
+
+    def undo(self) -> "Reversible | str":
+        """May block. Returns the step that takes the undo back, or else what stood in the way, as
+        ``which has been changed since``.
+        """
 
 
 @dataclass(frozen=True)
@@ -81,7 +102,7 @@ class TurnChanges:
     def undo(self, target: Target | None) -> tuple[Outcome, Undone]:
         """The whole turn is tried only once. A variable or cell that is refused by name stays."""
         steps = [step for step in self.steps if not target or step.name == str(target)]
-        cells, back = undo_steps(steps)
+        cells, back = _undo_steps(steps)
         if back or not target:
             self.steps = [step for step in self.steps if target and step.name != str(target)]
         files = Outcome()
@@ -102,7 +123,7 @@ class TurnChanges:
 
     def redo(self, undone: Undone) -> tuple[Outcome, list[str]]:
         """Also returns the variables that are back."""
-        cells, back = undo_steps(undone.steps)
+        cells, back = _undo_steps(undone.steps)
         self.steps += back
         files = undone.files() if undone.files else Outcome()
         variables, replaced = undone.variables.undo_all()
@@ -111,6 +132,37 @@ class TurnChanges:
         if outcome.restored or outcome.partly:
             self.opaque_calls += undone.opaque_calls
         return outcome, list(replaced.changes)
+
+
+def _undo_steps(steps: Sequence[Reversible]) -> tuple[Outcome, list[Reversible]]:
+    """Newest first. Gives one line for each name, and the steps that take it all back."""
+    back: list[Reversible] = []
+    reasons: dict[str, str] = {}
+    removed: set[str] = set()
+    for step in reversed(steps):
+        try:
+            result = step.undo()
+        except TruffleError as error:
+            result = f"which cannot be reached ({str(error).rstrip('.')})"
+        removed.discard(step.name)
+        if isinstance(result, str):
+            reasons.setdefault(step.name, result)
+            continue
+        back.append(result)
+        if step.verb == "inserted":  # Nothing is left of what else was done to it.
+            removed.add(step.name)
+            reasons.pop(step.name, None)
+        elif result.caveat:
+            reasons.setdefault(step.name, result.caveat)
+    outcome, moved = Outcome(), {step.name for step in back}
+    for name in dict.fromkeys(step.name for step in reversed(steps)):
+        if name not in reasons:
+            outcome.restored.append(f"{name} (removed)" if name in removed else name)
+        elif name in moved:
+            outcome.partly.append(f"{name}, {reasons[name]}")
+        else:
+            outcome.left.append(f"{name}, {reasons[name]}")
+    return outcome, back
 
 
 def _phrases(groups: dict[str, list[str]]) -> list[str]:

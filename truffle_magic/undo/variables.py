@@ -254,7 +254,8 @@ class Variables:
         """What the code can reach of the values from before the turn. Returns functions' reads."""
         waiting, seen, reached = sorted(reads, reverse=True), set(self._watched), set[str]()
         while waiting:
-            if (name := waiting.pop()) in seen or not self._is_original(name):
+            name = waiting.pop()
+            if name in seen or not self._is_original(name):
                 continue
             seen.add(name)
             found = self._watched[name] = survey([self._names[name]], self._allowance, self._parts)

@@ -31,7 +31,8 @@ def linked(
     link, usual = _Link(shell, kernel, toolbar, pages), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
-        if not isinstance(asked := (message.get("metadata") or {}).get(_KEY), dict):
+        asked = (message.get("metadata") or {}).get(_KEY)
+        if not isinstance(asked, dict):
             return usual(stream, idents, message)
         content = {"status": "ok", _KEY: link.answer(asked, message["header"]["session"])}
         kernel.session.send(stream, "kernel_info_reply", content, message, idents)

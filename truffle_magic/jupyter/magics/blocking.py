@@ -7,7 +7,8 @@ from contextlib import closing
 from typing import TypeVar
 
 from truffle_magic.compat.asyncio import running_loop_set_aside
-from truffle_magic.core.abort import cancel_on_abort
+from truffle_magic.core.abort import AbortSignal, cancel_on_abort
+from truffle_magic.core.offload import off_loop
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 
@@ -25,6 +26,11 @@ def run_stoppably(work: Callable[[Scope], Awaitable[T]]) -> T:
 
     with Scope() as scope, interruptible(scope), ThreadPoolExecutor(1, "truffle-magic") as thread:
         return thread.submit(asyncio.run, until_stopped()).result()
+
+
+def call_stoppably(work: Callable[[AbortSignal], T]) -> T:
+    """For a function that blocks, which a stop then need not wait for."""
+    return run_stoppably(lambda scope: off_loop(lambda: work(scope.signal)))
 
 
 def run_on_this_thread(work: Callable[[], Awaitable[T]]) -> T:

@@ -87,11 +87,12 @@ def _values(session: Session, prog: str, what: str, start: str) -> Iterable[str]
         case "--keep":
             return _jobs(kept=True)
         case "JOB":
-            return _jobs() + ["all"] * (prog != "%truffle attach")
+            return _jobs() if prog == "%truffle attach" else [*_jobs(), "all"]
         case "ID" | "--delete":
             from truffle_magic.store.saved import all_saved
 
-            return [saved.id for saved in all_saved()] + ["all"] * (what == "--delete")
+            ids = [saved.id for saved in all_saved()]
+            return [*ids, "all"] if what == "--delete" else ids
     return []
 
 
@@ -154,9 +155,8 @@ def _paths(start: str) -> list[str]:
     folder, name = os.path.split(start)
     with suppress(OSError), os.scandir(os.path.expanduser(folder) or ".") as entries:
         fitting = (e for e in entries if e.name.startswith(name) and (name or e.name[0] != "."))
-        return [
-            os.path.join(folder, e.name) + "/" * e.is_dir() for e in islice(fitting, _MAX_PATHS)
-        ]
+        names = (f"{e.name}/" if e.is_dir() else e.name for e in islice(fitting, _MAX_PATHS))
+        return [os.path.join(folder, each) for each in names]
     return []
 
 

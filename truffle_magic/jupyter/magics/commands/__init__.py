@@ -40,9 +40,8 @@ def run_command(session: Session, line: str) -> None:
         print(truffle_help())
         return
     if name not in subcommands():
-        guess = "".join(
-            f" Did you mean {n}?" for n in difflib.get_close_matches(name, subcommands(), 1)
-        )
+        close = difflib.get_close_matches(name, subcommands(), 1)
+        guess = f" Did you mean {close[0]}?" if close else ""
         raise TruffleError(f"%truffle has no subcommand {name!r}.{guess} Run %truffle for a list.")
     if subcommands()[name].is_asked_for_help(rest):
         print(subcommands()[name].format_help().rstrip())

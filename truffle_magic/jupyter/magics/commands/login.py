@@ -6,8 +6,7 @@ import re
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.offload import off_loop
-from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.magics.commands.recording import recording_in_use
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.origin import Origin
@@ -18,7 +17,7 @@ _LOGIN = re.compile(r"(?m)^\s*%truffle[ \t]+login\b")
 
 
 def login(session: Session, provider: str | None) -> str:
-    model = session.settings.model or os.environ.get("TRUFFLE_MODEL", "").strip()
+    model = session.settings.model_in_force
     kind = (provider or (model if isinstance(model, str) else "")).partition(":")[0]
     if kind and not re.fullmatch(r"(gateway/)?[a-z-]{1,24}", kind):
         # Not quoted, since it may well be the key.
@@ -31,7 +30,7 @@ def login(session: Session, provider: str | None) -> str:
         )
     if not kind:
         raise TruffleError(_USAGE)
-    variable = run_stoppably(lambda _: off_loop(lambda: _variable_of(kind)))
+    variable = call_stoppably(lambda _: _variable_of(kind))
     if not Origin(session.shell).has_a_user:
         state = "is set already" if os.environ.get(variable) else "is not set"
         return f"There is no one to ask for a key in this run, and {variable} {state}."

@@ -59,7 +59,8 @@ def _described(session: Session, kind: str, wanted: str) -> str:
     session.listed_models[kind] = names
     fitting = [name for name in names if wanted.casefold() in name[len(kind) + 1 :].casefold()]
     lines = [f"{kind} has {plural(len(names), 'model')} {source}.", *fitting[:_MAX_SHOWN]]
-    if (more := len(fitting) - _MAX_SHOWN) > 0:
+    more = len(fitting) - _MAX_SHOWN
+    if more > 0:
         lines += [f"… and {more:,} more. To narrow the list, run %truffle models {kind}:TEXT."]
     elif names and not fitting:
         lines += ["None has that in its name."]

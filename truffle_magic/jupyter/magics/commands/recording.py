@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line
-from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.magics.grammar import subcommands
 from truffle_magic.jupyter.session import Session
 from truffle_magic.secrets.masking import Secrets
@@ -50,7 +49,7 @@ def recording_in_use(session: Session) -> str | None:
                     return recording.file.name
         return None
 
-    return run_stoppably(lambda scope: off_loop(lambda: named_in_the_notebook(scope.signal)))
+    return call_stoppably(named_in_the_notebook)
 
 
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
@@ -65,7 +64,7 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
     recording = Recording(file)
     if mode == "replay" and not os.path.exists(recording.file.path):
         raise TruffleError(f"There is no recording {file}. Make it with %truffle record {file}.")
-    warnings = run_stoppably(lambda scope: off_loop(lambda: recording.refresh(scope.signal)))
+    warnings = call_stoppably(recording.refresh)
     if mode == "record" or not os.path.exists(recording.file.path):
         try:
             recording.file.append([], Secrets())

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.chat import Chat
-from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.notebook.cells import Notebook
 from truffle_magic.process.folders import working_folder
@@ -66,7 +65,7 @@ def resume(session: Session, name: str | None) -> str:
         return here, _named(name) if name else _of_this_notebook(chat, here, notebook)
 
     try:
-        here, found = run_stoppably(lambda scope: off_loop(lambda: find(scope.signal)))
+        here, found = call_stoppably(find)
     except _NothingToResume as nothing:
         return str(nothing)
     unsaved = found.home.asked if same_kernel(found.home, here) else frozenset()
@@ -159,7 +158,8 @@ def _of_this_notebook(chat: Chat, here: Home, notebook: Notebook) -> _Opened:
                 "This notebook's conversation was reset, so it starts afresh. "
                 f"To have it back, run %truffle resume {each.id}"
             )
-        if (opened := _opened(each)).conversation.turns:
+        opened = _opened(each)
+        if opened.conversation.turns:
             if found.is_copy:
                 cut_to_the_copy(opened.conversation, notebook)
             return opened

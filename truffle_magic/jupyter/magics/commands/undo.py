@@ -4,10 +4,9 @@ import os
 from contextlib import suppress
 
 from truffle_magic.agent.conversation import Conversation, Turn
-from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
-from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.magics.commands.export import all_turns
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.undo.changes import Changes
@@ -80,9 +79,7 @@ def diff(session: Session, name: list[str]) -> str:
         lines += changes.summary(with_files=False)
     if (record := files.record) and (not target or target.kind == "file"):
         chosen = files.named(target.name) if target else files.standing()
-        lines += run_stoppably(
-            lambda scope: off_loop(lambda: list(review(record, chosen, folder, scope.signal)))
-        )
+        lines += call_stoppably(lambda signal: list(review(record, chosen, folder, signal)))
     if len(lines) == 1:
         lines.append("No file, variable or cell has changed.")
     return Secrets.from_environment().mask("\n".join(lines))

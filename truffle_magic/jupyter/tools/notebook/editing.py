@@ -177,7 +177,8 @@ def _about_kind(cell: Cell, asked: Asked) -> tuple[str, ...]:
 def changeable(notebook: Notebook, name: str, action: str) -> Cell:
     if not name.strip():
         raise TruffleError(f"{action} needs cell: its id. Read the notebook for the ids.")
-    if (cell := notebook.find(name)).id == notebook.here:
+    cell = notebook.find(name)
+    if cell.id == notebook.here:
         raise TruffleError(f"That cell is this very request, so you cannot {action} it.")
     return cell
 

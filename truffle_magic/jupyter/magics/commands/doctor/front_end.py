@@ -13,10 +13,9 @@ from traitlets import TraitError
 
 from truffle_magic.compat.ipykernel import hears_clicks, kernel_of
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.companion.page import NoAnswer
-from truffle_magic.jupyter.magics.blocking import run_stoppably
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.board import PROTOCOL
 from truffle_magic.jupyter.views.origin import Origin
@@ -90,7 +89,7 @@ def check_companion(session: Session) -> str:
     origin = Origin(session.shell)
     if page := session.pages.current():
         try:
-            shown = run_stoppably(lambda scope: off_loop(lambda: page.read(scope.signal)))
+            shown = call_stoppably(page.read)
         except NoAnswer:
             raise TruffleError("the page does not answer. Reload it.") from None
         return f"the page answered, and shows {plural(len(shown.cells), 'cell')}."
