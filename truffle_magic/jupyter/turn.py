@@ -24,9 +24,9 @@ from truffle_magic.jobs.registry import all_jobs
 from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.context import Briefing
 from truffle_magic.jupyter.notebook import nbval
-from truffle_magic.jupyter.notebook.python.tool import python_tool
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.tools.notebook.tool import NotebookTool
+from truffle_magic.jupyter.tools.python.tool import python_tool
 from truffle_magic.jupyter.views.approval import Approval
 from truffle_magic.jupyter.views.cell_run import CellRun, Question
 from truffle_magic.jupyter.views.cell_view import CellView

@@ -7,7 +7,7 @@ from typing import Any
 from truffle_magic import stop
 from truffle_magic.core import patching
 from truffle_magic.jupyter import escapes
-from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
+from truffle_magic.jupyter.tools.python.evaluate import short_traceback
 from truffle_magic.stop.owner import current_ledger
 
 _OURS = (stop.__name__, patching.__name__, escapes.__name__, __name__.rpartition(".")[0])

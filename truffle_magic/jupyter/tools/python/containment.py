@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat.ipykernel import input_methods, kernel_of
 from truffle_magic.core.patching import wrapped
-from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
+from truffle_magic.jupyter.tools.python.evaluate import short_traceback
 from truffle_magic.stop.owner import Owner, current_owner
 
 

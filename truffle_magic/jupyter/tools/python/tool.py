@@ -11,16 +11,16 @@ from truffle_magic.core.tool import AnyTool, Call, with_traits
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.display.bundles import kind_of, storable, storable_metadata
 from truffle_magic.jupyter.escapes.shell import keeping_commands
-from truffle_magic.jupyter.notebook.python.containment import contained
-from truffle_magic.jupyter.notebook.python.evaluate import evaluate, short_traceback
-from truffle_magic.jupyter.notebook.python.figures import draw_open_figures
-from truffle_magic.jupyter.notebook.python.magics import (
+from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.jupyter.tools.python.containment import contained
+from truffle_magic.jupyter.tools.python.evaluate import evaluate, short_traceback
+from truffle_magic.jupyter.tools.python.figures import draw_open_figures
+from truffle_magic.jupyter.tools.python.magics import (
     as_python,
     autoreloading,
     hosting_magics,
     sparing_underscores,
 )
-from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.undo.changes import Changes, Record
 from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.jupyter.views.captured import Captured
