@@ -6,6 +6,7 @@ import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { terminalIcon } from "@jupyterlab/ui-components";
 
+import outputCss from "../../truffle_magic/display/output.css";
 import { controlsFactory } from "./controls";
 import { element } from "./dom";
 import { Follower } from "./follower";
@@ -13,6 +14,7 @@ import { highlightOurCells } from "./highlight";
 import { serveKernel } from "./page";
 import { type GoToCell, JobsPanel } from "./panel";
 import type { RunFacts } from "./protocol";
+import { markReplayedCells } from "./replayed";
 import { keepScrollPositions } from "./scrolling";
 import css from "./style.css";
 
@@ -26,7 +28,7 @@ function activate(
 ): void {
   const followers = new Set<Follower>();
   const controls = controlsFactory((run) => [...followers].find((each) => each.follows(run)));
-  document.head.append(element("style", "", css));
+  document.head.append(element("style", "", outputCss + css));
   rendermime.addFactory(controls);
 
   const goTo: GoToCell = ({ panel }, cell) => {
@@ -46,6 +48,7 @@ function activate(
     follower.ended.connect((_, run) => announce(follower, run, goTo));
     serveKernel(follower, notebooks);
     highlightOurCells(panel.content);
+    markReplayedCells(panel.content);
     keepScrollPositions(panel.content.node);
   };
   notebooks.forEach(follow);

@@ -44,8 +44,22 @@ def test_displays_render_and_stay_readable_untrusted_and_exported(lab, model, tm
     assert output.locator("style").count() == 0
     assert output.bounding_box()["height"] < 1500
     expect(output.locator(".truffle-steps")).to_have_css("border-left-width", "2px")
+    expect(output.locator(".truffle-call").first).to_have_css("border-left-width", "1px")
 
     page = lab.new_page()
     page.route("**/*", lambda route: route.abort())  # The export names scripts on the internet.
     page.set_content(nbconvert.HTMLExporter().from_notebook_node(saved)[0])
-    expect(page.locator(".truffle-source").first).to_have_css("font-family", "monospace")
+    assert page.locator(".truffle-steps").bounding_box()["height"] < 800
+
+
+def test_a_replayed_cell_says_so(lab, model):
+    model.reply("Done.")
+    setup = "%reload_ext truffle_magic\n%truffle replay turns.jsonl --record-new"
+    notebook = lab.open([setup, "%%agent\nGo"])
+    for replayed_cells in (0, 1):
+        notebook.run_all()
+        notebook.wait_idle()
+        expect(notebook.output(1)).to_contain_text("Done.")
+        expect(notebook.page.locator(".truffle-replayed .truffle-caption")).to_have_count(
+            replayed_cells
+        )

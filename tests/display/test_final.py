@@ -179,7 +179,7 @@ def test_a_refusal_is_no_failure_and_keeps_its_diff():
     result = Result(told, diff="-x\n+y", failed=True, refused=True)
     output = record(finished("edit", {"path": "a"}, result, "failed"))
     assert output["text/plain"] == "– edit a you said no\n  -x\n  +y\n  too soon"
-    assert "failed" not in output["text/html"].partition("</style>")[2]
+    assert "failed" not in output["text/html"]
 
 
 def test_a_message_typed_during_the_turn_shows_where_it_joined():

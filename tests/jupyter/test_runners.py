@@ -15,7 +15,6 @@ from tests.support.model import call, error, pause, think
 from tests.support.saved_notebooks import code_cell, write_notebook
 from tests.support.size import FULL
 from tests.support.waiting import wait_until
-from truffle_magic.jupyter.notebook.nbval import in_the_saved_look
 
 NBCONVERT = "nbconvert --execute --to notebook in.ipynb --output out.ipynb"
 PAPERMILL = "papermill in.ipynb out.ipynb"
@@ -90,21 +89,28 @@ def test_nbval_passes_cells_that_were_saved_while_recording_or_replaying(
     start_afresh(kernel)
     model.reply("Once more.")
     ran = [kernel.run(source) for source in (setup, "%%agent\nGo", "%%agent\nGo")]
-    assert ["Replayed from" in cell.text for cell in ran] == [False, True, False]
+    assert ["replayed" in cell.metadata.get("truffle", {}) for cell in ran] == [False, True, False]
     cells = [code_cell(cell.id, cell.code, *cell.outputs, count=1) for cell in ran]
     cells[0] |= {"execution_count": None, "outputs": []}
     write_notebook(tmp_path / "out.ipynb", cells)
     assert "3 passed" in run(NBVAL).stdout
 
 
-def test_under_nbval_an_output_takes_the_look_that_an_older_release_saved(tmp_path, monkeypatch):
-    html = '<pre class="truffle-source"{}>{}</pre>'.format
-    saved = {"output_type": "display_data", "data": {"text/html": [html("", "a")]}, "metadata": {}}
-    write_notebook(tmp_path / "old.ipynb", [code_cell("c", "%%agent\nGo", saved)])
-    outputs = [{"text/html": html(' style="color:red"', text)} for text in "ab"]
-    assert in_the_saved_look(outputs, tmp_path) == outputs
-    monkeypatch.setenv("PYTEST_CURRENT_TEST", "old.ipynb::Cell 0 (call)")
-    assert in_the_saved_look(outputs, tmp_path) == [{"text/html": html("", "a")}, outputs[1]]
+@pytest.mark.full
+def test_nbval_passes_a_notebook_that_was_saved_in_another_look(run, kernel, model, tmp_path):
+    steps = [
+        call("python", code="for n in range(30):\n  print(n)"),
+        call("bash", command="false"),
+    ]
+    model.respond = lambda request: ["**Done**"] if request.results else steps
+    live, look = "__import__('truffle_magic.jupyter.views.live', fromlist='_')", "*{color:teal}"
+    kernel.run_silently(f"sheet, {live}.style_sheet = {live}.style_sheet, lambda: {look!r}")
+    ran = [kernel.run("%%agent\nGo"), kernel.run("%%shell\nsleep 0.2; seq 30")]
+    kernel.run_silently(f"{live}.style_sheet = sheet")
+    assert look in str(ran[0].messages)
+    cells = [code_cell(cell.id, cell.code, *cell.outputs, count=1) for cell in ran]
+    write_notebook(tmp_path / "out.ipynb", [code_cell("load", "%load_ext truffle_magic"), *cells])
+    assert "3 passed" in run(NBVAL).stdout
 
 
 @pytest.mark.soak

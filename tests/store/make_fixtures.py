@@ -8,10 +8,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.store.support import FILE, FIXTURES, RECORD, ask, say
+from tests.store.support import FILE, FIXTURES, RECORD, ask, lines_of, say
 from tests.support.kernel import Kernel
 from tests.support.model import ModelServer, call, error, finish, hold, think
-from truffle_magic.store.lines import VERSION
 
 PICTURE = "from PIL import Image\ntotal = 42\nImage.new('RGB', (8, 8))"
 
@@ -54,4 +53,6 @@ if __name__ == "__main__":
             converse(kernel, model)
         (saved,) = Path(folder).glob("truffle/conversations/*")
         for made, kind in [(Path(folder, FILE), "recording"), (saved, "conversation")]:
-            shutil.copyfile(made, FIXTURES / f"{kind}-v{VERSION}.jsonl")
+            fixture = FIXTURES / f"{kind}-v{lines_of(made)[0]['version']}.jsonl"
+            if not fixture.exists():
+                shutil.copyfile(made, fixture)

@@ -22,10 +22,10 @@ def say(kernel, model, prompt, answer="Done.", **options):
 
 
 def replayed(cell):
-    """Its text, below the line that says that it was replayed."""
-    label, _, rest = cell.text.partition("\n")
-    assert label.startswith(f"Replayed from {FILE} (replies: "), cell
-    return rest
+    """Its text, if it was replayed."""
+    assert "replayed" in cell.metadata["truffle"], cell
+    assert f"Recording: {FILE} (replies: " in cell.html
+    return cell.text
 
 
 def start_afresh(kernel, line=None):

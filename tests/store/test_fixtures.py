@@ -2,7 +2,17 @@
 
 import shutil
 
-from tests.store.support import FILE, FIXTURES, REPLAY, ask, say, set_env
+from tests.store.support import (
+    FILE,
+    FIXTURES,
+    REPLAY,
+    ask,
+    lines_of,
+    replayed,
+    say,
+    set_env,
+    start_afresh,
+)
 from tests.support.model import WIRE_MODELS
 
 
@@ -22,6 +32,16 @@ def test_recording_of_version_1_replays(kernel, tmp_path):
         assert error in str(cell.error)
     assert kernel.value("total") == 42
     assert {path.name for path in tmp_path.iterdir()} == {FILE, "answer.txt"}
+
+
+def test_a_turn_added_to_an_older_recording_gets_its_own_header(kernel, model, tmp_path):
+    path = shutil.copy(FIXTURES / "recording-v1.jsonl", tmp_path / FILE)
+    kernel.run(f"{REPLAY} --record-new")
+    say(kernel, model, "Something new", "New.")
+    assert [line["version"] for line in lines_of(path) if "truffle" in line] == [1, 3]
+    start_afresh(kernel, REPLAY)
+    assert replayed(ask(kernel, "Something new")) == "New."
+    assert "A second try." in replayed(ask(kernel, "Go on"))
 
 
 def test_conversation_of_version_1_resumes(kernel, model, tmp_path):

@@ -32,7 +32,7 @@ def test_recording_holds_prompts_replies_calls_and_only_a_hash_of_results(kernel
     made = {"name": "bash", "arguments": {"command": "echo $((6 * 7))"}}
     digest = hashlib.sha256(b"42").hexdigest()
     assert lines_of(file) == [
-        {"truffle": "recording", "version": 1},
+        {"truffle": "recording", "version": 3},
         {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock"},
         {"type": "reply", "text": "Looking.", "calls": [made]},
         {"type": "result", "call": "1.1", "outcome": "success", "sha256": digest},

@@ -37,8 +37,7 @@ def test_replay_runs_the_tools_with_no_model_key_or_provider(kernel, start_kerne
     assert not (tmp_path / "file").exists()
     cell = ask(colleague)
     assert (cell.status, replayed(cell)) == ("ok", recorded.text)
-    label = f'<p class="truffle-note">{cell.text.splitlines()[0]}</p>'
-    assert cell.html.replace(label, "") == recorded.html != cell.html
+    assert cell.html == recorded.html
     assert (tmp_path / "file").read_text() == "made\n"
     assert not colleague.value("{'openai', 'anthropic'} & set(__import__('sys').modules) or None")
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from truffle_magic.display.markup import escape
 
 _CODE = re.compile(r"\x1b\[([0-9;:]*)m")
-_NAMES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+_NAMES = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"]
+_NAMES += [f"{name}-intense" for name in _NAMES]
 _Colour = int | tuple[int, ...] | None
 
 
@@ -66,11 +67,14 @@ def _colour(code: int, following: list[int]) -> _Colour:
 
 @functools.lru_cache(maxsize=256)
 def _attributes(style: _Style) -> str:
-    classes = ["ansi-bold"] * style.bold + ["ansi-underline"] * style.underline
-    rules = []
+    classes, rules = [], []
+    if style.bold:
+        classes.append("ansi-bold")
+    if style.underline:
+        classes.append("ansi-underline")
     for colour, side, rule in ((style.fg, "fg", "color"), (style.bg, "bg", "background-color")):
         if isinstance(colour, int):
-            classes.append(f"ansi-{_NAMES[colour % 8]}{'-intense' * (colour >= 8)}-{side}")
+            classes.append(f"ansi-{_NAMES[colour]}-{side}")
         elif colour:
             rules.append(f"{rule}:rgb{colour}")
     attributes = f' class="{" ".join(classes)}"' if classes else ""

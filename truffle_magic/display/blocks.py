@@ -1,10 +1,14 @@
-"""One block as HTML and as plain text, within a size."""
+"""One block as HTML and as plain text, within a size.
+
+Notebooks save this HTML, and nbval compares it. So it says only what each part is, in elements and
+classes that any front end draws legibly. The look is in output.css, which no notebook holds.
+"""
 
 import functools
 import json
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from truffle_magic.core.limits import KB, Limits
@@ -15,22 +19,24 @@ from truffle_magic.display import bundles, markup
 from truffle_magic.display.ansi import coloured
 from truffle_magic.display.for_model import for_model, own_text
 from truffle_magic.display.rendered import Rendered, enclosed, joined
-from truffle_magic.display.transcript import Alarm, Block, CallBlock, Note, Output, Prose, Said
+from truffle_magic.display.transcript import (
+    Alarm,
+    Block,
+    CallBlock,
+    Caption,
+    Note,
+    Output,
+    Prose,
+    Said,
+)
 
 _MARKS = {None: "●", "success": "✓", "failed": "✗", "interrupted": "■"}
 _WORDS = {None: "running", "success": "", "failed": "failed", "interrupted": INTERRUPTED}
-# These are not in final.css. Every saved output holds that sheet, so nbval would fail on a change
-# to it, and an untrusted notebook loses the sheet but keeps a style that has no var().
-_FAILED = "color:var(--jp-error-color1, red)"
-_SOURCE = "font-family:monospace;background-color:rgba(128,128,128,0.08)"
-_NESTED = "margin-left:8px;padding-left:8px;border-left:2px solid #999"
-_SAID = "margin:6px 0;padding:2px 8px;border-left:3px solid #2196f3;white-space:pre-wrap"
-_ALARM = "margin:6px 0;padding:8px 12px;background-color:#b71c1c;color:#ffffff"
-_FROM_THE_START = "display:block"
-_LINES_IN_A_BOX = 15
-_LINES_ON_A_PAGE = 100
+# The only styles. Without them, a long output would bury the answer wherever our sheet is missing.
+_SCROLLS = "max-height:30em;overflow:auto"
+_SCROLLS_FROM_ITS_END = f"{_SCROLLS};display:flex;flex-direction:column-reverse"
+_LINES_WITHOUT_SCROLLING = 20
 _HEADING_CHARS = 100
-_HEADING_EMS, _LINE_EMS, _PADDING_EMS = 1.8, 1.31, 0.65
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
 _SCROLL_BACK = Limits(max_result_lines=500, max_result_bytes=16 * KB)
@@ -42,18 +48,6 @@ class Size:
     output_chars: int
     prose_chars: int
     live: bool = False
-    crowded: bool = False
-    """So many calls that their outputs had to be cut."""
-
-
-@dataclass(frozen=True)
-class _Box:
-    """What scrolls a long text."""
-
-    ems: int = 22
-    """Its height, as in final.css."""
-    from_start: bool = False
-    one_of_many: bool = False
 
 
 def render(block: Block, size: Size) -> Rendered:
@@ -61,28 +55,33 @@ def render(block: Block, size: Size) -> Rendered:
         case Prose():
             return _prose(block, size)
         case Alarm(text):
-            html = f'<div role="alert" style="{_ALARM}"><b>⚠ {markup.escape(text)}</b></div>'
+            html = f"<b>⚠ {markup.escape(text)}</b>"
+            html = f'<div class="truffle-alarm alert alert-danger" role="alert">{html}</div>'
             return Rendered(html, f"⚠ {text}")
+        case Caption(text):
+            return Rendered(f'<p class="truffle-note truffle-caption">{markup.escape(text)}</p>')
         case Note(text, failed=True):
-            html = f'<p class="truffle-note" style="{_FAILED}"><b>✗ {markup.escape(text)}</b></p>'
+            html = f'<p class="truffle-note truffle-error"><b>✗ {markup.escape(text)}</b></p>'
             return Rendered(html, f"✗ {text}")
         case Note(text):
             return Rendered(f'<p class="truffle-note">{markup.escape(text)}</p>', text)
         case Said(text):
             text = shorten(text, size.prose_chars)
-            html = f'<div style="{_SAID}"><b>You:</b> {markup.escape(text)}</div>'
+            html = "<b>You:</b> " + markup.escape(text).replace("\n", "<br>")
+            html = f'<blockquote class="truffle-said">{html}</blockquote>'
             return Rendered(html, f"You: {markup.visible(text)}")
         case CallBlock():
             return _call(block, size)
         case Output() if size.live:  # With room to scroll back, as it is all that the cell shows.
             return _scroll_back(block.result)
         case Output():
-            return _output(block.result, size, running=block.outcome is None, box=_Box(ems=40))
+            return _output(block.result, size, running=block.outcome is None)
 
 
 def render_latest(blocks: list[Block], size: Size, count: int) -> Rendered:
-    hidden = [Note(f"{plural(len(blocks) - count, 'earlier step')}…")] * (len(blocks) > count)
-    return joined(render(block, size) for block in [*hidden, *blocks[-count:]])
+    if (earlier := len(blocks) - count) > 0:
+        blocks = [Note(f"{plural(earlier, 'earlier step')}…"), *blocks[earlier:]]
+    return joined(render(block, size) for block in blocks)
 
 
 def _prose(block: Prose, size: Size) -> Rendered:
@@ -91,8 +90,8 @@ def _prose(block: Prose, size: Size) -> Rendered:
         return Rendered()
     if size.live and len(text) > size.prose_chars:
         cut = text.find("\n", -size.prose_chars) + 1 or len(text) - size.prose_chars
-        in_code = f"\n{text[:cut]}".count("\n```") % 2
-        text = "…\n\n" + "```\n" * in_code + text[cut:]
+        is_in_code = f"\n{text[:cut]}".count("\n```") % 2
+        text = ("…\n\n```\n" if is_in_code else "…\n\n") + text[cut:]
     else:
         text = shorten(text, size.output_chars if block.thinking else size.prose_chars)
     html = f'<div class="truffle-prose">{markup.markdown(text)}</div>'
@@ -116,8 +115,7 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     # A command's result is at its end, and so is the last that happened before a failure.
     from_start = outcome == "success" and block.look.language != "bash" and not block.look.folded
     running = outcome is None and not result.asking
-    box = _Box(from_start=from_start, one_of_many=True)
-    output = _output(result, size, running=running, box=box)
+    output = _output(result, size, running=running, from_start=from_start)
     mark, word = _MARKS[outcome], "waiting for your answer" if result.asking else _WORDS[outcome]
     state: str = outcome or "running"
     if result.refused:
@@ -126,10 +124,8 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     heading = " ".join(filter(None, [mark, block.name, markup.visible(subject), word]))
 
     def opening(body: Rendered) -> Rendered:
-        ems = _HEADING_EMS + (not closed) * _ems_of(body)
-        style = f' style="{_laid_out_in_view(ems)}"' * size.crowded
         html = (
-            f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}{style}>'
+            f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}>'
             f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
             f"<code>{markup.escape(subject)}</code> "
             f'<span class="truffle-state">{word}</span></summary>{body.html}</details>'
@@ -139,18 +135,13 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     return enclosed(joined([source, steps, output]), opening, _continued)
 
 
-def _ems_of(body: Rendered) -> float:
-    """A close guess, so that the page hardly moves when the call comes into view."""
-    return min(_Box.ems, _LINE_EMS * len(body.text.splitlines())) + _PADDING_EMS * bool(body.text)
-
-
 def _continued(body: Rendered) -> Rendered:
-    html = f'<div class="truffle-call" style="border-top:0">{body.html}</div>'
+    html = f'<div class="truffle-call truffle-continued">{body.html}</div>'
     return Rendered(html, textwrap.indent(body.text, "  "))
 
 
 def _nested(steps: Rendered) -> Rendered:
-    return Rendered(f'<div class="truffle-steps" style="{_NESTED}">{steps.html}</div>', steps.text)
+    return Rendered(f'<blockquote class="truffle-steps">{steps.html}</blockquote>', steps.text)
 
 
 def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rendered]:
@@ -160,8 +151,10 @@ def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rende
         subject = one_line(str(arguments.get(look.subject, "")), _HEADING_CHARS)
         return subject, _source(_beside_a_diff(block), "") if whole else Rendered()
     if isinstance(source := arguments.get(look.source), str):
-        others = _call_syntax({k: v for k, v in arguments.items() if k != look.source and whole})
-        source = source.strip("\n") + f"\n# {others}" * bool(others)
+        source = source.strip("\n")
+        others = _call_syntax({k: v for k, v in arguments.items() if k != look.source})
+        if whole and others:
+            source += f"\n# {others}"
     else:
         source = _call_syntax(arguments)
     if "\n" not in source and len(source) <= _HEADING_CHARS and not whole:
@@ -171,7 +164,7 @@ def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rende
 
 
 def _source(text: str, language: str) -> Rendered:
-    html = f'<pre class="truffle-source" style="{_SOURCE}">{markup.code(text, language)}</pre>'
+    html = f'<pre class="truffle-source highlight">{markup.code(text, language)}</pre>'
     return Rendered(html, markup.visible(text))
 
 
@@ -198,20 +191,20 @@ def _call_syntax(arguments: Mapping[str, Any]) -> str:
 def _scroll_back(result: Result) -> Rendered:
     if result.shown is not None:
         size = Size(_SCROLL_BACK.max_result_bytes, 0, live=True)
-        return _output(result, size, running=True, box=_Box(ems=40))
+        return _output(result, size, running=True)
     return _last_lines(result.text)
 
 
 @functools.lru_cache(maxsize=64)  # Most jobs have printed nothing since the last tick.
 def _last_lines(text: str) -> Rendered:
-    return _text(tail(text, _SCROLL_BACK), _UNLIMITED, _Box(ems=40))
+    return _text(tail(text, _SCROLL_BACK), _UNLIMITED)
 
 
-def _output(result: Result, size: Size, *, running: bool, box: _Box) -> Rendered:
+def _output(result: Result, size: Size, *, running: bool, from_start: bool = False) -> Rendered:
     pieces = []
     if result.diff:
         diff = shorten(_without_file_names(result.diff).rstrip("\n"), size.output_chars)
-        html = _boxed(markup.diff(diff), "truffle-diff", replace(box, from_start=False))
+        html = _boxed(markup.diff(diff), from_start=True)
         pieces.append(Rendered(html, markup.visible(diff)))
     items = result.shown or ()
     if result.shown is None and result.refused:
@@ -226,7 +219,7 @@ def _output(result: Result, size: Size, *, running: bool, box: _Box) -> Rendered
         shown = item if isinstance(item, str) else _display(item, chars, size.live)
         if isinstance(shown, str):
             lines = shown.rstrip("\n")[-chars:].split("\n")
-            shown = _text("\n".join(lines[-_LIVE_LINES:]) if running else shown, chars, box)
+            shown = _text("\n".join(lines[-_LIVE_LINES:]) if running else shown, chars, from_start)
         pieces.append(shown)
     return joined(pieces)
 
@@ -245,26 +238,20 @@ def _display(bundle: MimeBundle, chars: int, live: bool) -> Rendered | str:
     return Rendered(f'<div class="truffle-rich">{html}</div>', strip_colour(text))
 
 
-def _text(text: str, chars: int, box: _Box) -> Rendered:
+def _text(text: str, chars: int, from_start: bool = False) -> Rendered:
     if not (text := shorten(text.rstrip("\n"), chars)):
         return Rendered()
-    return Rendered(_boxed(coloured(text), "truffle-tail", box), markup.visible(strip_colour(text)))
+    return Rendered(_boxed(coloured(text), from_start), markup.visible(strip_colour(text)))
 
 
-def _boxed(html: str, kind: str, box: _Box) -> str:
-    lines = html.count("\n") + 1
-    rules = [_FROM_THE_START] * (box.from_start and lines > _LINES_IN_A_BOX)
-    if lines > _LINES_ON_A_PAGE:  # It is full, so its height is known without laying it out.
-        rules += [f"max-height:{box.ems}em;overflow:auto"]
-        rules += [_laid_out_in_view(box.ems)] * box.one_of_many
-    style = f' style="{";".join(rules)}"' if rules else ""
+def _boxed(html: str, from_start: bool) -> str:
+    classes, style = "truffle-output jp-RenderedText", ""
+    if not from_start:
+        classes += " truffle-tail"
+    if html.count("\n") >= _LINES_WITHOUT_SCROLLING:
+        style = f' style="{_SCROLLS if from_start else _SCROLLS_FROM_ITS_END}"'
     # The line break is the one that HTML drops after <pre>, so the text keeps its own.
-    return f'<div class="truffle-output {kind} jp-RenderedText"{style}><pre>\n{html}</pre></div>'
-
-
-def _laid_out_in_view(ems: float) -> str:
-    """Laying out all of a long run at once would pause the page."""
-    return f"content-visibility:auto;contain-intrinsic-height:auto {ems:.1f}em"
+    return f'<div class="{classes}"{style}><div><pre>\n{html}</pre></div></div>'
 
 
 def _without_file_names(diff: str) -> str:

@@ -1,9 +1,5 @@
 """What a cell keeps when it has ended. The same run always gives the same output."""
 
-import functools
-import re
-from pathlib import Path
-
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle, Result
 from truffle_magic.display import bundles
@@ -24,41 +20,32 @@ def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[Mi
     while size.output_chars > _MIN_OUTPUT_CHARS:
         if (pieces := _rendered_if_it_fits(transcript, size)) is not None:
             return _outputs(pieces)
-        size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB), crowded=True)
+        size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB))
     return _outputs([render(block, size) for block in transcript.blocks])
 
 
-def as_bundle(rendered: Rendered, *, styled: bool = False) -> MimeBundle:
+def as_bundle(rendered: Rendered) -> MimeBundle:
     # The last two classes keep MathJax from reading "$5 to $9" as a formula.
     html = f'<div class="truffle tex2jax_ignore mathjax_ignore">{rendered.html}</div>'
-    return {"text/html": (style("final") if styled else "") + html, "text/plain": rendered.text}
-
-
-@functools.cache
-def style(*sheets: str) -> str:
-    css = "".join(Path(__file__).with_name(f"{name}.css").read_text("utf-8") for name in sheets)
-    css = re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL)
-    return "<style>" + re.sub(r"\s*([{};,])\s*", r"\1", " ".join(css.split())) + "</style>"
+    return {"text/html": html, "text/plain": rendered.text}
 
 
 def _rendered_if_it_fits(transcript: Transcript, size: Size) -> list[Rendered] | None:
     """Gives up early, since a stop is waiting for the final output."""
     pieces, room = [], _MAX_BYTES
     for block in transcript.blocks:
-        pieces.append(piece := render(block, size))
+        piece = render(block, size)
+        pieces.append(piece)
         ours = (part for part in piece.parts if isinstance(part, Rendered))
-        if (room := room - sum(len((part.html + part.text).encode()) for part in ours)) < 0:
+        room -= sum(len((part.html + part.text).encode()) for part in ours)
+        if room < 0:
             return None
     return pieces
 
 
 def _outputs(pieces: list[Rendered]) -> list[MimeBundle]:
     parts = _within_the_limit(joined(pieces).parts)
-    first = next((part for part in parts if isinstance(part, Rendered)), None)
-    return [
-        as_bundle(part, styled=part is first) if isinstance(part, Rendered) else part
-        for part in parts
-    ]
+    return [as_bundle(part) if isinstance(part, Rendered) else part for part in parts]
 
 
 def _within_the_limit(parts: list[MimeBundle | Rendered]) -> list[MimeBundle | Rendered]:

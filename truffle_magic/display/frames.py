@@ -1,8 +1,11 @@
 """What a running cell shows. Settled blocks are sent once, so traffic follows the output."""
 
+import functools
 import math
+import re
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle
@@ -45,11 +48,19 @@ class Frames:
                 self._sealed, self._unsealed = self._unsealed.parts, Rendered()
         if self._sealed:
             return Frame(self._sealed.pop(0), final=True)
-        blocks = transcript.blocks[self._rendered :] + (
-            [transcript.aside] if transcript.aside else []
-        )
+        blocks = transcript.blocks[self._rendered :]
+        if aside := transcript.aside:
+            blocks.append(aside)
         changing = render_latest(blocks, _SIZE, _MAX_BLOCKS)
         return Frame(folded(joined([self._unsealed, changing]), lambda _: _NOT_YET), final=False)
+
+
+@functools.cache
+def style_sheet() -> str:
+    sheets = (Path(__file__).with_name(name) for name in ("output.css", "live.css"))
+    css = "".join(sheet.read_text("utf-8") for sheet in sheets)
+    css = re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL)
+    return f"<style>{' '.join(css.split())}</style>"
 
 
 def question(transcript: Transcript) -> str:
@@ -66,10 +77,11 @@ def activity(transcript: Transcript) -> str:
 
 
 def status_line(doing: str, elapsed: float, details: str, hint: str) -> Rendered:
-    # With seconds however long it has run: the page takes a line that stands still for silence.
-    clock = duration(elapsed) + f" {int(elapsed) % 60:02} s" * (elapsed >= 3600)
+    clock = duration(elapsed)
+    if elapsed >= 3600:  # The page takes a line that stands still for silence.
+        clock += f" {int(elapsed) % 60:02} s"
     rest = " · ".join(filter(None, [clock, details]))
-    below = f'<div class="truffle-dim truffle-hint">{markup.escape(hint)}</div>' * bool(hint)
+    below = f'<div class="truffle-dim truffle-hint">{markup.escape(hint)}</div>' if hint else ""
     html = (
         f'<div class="truffle-status" role="status"><b>{markup.escape(doing)}</b>'
         f' <span class="truffle-dim">· {markup.escape(rest)}</span>{below}</div>'

@@ -14,7 +14,11 @@ _LANGUAGES = {"python": "python", "py": "python", "bash": "bash", "sh": "bash", 
 _MAX_HIGHLIGHTED = 6_000
 # Controls and direction overrides, which could make a command look like another.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_DIFF_CLASSES = {"+": "truffle-added", "-": "truffle-removed", "@": "truffle-dim"}
+_DIFF_CLASSES = {
+    "+": "truffle-added ansi-green-fg",
+    "-": "truffle-removed ansi-red-fg",
+    "@": "truffle-dim",
+}
 
 
 def visible(text: str) -> str:
@@ -52,18 +56,18 @@ def _highlighted(text: str, language: str) -> str:
     from pygments import lex, token
     from pygments.lexers import get_lexer_by_name
 
-    # Few classes, so that the notebook stays small and the same from one Pygments to the next.
+    # Few of its classes, so that a notebook stays small, and the same from one release to the next.
     kinds: dict[Any, str] = {
         token.Keyword: "k",
         token.String: "s",
-        token.Number: "n",
+        token.Number: "m",
         token.Comment: "c",
     }
     pieces = []
     for kind, piece in lex(text, get_lexer_by_name(language, stripnl=False, ensurenl=False)):
         name = next((name for family, name in kinds.items() if kind in family), None)
         piece = html.escape(piece, quote=False)
-        pieces.append(f'<span class="truffle-{name}">{piece}</span>' if name else piece)
+        pieces.append(f'<span class="{name}">{piece}</span>' if name else piece)
     return "".join(pieces)
 
 

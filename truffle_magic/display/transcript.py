@@ -34,6 +34,11 @@ class Alarm(Note):
 
 
 @dataclass(frozen=True)
+class Caption(Note):
+    """About the turn, and no part of it. So the plain text, which a model may read, lacks it."""
+
+
+@dataclass(frozen=True)
 class Said:
     """What the user typed during the turn."""
 
@@ -127,6 +132,9 @@ class Transcript:
             block.progress = result
         elif block and block.sub_agent:
             block.sub_agent.show_progress(path[1:], result)
+
+    def add_caption(self, text: str) -> None:
+        self.blocks.append(Caption(text))
 
     def raise_alarm(self, text: str) -> None:
         self.blocks.append(Alarm(text))

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
@@ -16,7 +17,6 @@ from truffle_magic.core.nesting import TooDeep, load_json
 from truffle_magic.core.text import clean, map_strings
 from truffle_magic.secrets.masking import Secrets
 
-VERSION = 1
 MAX_DEPTH = 500
 _MAX_BLANK_LINES = 1_000_000
 _MAX_DAMAGED_LINES = 100_000  # One lost line of a conversation takes all later ones with it.
@@ -37,8 +37,8 @@ class LinesFile:
     max_bytes: int
     about: Mapping[str, str] = field(default_factory=dict)
     """More fields for the first line of a new file."""
-    newest: int = VERSION
-    """The highest version of this kind of file."""
+    version: int = 1
+    """What is written. Earlier versions are read too."""
 
     def read(
         self, damaged: Sized = (), signal: AbortSignal | None = None
@@ -68,23 +68,14 @@ class LinesFile:
         except OSError as error:
             raise TruffleError(f"Cannot read {self.name}: {error.strerror}.") from None
 
-    def append(self, lines: Sequence[Line], secrets: Secrets, version: int = VERSION) -> int:
-        """Write all of `lines` or none, next to each other, and return the bytes added.
-
-        Lines of a later `version` get a header of their own, at which an older release stops.
-        """
+    def append(self, lines: Sequence[Line], secrets: Secrets) -> int:
+        """Write all of `lines` or none, next to each other, and return the bytes added."""
         safe = _made_safe(list(lines), secrets)
         try:
             with open(self.path, "a+b", 0, opener=_privately) as file:
                 _lock(file.fileno())
-                file.seek(0)
-                has_header = b"}" in file.read(_HEADER_BYTES)
+                data = self._lead_in(file) + b"".join(map(_encode, safe))
                 size = file.seek(0, os.SEEK_END)
-                file.seek(max(0, size - 1))
-                after_tear = file.read(1) not in (b"", b"\n")
-                header = _encode({"truffle": self.kind, "version": version, **self.about})
-                header *= version > VERSION or not has_header
-                data = b"\n" * after_tear + header + b"".join(map(_encode, safe))
                 self._check_size(size + len(data), "would be")
                 try:
                     while data:
@@ -95,6 +86,17 @@ class LinesFile:
                 return file.tell() - size
         except OSError as error:
             raise TruffleError(f"Cannot write {self.name}: {error.strerror}.") from None
+
+    def _lead_in(self, file: BinaryIO) -> bytes:
+        """An end for a torn line, and a header unless the file starts with one of this version."""
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        line_end = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        header = {"truffle": self.kind, "version": self.version}
+        whole_header = re.escape(_encode(header).rstrip(b"}\n")) + rb"\b.*\}"
+        file.seek(0)
+        if re.search(whole_header, file.read(_HEADER_BYTES)):
+            return line_end
+        return line_end + _encode({**header, **self.about})
 
     def _check_size(self, size: int, verb: str) -> None:
         if size > self.max_bytes:
@@ -119,10 +121,10 @@ class LinesFile:
             value = None
         line = value if isinstance(value, dict) else None
         if line and line.get("truffle") == self.kind:
-            if line.get("version") not in range(VERSION, self.newest + 1):
+            if line.get("version") not in range(1, self.version + 1):
                 raise TruffleError(
                     f"{self.name} has format version {str(line.get('version'))[:20]}, and this "
-                    f"release reads version {self.newest}. Upgrade truffle_magic."
+                    f"release reads version {self.version}. Upgrade truffle_magic."
                 )
         elif not has_header:
             start = json.dumps({"truffle": self.kind})[:-1]

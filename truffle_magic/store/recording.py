@@ -10,25 +10,19 @@ from pydantic import ValidationError
 
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.limits import MB
-from truffle_magic.core.text import excerpt, plural
+from truffle_magic.core.text import excerpt, one_line, plural
 from truffle_magic.secrets.masking import Secrets
-from truffle_magic.store.lines import VERSION, LinesFile
-from truffle_magic.store.steps import STEP, End, Message, Middle, RecordedTurn, Start
+from truffle_magic.store.lines import LinesFile
+from truffle_magic.store.steps import STEP, End, Middle, RecordedTurn, Start
 
 MAX_BYTES = 64 * MB
-_STEERED, _ATTACHED = 2, 3
-"""The versions that such turns need. Files without them still suit older releases."""
+VERSION = 3
 
 
 class Recording:
     def __init__(self, name: str) -> None:
-        self.file = LinesFile(
-            os.path.abspath(os.path.expanduser(name)),
-            name,
-            "recording",
-            MAX_BYTES,
-            newest=_ATTACHED,
-        )
+        path = os.path.abspath(os.path.expanduser(name))
+        self.file = LinesFile(path, name, "recording", MAX_BYTES, version=VERSION)
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
         self._spellings: dict[str, str] = {}
         self._read_at: tuple[int, int] | None = None
@@ -43,9 +37,10 @@ class Recording:
         for turn in turns:  # In file order, so the latest turn of a cell wins.
             self._keep(turn)
         self._read_at = stamp
+        if not damaged:
+            return []
         where = ", ".join(map(str, sorted(set(damaged))[:5]))
-        warning = f"Skipped a torn or damaged turn in {self.file.name}, at line {where}."
-        return [warning] * bool(damaged)
+        return [f"Skipped a torn or damaged turn in {self.file.name}, at line {where}."]
 
     def append(
         self, turn: RecordedTurn, secrets: Secrets, signal: AbortSignal | None = None
@@ -57,12 +52,16 @@ class Recording:
             for step in (turn.start, *turn.steps, turn.end)
         ]
         before = self._read_at[0] if self._read_at else 0
-        is_steered = any(isinstance(step, Message) for step in turn.steps)
-        version = _ATTACHED if turn.start.attached else _STEERED if is_steered else VERSION
-        added = self.file.append(lines, secrets, version)
+        added = self.file.append(lines, secrets)
         if (stamp := self._stamp()) and stamp[0] == before + added:  # No one else has written.
             self._keep(turn)
             self._read_at = stamp
+
+    def caption(self, model: object) -> str:
+        """The same while recording and while replaying, so that either can check the other."""
+        name = model if isinstance(model, str) else str(getattr(model, "model_name", ""))
+        origin = f" (replies: {one_line(name, 100)})" if name else ""
+        return f"Recording: {self.file.name}{origin}."
 
     def spelling_of(self, prompt: str) -> str:
         """As it was recorded, if only masks, blank lines and spaces at the ends of lines differ."""
@@ -112,14 +111,16 @@ class Recording:
                 start = None
                 continue
             if isinstance(step, Start):
-                damaged += [started_at] * bool(start)
+                if start:
+                    damaged.append(started_at)
                 start, steps, started_at = step, [], number
             elif not isinstance(step, End):
                 steps.append(step)
             elif start:
                 yield RecordedTurn(start, steps, step)
                 start = None
-        damaged += [started_at] * bool(start)
+        if start:
+            damaged.append(started_at)
 
 
 def _tidied(prompt: str) -> str:

@@ -26,7 +26,7 @@ class Start(BaseModel):
     occurrence: int
     model: str
     attached: str | None = None
-    """The hash of what ``@name`` sent with the prompt. Only version 3 of the format has it."""
+    """The hash of what ``@name`` sent with the prompt."""
 
 
 class CallMade(BaseModel):
@@ -57,7 +57,7 @@ class Returned(BaseModel):
 
 
 class Message(BaseModel):
-    """What the user typed during the turn. Version 1 of the format has none."""
+    """What the user typed during the turn."""
 
     type: Literal["message"] = "message"
     text: str
@@ -83,7 +83,7 @@ class RecordedTurn:
 
 
 def place_of(agent: str, reply: int, call: int) -> str:
-    return f"{agent}{'/' * bool(agent)}{reply}.{call}"
+    return f"{agent}/{reply}.{call}" if agent else f"{reply}.{call}"
 
 
 def digest(text: str) -> str:

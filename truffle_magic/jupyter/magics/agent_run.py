@@ -13,12 +13,10 @@ from truffle_magic.agent.steering import not_sent
 from truffle_magic.agent.turn import Setup, TurnTaker
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted, Emit, Event, Notice
-from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import clean, one_line
 from truffle_magic.core.tool import AnyTool
 from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.tool import AgentsJobs, still_running
-from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.notebook.tape import Tape
 from truffle_magic.jupyter.notebook.toolset import kernel_tools
 from truffle_magic.jupyter.session import Session
@@ -34,7 +32,6 @@ from truffle_magic.tools import built_in_tools
 if TYPE_CHECKING:
     from truffle_magic.store.steps import RecordedTurn
 
-_REPLAYED = "Replayed from "
 _TOLD_OF_OTHER_DATA = (
     "Your earlier replies were replayed from a recording that was made with other data. "
     "Trust the tools' results over them."
@@ -50,7 +47,6 @@ class AgentRun(CellRun, TurnTaker):
         self._session, self._flags = session, flags
         self._chat, self._cell_id = session.chat, view.publisher.cell_id
         self.changes = self._chat.undo.begin()
-        self._source: str = view.publisher.request.get("content", {}).get("code", "")
         self._replayed: tuple[str, str] | None = None
         self._alarm = ""
         self._approval = Approval(view, self, busy=not flags.bg)
@@ -155,6 +151,8 @@ class AgentRun(CellRun, TurnTaker):
             if not (tape and tape.replays and tape.recording.turns):
                 raise
             raise TruffleError(f"{tape.lack(prompt, cell_id)} {error}") from None
+        if tape:
+            self.transcript.add_caption(tape.recording.caption(model))
         recording = tape and tape.recording_of(
             prompt, cell_id, model, run, self.conversation, self.emit
         )
@@ -166,12 +164,8 @@ class AgentRun(CellRun, TurnTaker):
     async def _replaying(
         self, tape: Tape, turn: "RecordedTurn"
     ) -> AsyncIterator[tuple[Replier, Emit]]:
-        name, model = self._replayed = tape.recording.file.name, turn.start.model
-        cell = self._source, turn.start.occurrence, self._session.shell.starting_dir
-        # A notebook that was saved while recording, or by an older release, has no such line.
-        if not nbval.would_miss(_REPLAYED, *cell):
-            origin = f" (replies: {one_line(model, 100)})" * bool(model)
-            self.emit(Notice(f"{_REPLAYED}{name}{origin}. No model was asked."))
+        self._replayed = tape.recording.file.name, turn.start.model
+        self.transcript.add_caption(tape.recording.caption(turn.start.model))
         conversation = self.conversation
         playing = tape.replaying(turn, self._cell_id, self.run, conversation, self.emit)
         async with playing as (replay, follow):
@@ -239,9 +233,6 @@ class AgentRun(CellRun, TurnTaker):
     def metadata(self) -> dict[str, Any]:
         replayed = {"replayed": self._replayed[1]} if self._replayed else {}
         return {**replayed, "usage": asdict(self.run.usage)}
-
-    def final_outputs(self) -> list[MimeBundle]:
-        return nbval.in_the_saved_look(super().final_outputs(), self._session.shell.starting_dir)
 
     def refresh(self) -> None:
         super().refresh()

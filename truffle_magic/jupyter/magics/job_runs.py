@@ -7,11 +7,10 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Status
 from truffle_magic.core.limits import KB
-from truffle_magic.core.result import MimeBundle, Result
+from truffle_magic.core.result import Result
 from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
 from truffle_magic.display.transcript import Note, Output
 from truffle_magic.jobs import Job
-from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.views.cell_run import CellRun, Question
 
 _LIVE_TAIL = 500, 16 * KB
@@ -23,16 +22,12 @@ class ShellRun(CellRun):
     def __init__(self, shell: InteractiveShell, job: Job, *, background: bool, note: str = ""):
         super().__init__(shell, job.scope)
         self._job, self._output, self._background = job, Output(), background
-        self._folder = shell.starting_dir
         self._shown: object = None
         self._saw_its_end = False
         self._asked: tuple[object, int] = None, 0
         self.output_chars = 2 * job.request.limits.max_result_bytes
         self.transcript.blocks += [*[Note(note)] * bool(note), self._output]
         self._announce()
-
-    def final_outputs(self) -> list[MimeBundle]:
-        return nbval.in_the_saved_look(super().final_outputs(), self._folder)
 
     def elapsed(self) -> float:
         return self._job.elapsed

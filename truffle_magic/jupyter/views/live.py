@@ -6,8 +6,15 @@ import time
 
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle, metadata_of
-from truffle_magic.display.final import as_bundle, style
-from truffle_magic.display.frames import STEPS_LEFT_OUT, Frames, activity, asking_line, status_line
+from truffle_magic.display.final import as_bundle
+from truffle_magic.display.frames import (
+    STEPS_LEFT_OUT,
+    Frames,
+    activity,
+    asking_line,
+    status_line,
+    style_sheet,
+)
 from truffle_magic.display.rendered import Rendered
 from truffle_magic.jupyter.views import ticker
 from truffle_magic.jupyter.views.button import Button
@@ -42,7 +49,7 @@ class LiveOutput:
         style_slot = publisher.open_slot("body")
         self._body_slots = [publisher.open_slot("body")]
         self._body = self._status = Rendered()
-        publisher.update(style_slot, {"text/html": style("final", "live"), "text/plain": ""})
+        publisher.update(style_slot, {"text/html": style_sheet(), "text/plain": ""})
         self._send_status()
         ticker.add(self._tick)
 
@@ -78,7 +85,9 @@ class LiveOutput:
                 self._body_due = now + share * self._send_body() / _BYTES_A_SECOND
             self.questions.update()
             self._send_status()
-        pause = max(_SLOW_PAUSE * (run.elapsed() > _SLOW_AFTER), (share - 1) / _JOBS_A_SECOND)
+        pause = (share - 1) / _JOBS_A_SECOND
+        if run.elapsed() > _SLOW_AFTER:
+            pause = max(pause, _SLOW_PAUSE)
         # Jobs that began together would otherwise all be drawn in one frame of the page.
         self._due = now + min(pause, _LONGEST_PAUSE) * _dice.uniform(0.8, 1)
 

@@ -1,6 +1,5 @@
 """A cell's outputs for the model: what they are, or what they say."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,8 +16,6 @@ from truffle_magic.jupyter.notebook.sendable import sendable
 from truffle_magic.secrets.masking import Secrets
 
 _PIXELS = ("image/png", "image/jpeg")
-# Left out, so that reading an agent's cell gives the same in a replay as in its recording.
-_REPLAYED = re.compile(r"^Replayed from .* No model was asked\.$\n*", re.MULTILINE)
 
 
 def listed(outputs: Outputs) -> str:
@@ -58,7 +55,7 @@ def _text(output: Mapping[str, Any], max_chars: int) -> str:
         text = "\n".join(map(str, lines)) if isinstance(lines, list) else ""
         text = text or f"{output['ename']}: {output.get('evalue')}"
     else:
-        text = _joined(output.get("text")) or _REPLAYED.sub("", for_model(_data(output), max_chars))
+        text = _joined(output.get("text")) or for_model(_data(output), max_chars)
     return strip_colour(resolve(shorten(text, max_chars)))
 
 
