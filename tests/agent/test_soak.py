@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from tests.support.model import WIRE_MODELS, call, cut, drop, error, finish, raw, think
-from tests.support.model.fixtures import MODELS, no_backoff  # noqa: F401
+from tests.support.model.fixtures import MODELS, no_backoff, switch_model  # noqa: F401
 from tests.support.size import FULL
 from truffle_magic import Aborted, AbortSignal, Agent, TruffleError
 
@@ -67,15 +67,17 @@ async def test_many_turns_of_faults_and_stops_leave_a_history_that_all_accept(mo
     agent = Agent(tools=[script.note], max_retries=1)
     model_env.max_request_bytes = 8_000  # So that it is summarised many times on the way.
     for turn in range(TURNS):
-        agent._model = dice.choice(MODELS)  # As -m does.
+        switch_model(agent, dice.choice(MODELS))
         model_env.respond = script.turn(dice)
         stop = dice.randint(2, 12) if dice.random() < 0.4 else None
         outcomes[await outcome_of(agent, f"Turn {turn}", stop)] += 1
         model_env.wait_until_disconnected()
     model_env.respond = lambda request: "Accepted."
-    for agent._model in WIRE_MODELS:
+    for name in WIRE_MODELS:
+        switch_model(agent, name)
         assert await agent.run("Last") == "Accepted."
     assert model_env.rejections == []
+    assert len({request.path for request in model_env.requests}) == len(WIRE_MODELS)
     assert min(outcomes[kind] for kind in ("answered", "failed", "stopped")) >= TURNS // 20
     assert len(set(script.ran)) == len(script.ran) > TURNS // 4
     assert not script.must_not_run.intersection(script.ran)

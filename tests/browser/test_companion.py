@@ -40,7 +40,7 @@ def test_panel_shows_stops_and_leads_to_each_job(lab):
 
 
 def test_long_run_that_ends_out_of_sight_is_announced(lab, tmp_path):
-    long_enough = "import truffle_magic.jupyter.views.board as b; b._SECONDS_WORTH_A_NOTICE = 0"
+    long_enough = "import truffle_magic.jupyter.views.run_cache as b; b._SECONDS_WORTH_A_NOTICE = 0"
     job = "%%shell --bg\necho part$((1+1)); until [ -e go ]; do sleep 0.01; done; exit 3"
     notebook = lab.open([f"{LOAD}\n{long_enough}", job])
     notebook.run_all()

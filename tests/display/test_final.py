@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from truffle_magic.agent.refusal import Refused
 from truffle_magic.core import events
 from truffle_magic.core.result import Display, Result
 from truffle_magic.core.tool import tool
@@ -175,8 +176,7 @@ def test_a_question_shows_every_argument():
 
 
 def test_a_refusal_is_no_failure_and_keeps_its_diff():
-    told = "Not run: the user said no. Do not try another way. They said: too soon"
-    result = Result(told, diff="-x\n+y", failed=True, refused=True)
+    result = Refused("too soon", "-x\n+y").result
     output = record(finished("edit", {"path": "a"}, result, "failed"))
     assert output["text/plain"] == "– edit a you said no\n  -x\n  +y\n  too soon"
     assert "failed" not in output["text/html"]

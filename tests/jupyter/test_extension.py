@@ -9,6 +9,7 @@ HOOKS = """(lambda ip: (
     sorted(vars(ip.kernel).keys() & {'_cancel_on_sigint'}), sorted(vars(ip.display_pub).keys() & {'publish'}),
     'agent' in ip.magics_manager.magics['cell'], repr(__import__('signal').getsignal(2)),
     {name: len(callbacks) for name, callbacks in ip.events.callbacks.items()},
+    len(__import__('logging').getLogger('httpx2').filters),
 ))(get_ipython())"""  # noqa: E501
 
 

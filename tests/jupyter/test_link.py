@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model import call
 from tests.support.waiting import wait_until
-from truffle_magic.jupyter.views.board import PROTOCOL
+from truffle_magic.jupyter.views.run_cache import PROTOCOL
 
 
 def ask(kernel, kind, **fields):
@@ -15,7 +15,9 @@ def ask(kernel, kind, **fields):
 @pytest.fixture
 def linked(any_kernel):
     """Leaves no page and no run behind in the shared kernel."""
-    forget = "import truffle_magic.jupyter.views.board as b; b.pinned.clear(), b.notebooks.clear()"
+    forget = (
+        "import truffle_magic.jupyter.views.run_cache as b; b.runs.clear(), b.notebooks.clear()"
+    )
     any_kernel.run_silently(forget)
     yield any_kernel
     any_kernel.run_silently(forget)

@@ -14,7 +14,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from tests.support.axes import on_every_wire, one_unless_full
 from tests.support.model import call, cut, error, hold, think
-from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff  # noqa: F401
+from tests.support.model.fixtures import MODELS, REASONER, Screen, no_backoff, switch_model  # noqa: F401
 from tests.support.model.request import walk
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
@@ -138,11 +138,13 @@ async def test_proxy_is_not_used_for_this_machine(model_env, monkeypatch, name):
 async def test_model_can_change_in_mid_conversation(model_env, first, then):
     agent = Agent()
     for name, word in [(first, "one"), (then, "two"), (first, "three")]:
-        agent._model = name  # As -m does.
+        switch_model(agent, name)
         script_a_turn(model_env, word)
         await agent.run("Go")
     assert model_env.requests[-1].results == ["one", "two", "three"]
     assert "It said one." in model_env.requests[2].text
+    sent_to = [(request.path, request.body["model"]) for request in model_env.requests]
+    assert sent_to[0] == sent_to[-1] != sent_to[2]
 
 
 async def test_call_ids_are_fitted_to_a_model_with_rules_of_its_own(model_env):

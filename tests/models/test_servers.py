@@ -14,7 +14,7 @@ from tests.support.model import WIRE_MODELS, call, cut, error, hold, raw
 from tests.support.model.fixtures import (  # noqa: F401
     Screen,
     no_backoff,
-    no_memory,
+    patient,
     served_as,
     stop_once,
 )
@@ -24,7 +24,7 @@ from truffle_magic.core.result import Image, Result
 from truffle_magic.models import servers
 
 # ruff: noqa: F811
-pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff", "no_memory")]
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_backoff", "patient")]
 
 DONE = [raw("[DONE]"), cut()]
 USED = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11}

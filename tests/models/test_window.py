@@ -8,7 +8,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from tests.support.axes import one_unless_full
 from tests.support.model import WIRE_MODELS, call, error, hold
-from tests.support.model.fixtures import Screen, no_memory, served_as, stop_once  # noqa: F401
+from tests.support.model.fixtures import Screen, patient, served_as, stop_once  # noqa: F401
 from truffle_magic import Agent, TruffleError
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.limits import Limits
@@ -17,7 +17,7 @@ from truffle_magic.models.connect import ModelChoice, connect
 from truffle_magic.models.replier import Request
 
 # ruff: noqa: F811
-pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("no_memory")]
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("patient")]
 
 TOO_LONG = "word " * 5_000
 
@@ -79,11 +79,11 @@ STUDIO = {"id": "mock", "max_context_length": 131072, "loaded_context_length": 8
     ],
 )
 async def test_window_is_learnt_once_and_a_small_one_is_pointed_out_once(model_env, pages, advice):
-    model_env.pages = pages
-    window, notes = await window_after_a_reply(model_env)
+    model_env.pages, learnt = pages, {}
+    window, notes = await window_after_a_reply(model_env, learnt=learnt)
     assert (window, advice in notes, bool(notes)) == (8192, True, bool(advice))
     model_env.lookups.clear()
-    assert await window_after_a_reply(model_env) == (8192, "")
+    assert await window_after_a_reply(model_env, learnt=learnt) == (8192, "")
     assert model_env.lookups == []
 
 
@@ -124,10 +124,11 @@ async def test_server_that_is_known_not_to_tell_is_not_asked(model_env, served_a
 async def test_server_that_tells_nothing_fails_no_turn_and_is_left_alone(model_env, page):
     paths = ["/v1/models", "/api/ps", "/props", "/api/v0/models"]
     model_env.pages = dict.fromkeys(paths, page)
-    assert await window_after_a_reply(model_env, context_window=5000) == (5000, "")
+    learnt = {}
+    assert await window_after_a_reply(model_env, context_window=5000, learnt=learnt) == (5000, "")
     assert {lookup.partition("?")[0] for lookup in model_env.lookups} <= {f"GET {p}" for p in paths}
     model_env.lookups.clear()
-    assert await window_after_a_reply(model_env) == (None, "")
+    assert await window_after_a_reply(model_env, learnt=learnt) == (None, "")
     assert model_env.lookups == []
 
 
@@ -135,13 +136,13 @@ async def test_question_that_hangs_can_be_stopped_and_is_soon_given_up(model_env
     model_env.pages["/v1/models"] = gate = hold()
     model_env.respond = lambda request: "ok"
     monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 600)
-    await stop_once(Agent(), lambda screen: gate.reached.is_set(), TOO_LONG)
+    await stop_once(agent := Agent(), lambda screen: gate.reached.is_set(), TOO_LONG)
     await asyncio.to_thread(gate.wait_closed)
     assert model_env.requests == []
     monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 0)
-    assert await Agent().run("Go") == "ok"
+    assert await agent.run("Go") == "ok"
     monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", 600)
-    assert await Agent().run(TOO_LONG) == "ok"
+    assert await agent.run(TOO_LONG) == "ok"
 
 
 @one_unless_full("name", ["ollama:mock", *WIRE_MODELS])
@@ -197,11 +198,11 @@ async def test_reply_that_fills_the_window_is_pointed_out(model_env):
 
 async def test_ollama_that_was_restarted_with_less_is_noticed(model_env, monkeypatch):
     ollama = Ollama(model_env, window=32768)
-    await Agent("ollama:mock").run("Go")
+    await (agent := Agent("ollama:mock")).run("Go")
     ollama.window = 4096
     monkeypatch.setattr("truffle_magic.models.window._SECONDS_TRUSTED", -1)
     with pytest.raises(TruffleError, match="window of 4,096"):
-        await Agent("ollama:mock").run(TOO_LONG)
+        await agent.run(TOO_LONG)
 
 
 async def test_nothing_is_shortened_for_a_window_that_has_since_been_raised(model_env):

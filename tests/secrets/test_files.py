@@ -19,7 +19,7 @@ def _project(tmp_path, monkeypatch):
     (tmp_path / "home/project/notebooks").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / "home/project/notebooks")
-    monkeypatch.setattr(masking, "_from_files", {})
+    monkeypatch.setattr(masking, "learnt", masking.Learnt())
 
 
 def save(path, text=f"MY_KEY={KEY}\n", encoding="utf-8"):

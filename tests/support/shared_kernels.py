@@ -15,15 +15,10 @@ def clean(shell):
         frame = getattr(task.get_coro(), "cr_frame", None)
         if frame and frame.f_globals is shell.user_ns:
             task.cancel()
-    # What the package remembers for as long as the process lives.
-    for module, name in [
-        ("jobs.registry", "_jobs"),
-        ("secrets.masking", "_entered"),
-        ("secrets.masking", "_from_files"),
-        ("models.streaming", "_alternating"),
-        ("models.window", "_memories"),
-    ]:
-        getattr(sys.modules.get("truffle_magic." + module), name, []).clear()
+    # Jobs and secrets outlast the extension by design.
+    getattr(sys.modules.get("truffle_magic.jobs.registry"), "_jobs", []).clear()
+    if masking := sys.modules.get("truffle_magic.secrets.masking"):
+        masking.learnt = masking.Learnt()
     os.environ.clear()
     os.environ.update({environment!r})
     shell.config.pop("Truffle", None)

@@ -11,7 +11,7 @@ import pytest
 
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.tool import Call
-from truffle_magic.files import change, pattern, search
+from truffle_magic.files import change, search
 from truffle_magic.tools import find as find_module
 from truffle_magic.tools import ls as ls_module
 from truffle_magic.tools.edit import edit
@@ -109,7 +109,7 @@ def test_grep_does_not_wait_for_a_search_that_backtracks(make, stopped, signal, 
         ended.set()
         return 0
 
-    monkeypatch.setattr(pattern.Pattern, "_search_patiently", search_until_released)
+    monkeypatch.setattr(search.Pattern, "_search_patiently", search_until_released)
     stopped(grep, "^(a|aa)+$")
     assert not ended.is_set()
     may_end.set()

@@ -70,7 +70,7 @@ class Agent:
         items = [item if isinstance(item, str | Tool) else tool(item) for item in given]
         self._setup = Setup(
             model=model,
-            model_options=options,
+            model_options={**options, "learnt": {}},
             tools=built_in_tools() | {item.name: item for item in items if isinstance(item, Tool)},
             wanted=None if tools is None else [getattr(item, "name", str(item)) for item in items],
             mcp=McpServers(),

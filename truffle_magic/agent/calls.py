@@ -12,7 +12,7 @@ from pydantic_ai.messages import ToolReturnPart
 from truffle_magic.agent.consent import split_intent
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
-from truffle_magic.agent.refusal import SAID_NO, Refused
+from truffle_magic.agent.refusal import Refused
 from truffle_magic.agent.run import Answer, Run
 from truffle_magic.agent.schema import checked_arguments
 from truffle_magic.core.abort import Aborted, AbortSignal
@@ -165,8 +165,7 @@ class Execution:
             finally:
                 self._held = _NOT_RUN
         if isinstance(answer, str) or not answer:
-            said = f" They said: {one_line(answer)}" if isinstance(answer, str) and answer else ""
-            raise Refused(SAID_NO + said, preview.diff)
+            raise Refused(one_line(answer) if isinstance(answer, str) else "", preview.diff)
         self._held = None
 
     def _announce(self) -> None:

@@ -64,7 +64,8 @@ class SeenFiles:
 
 def _stamp_of(path: str) -> _Stamp | None:
     with suppress(OSError, ValueError):
-        if stat.S_ISREG((status := os.stat(path)).st_mode):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
             if status.st_size > _MAX_CHECKSUMMED:
                 return _Stamp(status.st_size, status.st_mtime_ns, None)
             with open(path, "rb") as file:

@@ -139,7 +139,8 @@ class _Screen:
             below = len(self.lines) - 1 - self.row
             cursor = (f"\x1b[{below}A" if below else "") + f"\x1b[{self.column + 1}G"
         page = ALTERNATE_SCREEN * self.alternate + "\n".join(line.render() for line in self.lines)
-        return "\n".join([*self.scrolled, page]) + cursor + self.style + "\x1b(0" * self.draws_lines
+        charset = "\x1b(0" if self.draws_lines else ""
+        return "\n".join([*self.scrolled, page]) + cursor + self.style + charset
 
     @property
     def _at(self) -> tuple[int, int]:

@@ -83,7 +83,9 @@ def _past_a_split_colour(text: str, start: int) -> str:
 def excerpt(line: str, width: int, around: int = 0) -> str:
     """`width` characters of `line` that include the index `around`, with each cut marked."""
     start = max(min(around - width // 4, len(line) - width), 0)
-    return "…" * (start > 0) + line[start : start + width] + "…" * (start + width < len(line))
+    before = "…" if start > 0 else ""
+    after = "…" if start + width < len(line) else ""
+    return before + line[start : start + width] + after
 
 
 def with_notes(text: str, *notes: str) -> str:

@@ -123,25 +123,30 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     closed = block.look.folded and outcome == "success"
     heading = " ".join(filter(None, [mark, block.name, markup.visible(subject), word]))
 
+    code = f"<code>{markup.escape(subject)}</code> " if subject else ""
+
     def opening(body: Rendered) -> Rendered:
         html = (
             f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}>'
             f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
-            f"<code>{markup.escape(subject)}</code> "
-            f'<span class="truffle-state">{word}</span></summary>{body.html}</details>'
+            f'{code}<span class="truffle-state">{word}</span></summary>{_indented(body)}</details>'
         )
         return Rendered(html, f"{heading}\n{textwrap.indent(body.text, '  ')}".rstrip())
 
     return enclosed(joined([source, steps, output]), opening, _continued)
 
 
+def _indented(body: Rendered) -> str:
+    return f'<blockquote class="truffle-body">{body.html}</blockquote>' if body.html else ""
+
+
 def _continued(body: Rendered) -> Rendered:
-    html = f'<div class="truffle-call truffle-continued">{body.html}</div>'
+    html = f'<div class="truffle-call truffle-continued">{_indented(body)}</div>'
     return Rendered(html, textwrap.indent(body.text, "  "))
 
 
 def _nested(steps: Rendered) -> Rendered:
-    return Rendered(f'<blockquote class="truffle-steps">{steps.html}</blockquote>', steps.text)
+    return Rendered(f'<div class="truffle-steps">{steps.html}</div>', steps.text)
 
 
 def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rendered]:
@@ -164,7 +169,8 @@ def _arguments(block: CallBlock, size: Size, *, whole: bool) -> tuple[str, Rende
 
 
 def _source(text: str, language: str) -> Rendered:
-    html = f'<pre class="truffle-source highlight">{markup.code(text, language)}</pre>'
+    html = f"<pre>{markup.code(text, language)}</pre>"
+    html = f'<div class="truffle-source highlight jp-RenderedText">{html}</div>'
     return Rendered(html, markup.visible(text))
 
 
@@ -207,11 +213,10 @@ def _output(result: Result, size: Size, *, running: bool, from_start: bool = Fal
         html = _boxed(markup.diff(diff), from_start=True)
         pieces.append(Rendered(html, markup.visible(diff)))
     items = result.shown or ()
-    if result.shown is None and result.refused:
-        items = (result.text.partition("They said: ")[2],)  # The rest is meant for the model.
-    elif result.shown is None and not result.diff:
+    if result.shown is None and not result.diff:
         items = (result.text,)
-    if running and (earlier := len(items) - _LIVE_STEPS) > 0:
+    earlier = len(items) - _LIVE_STEPS
+    if running and earlier > 0:
         pieces.append(render(Note(f"{plural(earlier, 'earlier output')}…"), size))
         items = items[earlier:]
     chars = max(200, size.output_chars // max(1, sum(not bundles.is_figure(i) for i in items)))

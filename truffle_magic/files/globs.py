@@ -47,6 +47,7 @@ def matcher(glob: Glob) -> Callable[[str], object]:
 def _with_empty_stars(rests: set[tuple[str, ...]]) -> Glob:
     """``**`` also stands for no folder at all."""
     for rest in list(rests):
-        while rest[0] == "**" and (rest := rest[1:]):
+        while rest[0] == "**" and len(rest) > 1:
+            rest = rest[1:]
             rests.add(rest)
     return frozenset(rests)

@@ -15,6 +15,12 @@ _SIGNATURE = re.compile(
 )
 
 
+class UnusableImage(TruffleError):
+    def __init__(self, cause: str, way_out: str) -> None:
+        super().__init__(f"{cause} {way_out}")
+        self.cause = cause
+
+
 def image_format(start: bytes) -> str | None:
     match = _SIGNATURE.match(start)
     return match.lastgroup if match else None
@@ -26,14 +32,14 @@ def image_result(data: bytes, name: str) -> Result:
     kind = image_format(data)
     width, height = imagesize.get(io.BytesIO(data), exif_rotation=False)
     if min(width, height) < 1 or not _has_its_end(kind, data):
-        raise TruffleError(
-            f"{name} ({len(data):,} bytes) is not a whole PNG, JPEG, GIF or WebP image. "
-            "Save it again, or inspect it with bash."
+        raise UnusableImage(
+            f"{name} ({len(data):,} bytes) is not a whole PNG, JPEG, GIF or WebP image.",
+            "Save it again, or inspect it with bash.",
         )
     if max(width, height) > MAX_SIDE:
-        raise TruffleError(
-            f"{name} is {width}×{height} pixels, over the {MAX_SIDE} a side that models accept. "
-            "Read a smaller copy."
+        raise UnusableImage(
+            f"{name} is {width}×{height} pixels, over the {MAX_SIDE} a side that models accept.",
+            "Read a smaller copy.",
         )
     text = f"{name}: an image of {width}×{height} pixels, {len(data):,} bytes."
     return Result(text=text, images=(Image(data, f"image/{kind}"),))

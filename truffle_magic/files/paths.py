@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import PurePath
 from unicodedata import normalize
 
+from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError, advice
+from truffle_magic.core.offload import off_loop
 
 _WAYS_OUT = {
     errno.ENOENT: "Check the path with ls or find.",
@@ -96,3 +98,16 @@ def regular_file(location: str, path: str) -> os.stat_result:
             f"{quoted(path)} is a pipe, a socket or a device, not a regular file. Use bash for it."
         )
     return status
+
+
+def meant(path: str) -> str:
+    """`path` without its ``@``, if only that names a file. Small models copy a user's @name."""
+    is_mention = path.startswith("@") and not os.path.lexists(locate(path))
+    return path[1:] if is_mention and os.path.isfile(locate(path[1:])) else path
+
+
+async def meant_off_loop(path: str, signal: AbortSignal) -> str:
+    if not path.startswith("@"):
+        return path
+    with cancel_on_abort(signal):
+        return await off_loop(lambda: meant(path))

@@ -85,7 +85,7 @@ class Walk:
                 if not entry.is_symlink():
                     yield prefix + marked, entry
                 elif os.path.exists(entry):
-                    yield prefix + name + "/" * entry.is_dir(), entry
+                    yield prefix + (f"{name}/" if entry.is_dir() else name), entry
             pending += reversed(below)
 
     def _entries(self, folder: str, shown: str, *, is_top: bool) -> Iterator[os.DirEntry[str]]:

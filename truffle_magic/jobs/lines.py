@@ -9,7 +9,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import excerpt
-from truffle_magic.files.pattern import Pattern
+from truffle_magic.files.search import Pattern
 from truffle_magic.jobs.job import Job
 
 _LINE = re.compile(rb"[^\r\n]+[\r\n]*")  # Each state of a progress bar counts as one.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -26,6 +26,7 @@ class Session:
         """For Tab: by provider, what ``%truffle models`` last found."""
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
+        self._learnt_of_models: dict[object, Any] = {}
         self._show_last_cell: Callable[[], object] | None = None
         self._held: ExitStack | None = None
 
@@ -50,6 +51,9 @@ class Session:
         runner, _ = self.shell.loop_runner_map["asyncio"]
         return bool(self.shell.autoawait) and self.shell.loop_runner is runner
 
+    def model_options(self) -> dict[str, Any]:
+        return {**self.settings.model_options(), "learnt": self._learnt_of_models}
+
     def note_cell(self, show_again: Callable[[], object]) -> None:
         self._show_last_cell = show_again
 
@@ -65,6 +69,8 @@ class Session:
             self.chat.mcp.close()
             self.chat.undo.close()
             self.chat.guards.close()
+        if local := sys.modules.get("truffle_magic.models.local.slot"):
+            local.SLOT.unload_if_unused()
         if self._held:
             self._held.close()
         if forking := sys.modules.get("truffle_magic.process.forking"):

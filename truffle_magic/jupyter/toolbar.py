@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 
 KERNELSPEC_VARIABLE = "TRUFFLE_KERNELSPEC"
 
@@ -59,8 +59,8 @@ class Toolbar:
         self._since, self._in_cell = _now(), in_cell
 
     def interrupt(self) -> None:
-        pinned = list(board.pinned.values())
-        if runs := [run for each in pinned if each.holds_kernel and (run := each.run)]:
+        cached = list(run_cache.runs.values())
+        if runs := [run for each in cached if each.holds_kernel and (run := each.run)]:
             for run in runs:
                 run.scope.press()
         elif os.name != "posix":

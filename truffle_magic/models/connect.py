@@ -22,7 +22,7 @@ from truffle_magic.models.providers import build_model, server_of, without_crede
 from truffle_magic.models.servers import Server
 from truffle_magic.models.streaming import ModelReplier
 from truffle_magic.models.usage import Usage, unenforceable
-from truffle_magic.models.window import Window
+from truffle_magic.models.window import Facts, Window
 from truffle_magic.secrets.masking import Secrets
 
 
@@ -38,6 +38,8 @@ class ModelChoice:
     """Where the caller knows who answers."""
     name: str = ""
     """What messages call the model, if not what `model` does."""
+    learnt: dict[object, Facts] = field(default_factory=dict)
+    """Filled here, and kept by the caller so that the next turn need not find it out again."""
 
 
 @asynccontextmanager
@@ -82,12 +84,14 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
     keys = "\n".join(str(getattr(sdk, "api_key", "")) for sdk in sdks)
     secrets = Secrets.from_environment({"THE_MODELS_KEY": keys})
     name, server = choice.name or name, choice.server or server_of(model.system, model.base_url)
+    facts = choice.learnt.setdefault((_address(model), name, hash(keys)), Facts())
     replier = ModelReplier(
         model,
         name,
         limits,
         settings,
-        Window(model, name, server, choice.context_window, limits.stall_timeout),
+        Window(model, name, server, facts, choice.context_window, limits.stall_timeout),
+        facts,
         _address(model),
         secrets,
         must_say_why_it_ended={member.system for member in members if _hides_a_cut(member)},

@@ -25,14 +25,14 @@ class _Show:
             self.usual(message, *details, **named)
 
 
-def _is_not_ours(record: logging.LogRecord) -> bool:
-    """With logging at INFO, each request would add a line to the cell that a replay lacks."""
-    return record.levelno != logging.INFO or _emit.get() is None
-
-
 @contextmanager
 def warnings_as_notices(emit: Emit) -> Iterator[None]:
-    logging.getLogger("httpx2").addFilter(_is_not_ours)
+    def is_not_ours(record: logging.LogRecord) -> bool:
+        """With logging at INFO, each request would add a line to the cell that a replay lacks."""
+        return record.levelno != logging.INFO or _emit.get() is None
+
+    logger = logging.getLogger("httpx2")
+    logger.addFilter(is_not_ours)
     token, show = _emit.set(emit), _Show()
     if not isinstance(show.usual, _Show):  # Sub-agents overlap, and end in any order.
         warnings.showwarning = show
@@ -40,5 +40,6 @@ def warnings_as_notices(emit: Emit) -> Iterator[None]:
         yield
     finally:
         _emit.reset(token)
+        logger.removeFilter(is_not_ours)
         if warnings.showwarning is show:
             warnings.showwarning = show.usual

@@ -31,13 +31,11 @@ from truffle_magic.models.library_warnings import warnings_as_notices
 from truffle_magic.models.replier import Request
 from truffle_magic.models.silence import Silence
 from truffle_magic.models.usage import Usage
-from truffle_magic.models.window import Window
+from truffle_magic.models.window import Facts, Window
 from truffle_magic.secrets.masking import Secrets
 
 _LONGEST_WAIT = 60
 _FIRST_WAIT = 0.5
-_alternating: set[tuple[str, str]] = set()
-"""The models, by address and name, whose chat templates have asked for roles that alternate."""
 
 
 @dataclass
@@ -47,6 +45,7 @@ class ModelReplier:
     limits: Limits
     settings: dict[str, object]
     window: Window
+    facts: Facts
     address: str
     secrets: Secrets
     must_say_why_it_ended: set[str]
@@ -87,7 +86,7 @@ class ModelReplier:
         while True:
             messages = [vision.without(refused, message) for message in request.messages]
             retry = f"Retry {retries + 1} of {most}" if retries < most else "Giving up"
-            alternates = (self.address, self.name) in _alternating
+            alternates = self.facts.needs_alternating_roles
             try:
                 fitted = replace(request, messages=self._fitted(messages, alternates))
                 response = await self._stream(fitted, retry, emit)
@@ -97,7 +96,7 @@ class ModelReplier:
                 return self._noting_images(response, request.messages, known, refused, emit)
             emit(TryFailed(faults.may_be_charged(error)))
             if not alternates and faults.says(error, "roles_must_alternate"):
-                _alternating.add((self.address, self.name))
+                self.facts.needs_alternating_roles = True
                 emit(ReplyDiscarded())
             elif blamed := vision.refused_by(error, messages):
                 refused |= blamed

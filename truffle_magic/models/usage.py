@@ -51,12 +51,12 @@ class Usage:
     def __str__(self) -> str:
         unknown = self.cost is None or (self.incomplete and not self.cost)
         cost = "cost unknown" if unknown else f"${self.cost:.4f}"
-        retries = f" and {self.retries} {'retry' if self.retries == 1 else 'retries'}"
-        return (
-            f"{plural(self.requests, 'request')}{retries * bool(self.retries)} · "
-            f"{self.input_tokens:,} tokens in, "
-            f"{self.output_tokens:,} out · {cost}{' (incomplete)' if self.incomplete else ''}"
-        )
+        if self.incomplete:
+            cost += " (incomplete)"
+        tries = plural(self.requests, "request")
+        if self.retries:
+            tries += f" and {self.retries} {'retry' if self.retries == 1 else 'retries'}"
+        return f"{tries} · {self.input_tokens:,} tokens in, {self.output_tokens:,} out · {cost}"
 
 
 def limit_reached(name: str, value: float) -> TruffleError:

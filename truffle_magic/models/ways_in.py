@@ -73,10 +73,9 @@ def ways_in() -> str:
     """In one line: what is at hand, and then every way."""
     at_hand = ", ".join(map(str, signs()))
     key = advice(cell="a key from %truffle login PROVIDER", script="the provider's key")
+    start = f"This environment points to {at_hand}. " if at_hand else ""
     return (
-        f"This environment points to {at_hand}. "
-        * bool(at_hand)
-        + "The ways in are anthropic:NAME, openai:NAME, google:NAME or openrouter:NAME, with "
+        f"{start}The ways in are anthropic:NAME, openai:NAME, google:NAME or openrouter:NAME, with "
         f"{key}; azure:DEPLOYMENT or bedrock:NAME, with that cloud's variables; "
         "openai-chat:NAME for a compatible server at OPENAI_BASE_URL, such as vLLM, LM Studio or "
         "a gateway; ollama:NAME; and local:default, which needs no key, only llama.cpp."

@@ -27,33 +27,37 @@ _SECONDS_TRUSTED = 60
 
 
 @dataclass
-class _Memory:
+class Facts:
+    """What requests have shown of one model at one server."""
+
     told: Told | None = None
     told_at: float = 0
     is_final: bool = False
     """Until our own reply, a model may be loaded with another client's window, or not at all."""
     warned_of: int | None = None
-
-
-_memories: dict[tuple[str, str, int], _Memory] = {}
+    needs_alternating_roles: bool = False
 
 
 class Window:
     def __init__(
-        self, model: Model, name: str, server: Server, chosen: int | None, load_seconds: float
+        self,
+        model: Model,
+        name: str,
+        server: Server,
+        facts: Facts,
+        chosen: int | None,
+        load_seconds: float,
     ) -> None:
         self._name, self._presumed, self._chosen = name, server, chosen
         self._listed, self._load_seconds = model.context_window, load_seconds
-        self._inquiry, self._memory, self._has_asked = None, _Memory(), False
+        self._inquiry, self._facts, self._has_asked = None, facts, False
         sdk = getattr(model, "client", None)
         if server.window and sdk is not None and hasattr(sdk, "with_options"):
             self._inquiry = Inquiry(sdk, model.model_name)
-            key = str(model.base_url), model.model_name, hash(sdk.api_key)
-            self._memory = _memories.setdefault(key, self._memory)
 
     @property
     def server(self) -> Server:
-        return told.server if (told := self._memory.told) else self._presumed
+        return told.server if (told := self._facts.told) else self._presumed
 
     @property
     def tokens(self) -> int | None:
@@ -69,45 +73,45 @@ class Window:
 
     async def recheck(self) -> None:
         """Before anything is given up for lack of room: the user may have raised it since."""
-        if not self._has_asked and (self._memory.told is None or self._told_tokens):
+        if not self._has_asked and (self._facts.told is None or self._told_tokens):
             await self._ask()
 
     async def admit(self, request: Request, emit: Emit) -> None:
         """Refuses what the server would cut, as other servers do themselves."""
-        memory = self._memory
-        if not self._inquiry or (memory.is_final and not self._may_change):
+        facts = self._facts
+        if not self._inquiry or (facts.is_final and not self._may_change):
             return
         size = tokens.in_request(request)
-        if size > _FITS_ANYWHERE and (self._is_stale or not (memory.is_final or self._has_asked)):
+        if size > _FITS_ANYWHERE and (self._is_stale or not (facts.is_final or self._has_asked)):
             await self._ask()
         elif not self._has_room(size):
             await self.recheck()
-        told = memory.told
-        if size > _FITS_ANYWHERE and told and told.is_unloaded and not memory.is_final:
+        told = facts.told
+        if size > _FITS_ANYWHERE and told and told.is_unloaded and not facts.is_final:
             await self._load(self._inquiry, emit)
         if not self._has_room(size):
             raise RequestTooLong(self.too_long(self._comparison(size)))
 
     async def review(self, request: Request, response: ModelResponse, emit: Emit) -> None:
         """Refuses a reply to a request that turns out to have been cut."""
-        memory = self._memory
-        if self._inquiry and not memory.is_final:
+        facts = self._facts
+        if self._inquiry and not facts.is_final:
             await self._ask()
-            memory.is_final = True
+            facts.is_final = True
             if self._cut_at and (size := tokens.in_request(request)) > self._cut_at:
                 raise Overflow(self.too_long(self._comparison(size)))
         if not (window := self._told_tokens) or not self.way_out:
             return
         if self._cut_at and response.usage.total_tokens >= window:
             news = f"This reply filled the window of {window:,} tokens, so its start may be lost."
-        elif window < _SMALL_WINDOW and memory.warned_of != window:
+        elif window < _SMALL_WINDOW and facts.warned_of != window:
             news = (
                 f"{self.server.name} gives this model a window of only {window:,} tokens, "
                 "so the conversation will often be shortened."
             )
         else:
             return
-        memory.warned_of = window
+        facts.warned_of = window
         emit(Notice(f"{news} {self.way_out}"))
 
     def too_long(self, cause: str) -> str:
@@ -119,7 +123,7 @@ class Window:
 
     @property
     def _told_tokens(self) -> int | None:
-        return told.tokens if (told := self._memory.told) else None
+        return told.tokens if (told := self._facts.told) else None
 
     @property
     def _cut_at(self) -> int | None:
@@ -127,13 +131,13 @@ class Window:
 
     @property
     def _may_change(self) -> bool:
-        told = self._memory.told
+        told = self._facts.told
         return told is None or told.is_unanswered or told.server.drops_overflow
 
     @property
     def _is_stale(self) -> bool:
         patience = _SECONDS_TRUSTED if self._told_tokens else 10 * _SECONDS_TRUSTED
-        return time.monotonic() - self._memory.told_at > patience
+        return time.monotonic() - self._facts.told_at > patience
 
     def _has_room(self, size: int) -> bool:
         window = self._cut_at
@@ -148,12 +152,12 @@ class Window:
     async def _ask(self) -> None:
         if not self._inquiry:
             return
-        memory, self._has_asked = self._memory, True
+        facts, self._has_asked = self._facts, True
         told = await self._inquiry.ask(self._presumed)
-        if told.is_unanswered and memory.told and memory.told.tokens:
-            told = memory.told
-        memory.told, memory.told_at = told, time.monotonic()
-        memory.is_final = not (told.server.drops_overflow or told.is_unanswered)
+        if told.is_unanswered and facts.told and facts.told.tokens:
+            told = facts.told
+        facts.told, facts.told_at = told, time.monotonic()
+        facts.is_final = not (told.server.drops_overflow or told.is_unanswered)
 
     async def _load(self, inquiry: Inquiry, emit: Emit) -> None:
         if self.server.loads_at:

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Literal
 from urllib.parse import unquote
 
 LONG = 16
@@ -53,8 +54,21 @@ _STAND_IN = re.compile(
 
 
 def secrets_in(name: str, value: str) -> list[str]:
-    rule = _rule_for(name)
-    return rule(value.strip()) if rule and value.strip() else []
+    value = value.strip()
+    match _kind_of(name):
+        case "password":
+            is_secret = bool(value) and value.lower() not in _SWITCHES
+        case "key":
+            is_secret = len(value) >= _MIN_KEY or _mixes_in_digits(value)
+        case "telling":
+            is_secret = len(value) >= LONG
+        case "plain":
+            is_secret = len(value) >= LONG and not is_words(value)
+        case "connection":
+            return _passwords_of_connection(value)
+        case None:
+            is_secret = False
+    return [value] if is_secret else []
 
 
 def secrets_in_setting(name: str, value: str) -> list[str]:
@@ -81,7 +95,7 @@ def is_stand_in(value: str) -> bool:
 
 
 def may_hold_one(name: str) -> bool:
-    return _rule_for(name) is not None
+    return _kind_of(name) is not None
 
 
 def passwords_in(text: str, *, unfinished: bool = False) -> Iterator[tuple[int, int]]:
@@ -120,16 +134,15 @@ def _in_urls(text: str, unfinished: bool) -> Iterator[tuple[int, int]]:
 
 
 @functools.cache
-def _rule_for(name: str) -> Callable[[str], list[str]] | None:
+def _kind_of(name: str) -> Literal["password", "key", "telling", "plain", "connection"] | None:
     name = name.upper()
     if _PASSWORD_NAME.search(name):
-        return lambda value: [value] * (value.lower() not in _SWITCHES)
+        return "password"
     if _KEY_NAME.search(name):
-        return lambda value: [value] * (len(value) >= _MIN_KEY or _mixes_in_digits(value))
+        return "key"
     if parts := list(_TELLING_PART.finditer(name)):
-        is_plain = all(part["plain"] for part in parts)  # As in PARTITION_KEY.
-        return lambda value: [value] * (len(value) >= LONG and not (is_plain and is_words(value)))
-    return _passwords_of_connection if _CONNECTION_NAME.search(name) else None
+        return "plain" if all(part["plain"] for part in parts) else "telling"  # PARTITION_KEY.
+    return "connection" if _CONNECTION_NAME.search(name) else None
 
 
 def _passwords_of_connection(value: str) -> list[str]:

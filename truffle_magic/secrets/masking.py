@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, Self
 
 from truffle_magic.secrets.credentials import LONG, may_hold_one, passwords_in, secrets_in
@@ -25,25 +26,31 @@ _MIN_VARIETY = 5
 
 _Span = tuple[int, int, str]
 
-_entered: list["_Secret"] = []
-_from_files: dict[tuple[str, str], list["_Secret"]] = {}
-"""Kept for as long as the process lives: a variable or an output may outlast the file."""
+
+class Learnt:
+    """Secrets that are in no variable, or may be in none later."""
+
+    def __init__(self) -> None:
+        self.entered: list[_Secret] = []
+        self.from_files: dict[tuple[str, str], list[_Secret]] = {}
+        self.files = SecretFiles(self._learn_from_file)
+
+    def _learn_from_file(self, name: str, value: str) -> None:
+        if (name, value) not in self.from_files:
+            label = re.sub(r"\W", "_", name)
+            # A key has dozens of lines, and a search for the parts of each would be slow.
+            whole_only = name == PRIVATE_KEY
+            forms = _forms_of(value)
+            self.from_files[name, value] = [_Secret(form, label, whole_only) for form in forms]
 
 
-def _learn_from_file(name: str, value: str) -> None:
-    if (name, value) not in _from_files:
-        label = re.sub(r"\W", "_", name)
-        # A key has dozens of lines, and a search for the parts of each would be slow.
-        whole_only = name == PRIVATE_KEY
-        _from_files[name, value] = [_Secret(form, label, whole_only) for form in _forms_of(value)]
-
-
-_files = SecretFiles(_learn_from_file)
+learnt = Learnt()
+"""It outlasts the extension, since the variables, outputs and jobs that may hold one do."""
 
 
 def remember(name: str, value: str) -> None:
     """A key that the user entered is masked for as long as the process lives, however short."""
-    _entered.extend(_Secret(form, name) for form in _forms_of(value))
+    learnt.entered.extend(_Secret(form, name) for form in _forms_of(value))
 
 
 class Secrets:
@@ -96,11 +103,11 @@ class Secrets:
         self._follow_environment()
         if self._must_look and not unfinished:
             self._must_look = False
-            _files.look()
+            learnt.files.look()
         else:
-            _files.glance()
-        variables = [*_entered, *(secret for forms in self._known.values() for secret in forms)]
-        from_files = [secret for forms in _from_files.copy().values() for secret in forms]
+            learnt.files.glance()
+        variables = [*learnt.entered, *chain.from_iterable(self._known.values())]
+        from_files = list(chain.from_iterable(learnt.from_files.copy().values()))
         return _Search(variables, from_files, unfinished)
 
     def _follow_environment(self) -> None:
@@ -167,13 +174,15 @@ class _Secret:
         self._whole_only = (
             whole_only or bool(re.fullmatch(r"\w+://[^@?]*", value)) or _is_path(value)
         )
-        self._probes = [(0, value), *([] if self._whole_only else _parts_of(value))]
+        self._probes = [(0, value)] if len(value) >= _MIN_ANYWHERE else []
+        if not self._whole_only:
+            self._probes += _parts_of(value)
 
     def spans_in(self, text: str, unfinished: bool) -> Iterator[_Span]:
         value = self._value
         if len(value) < _MIN_ANYWHERE:
             yield from self._as_a_word(text)
-        for offset, probe in self._probes if len(value) >= _MIN_ANYWHERE else ():
+        for offset, probe in self._probes:
             end = 0
             while (found := text.find(probe, end)) >= 0:
                 before = text[max(0, found - offset) : found]

@@ -47,7 +47,8 @@ class Journal:
 
     def add_message(self, conversation: Conversation, message: ModelMessage) -> None:
         """`message` is the latest of the conversation."""
-        if (turn := conversation.turns[-1]).id in self._known:
+        turn = conversation.turns[-1]
+        if turn.id in self._known:
             self._unwritten += _message_lines(turn, [message])
         self._write(conversation)
 
@@ -65,9 +66,11 @@ class Journal:
             except (LookupError, TypeError, ValueError):
                 damaged.append(number)
         self._known, self._was_made = set(reader.turns), True
+        conversation = reader.conversation(is_damaged=bool(damaged))
+        if not damaged:
+            return conversation, []
         where = ", ".join(map(str, damaged[:5]))
-        warning = f"Skipped a torn or damaged line of {self.file.name}: line {where}."
-        return reader.conversation(is_damaged=bool(damaged)), [warning] * bool(damaged)
+        return conversation, [f"Skipped a torn or damaged line of {self.file.name}: line {where}."]
 
     def _write(self, conversation: Conversation, *last: Line) -> None:
         turns = conversation.turns
@@ -125,8 +128,8 @@ class _Reader:
     def conversation(self, *, is_damaged: bool) -> Conversation:
         for turn in self.turns.values():
             turn.messages = _mended(turn.messages)
-        for turn in self.turns.values() if is_damaged else ():
-            if turn.compaction.summarised:
+        for turn in self.turns.values():
+            if is_damaged and turn.compaction.summarised:
                 messages = [message for each in self._chain(turn.id) for message in each.messages]
                 turn.compaction = _between_steps(turn.compaction, messages)
         head = self._head
@@ -180,7 +183,7 @@ def _mended(messages: list[ModelMessage]) -> list[ModelMessage]:
 def _turn_lines(turn: Turn, parent: Turn | None) -> list[Line]:
     start = {"type": "turn", "turn": turn.id, "parent": parent and parent.id}
     start |= {"cell": turn.cell_id, "prompt": turn.prompt}
-    state = [_state_line(turn)] * (len(turn.messages) > 1)
+    state = [_state_line(turn)] if len(turn.messages) > 1 else []
     return [start, *_message_lines(turn, turn.messages), *state]
 
 

@@ -59,7 +59,9 @@ class LinesFile:
                         line = self._parse(number, text, has_header)
                         has_header = has_header or line is not None
                         yield number, line
-                    elif (blank := blank + 1) > _MAX_BLANK_LINES:
+                    else:
+                        blank += 1
+                    if blank > _MAX_BLANK_LINES:
                         raise self._beyond_use(f"over {_MAX_BLANK_LINES:,} blank lines")
                     if len(damaged) > _MAX_DAMAGED_LINES:
                         raise self._beyond_use(f"over {_MAX_DAMAGED_LINES:,} damaged lines")

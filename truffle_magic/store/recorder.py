@@ -72,7 +72,8 @@ class Recorder:
                 place = steps.place_of(agent.place, agent.replies, agent.calls)
                 self._agents[*callers, call_id] = _Agent(place)
             case events.CallEnded(call_id):
-                self._keep_partial_reply(callee := self._agents.pop((*callers, call_id)))
+                callee = self._agents.pop((*callers, call_id))
+                self._keep_partial_reply(callee)
                 self._steps.append(self._returned(callee, event))
 
     def finish(self, error: BaseException | None, reason: object) -> RecordedTurn | None:
@@ -81,7 +82,9 @@ class Recorder:
         if error is None:
             end = End(outcome="success")
         elif not isinstance(error, Exception):
-            end = End(outcome="stopped", error=str(reason) * isinstance(reason, TruffleError))
+            end = End(
+                outcome="stopped", error=str(reason) if isinstance(reason, TruffleError) else ""
+            )
         elif not all(isinstance(step, Message) for step in self._steps):
             end = End(outcome="failed", error=str(error))
         else:

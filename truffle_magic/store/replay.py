@@ -12,7 +12,7 @@ from typing import NoReturn
 import anyio
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
 
-from truffle_magic.agent.refusal import SAID_NO, Refused
+from truffle_magic.agent.refusal import recorded_refusal
 from truffle_magic.agent.run import Run
 from truffle_magic.core import events
 from truffle_magic.core.errors import TruffleError
@@ -110,9 +110,11 @@ class Replay:
         """Its call runs alone, so calls that once ran side by side would wait for each other."""
         missing = False
         for n, call in enumerate(reply.calls, 1):
-            recorded = self._results.get(place := place_of(reply.agent, number, n))
+            place = place_of(reply.agent, number, n)
+            recorded = self._results.get(place)
             had_run = recorded is None or recorded.outcome != "refused"
-            if missing := missing or (had_run and call.name not in self._run.tools):
+            missing |= had_run and call.name not in self._run.tools
+            if missing:
                 self._settle(self._within[place])
 
     async def _before_call(self, call_id: str) -> None:
@@ -120,8 +122,7 @@ class Replay:
         if (recorded := self._results.get(place)) is None:
             return
         if recorded.outcome == "refused":
-            text = recorded.text or "Not run, as in the recording."
-            raise Refused(text, recorded.diff) if text.startswith(SAID_NO) else TruffleError(text)
+            raise recorded_refusal(recorded.text or "Not run, as in the recording.", recorded.diff)
         if recorded.sha256 == self._cut_short:
             self._run.steering.is_urgent = True
         # A stopped sub-agent's finished steps still run.

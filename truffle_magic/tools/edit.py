@@ -23,8 +23,7 @@ from truffle_magic.files.decoding import (
     is_binary,
 )
 from truffle_magic.files.diff import unified_diff
-from truffle_magic.files.mention import meant_off_loop
-from truffle_magic.files.paths import quoted
+from truffle_magic.files.paths import meant_off_loop, quoted
 from truffle_magic.files.replacement import NoMatch, replace_each
 
 

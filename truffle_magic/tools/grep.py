@@ -22,10 +22,8 @@ from truffle_magic.files.decoding import (
     read_chunks,
     short_text,
 )
-from truffle_magic.files.mention import meant
-from truffle_magic.files.paths import explained, locate, quoted, regular_file
-from truffle_magic.files.pattern import Pattern
-from truffle_magic.files.search import OVERLAP, Line, search
+from truffle_magic.files.paths import explained, locate, meant, quoted, regular_file
+from truffle_magic.files.search import OVERLAP, Line, Pattern, search
 from truffle_magic.files.walk import Tally, Walk
 
 _MAX_SLOW_LINES = 20
@@ -149,9 +147,10 @@ class _Report:
             self.undecoded[path] = None
 
     def _end(self) -> None:
+        less = ", or less context" if self.context else ""
         self.ending = (
             f"The first {self.matches:,} matches are shown. "
-            f"Give a narrower pattern, path or glob{', or less context' * bool(self.context)}."
+            f"Give a narrower pattern, path or glob{less}."
         )
 
     def noting_undecoded(self, texts: Iterable[str], path: str) -> Iterator[str]:

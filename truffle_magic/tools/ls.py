@@ -36,7 +36,8 @@ def ls(path: str = ".", *, signal: AbortSignal, call: Call) -> Result:
             give_way()
             signal.raise_if_aborted()
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-            bisect.insort(first, (entry.name.casefold(), quoted(entry.name + "/" * is_folder)))
+            name = f"{entry.name}/" if is_folder else entry.name
+            bisect.insort(first, (entry.name.casefold(), quoted(name)))
             del first[call.limits.max_ls_entries :]
             total += 1
     return listing() if total else Result("(The folder is empty.)")

@@ -22,8 +22,7 @@ from truffle_magic.files.decoding import (
     legible,
     read_chunks,
 )
-from truffle_magic.files.mention import meant
-from truffle_magic.files.paths import explained, locate, quoted, regular_file
+from truffle_magic.files.paths import explained, locate, meant, quoted, regular_file
 
 
 @with_traits(READS)
@@ -67,7 +66,8 @@ def _notebook(texts: Iterable[str], name: str, size: int) -> tuple[list[str], st
             f"{name} is a notebook of {size:,} bytes, over the {notebook.MAX_BYTES:,} that read "
             "takes. Search it with grep, or save a copy without outputs and read that."
         )
-    if (cells := notebook.cells(text := "".join(texts))) is None:
+    text = "".join(texts)
+    if (cells := notebook.cells(text)) is None:
         return [text], "This is not a valid notebook, so it is shown raw."
     return cells, ""
 

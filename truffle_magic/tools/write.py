@@ -12,8 +12,7 @@ from truffle_magic.core.traits import CHANGES_A_FILE
 from truffle_magic.files.change import Original, change_file
 from truffle_magic.files.decoding import is_binary
 from truffle_magic.files.diff import unified_diff
-from truffle_magic.files.mention import meant_off_loop
-from truffle_magic.files.paths import quoted
+from truffle_magic.files.paths import meant_off_loop, quoted
 
 
 @with_traits(CHANGES_A_FILE)

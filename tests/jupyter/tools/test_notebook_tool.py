@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from tests.support.model import call
 from tests.support.waiting import wait_until
-from truffle_magic.jupyter.views.board import PROTOCOL
+from truffle_magic.jupyter.views.run_cache import PROTOCOL
 
 PAGE = "import truffle_magic.jupyter.companion.page as p"
 

@@ -25,10 +25,8 @@ def no_backoff(monkeypatch):
 
 
 @pytest.fixture
-def no_memory(monkeypatch):
-    """Of what a server told in another test. A slow machine does not make its answer late."""
-    monkeypatch.setattr("truffle_magic.models.window._memories", {})
-    monkeypatch.setattr("truffle_magic.models.streaming._alternating", set())
+def patient(monkeypatch):
+    """A slow machine does not make a server's answer late."""
     monkeypatch.setattr("truffle_magic.models.inquiry._PATIENCE", DEADLINE)
     monkeypatch.setattr("truffle_magic.models.window._SECONDS_TRUSTED", 3600)
 
@@ -44,6 +42,11 @@ def served_as(monkeypatch):
         monkeypatch.setattr(servers, "SERVERS", rows)
 
     return move
+
+
+def switch_model(agent, name):
+    """As -m does in a cell."""
+    agent._setup = replace(agent._setup, model=name)
 
 
 class Screen:

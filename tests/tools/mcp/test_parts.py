@@ -22,10 +22,9 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.core.tool import Call
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.mcp.masking import quoted, secrets_of
-from truffle_magic.tools.mcp.results import result_of
 from truffle_magic.tools.mcp.servers import McpServers
 from truffle_magic.tools.mcp.setting import Endpoint, Program, address_of
-from truffle_magic.tools.mcp.tools import object_schema, safe_name
+from truffle_magic.tools.mcp.tools import object_schema, result_of, safe_name
 
 URL = "http://localhost/mcp"
 

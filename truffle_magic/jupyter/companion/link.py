@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.toolbar import Toolbar
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 
 _CARRIER = "kernel_info_request"
@@ -36,6 +36,7 @@ def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[N
         for event, callback in (("pre_run_cell", link.begin), ("post_run_cell", link.end)):
             shell.events.register(event, callback)
             undo.callback(shell.events.unregister, event, callback)
+        undo.callback(run_cache.drop_ended)
         kernel.control_handlers[_CARRIER] = handle
         undo.callback(kernel.control_handlers.update, {_CARRIER: usual})
         yield
@@ -51,9 +52,9 @@ class _Link:
         if not self._running:
             self._toolbar.note_boundary(in_cell=True)
         self._running.append(request := Origin(self._shell))
-        for each in list(board.pinned.values()):
+        for each in list(run_cache.runs.values()):
             if each.cell_id == request.cell_id and each.request_id != request.id:
-                board.pinned.pop(each.id, None)
+                run_cache.runs.pop(each.id, None)
 
     def end(self, result: ExecutionResult | None) -> None:
         with self._lock:
@@ -61,7 +62,7 @@ class _Link:
         if not self._running:
             self._toolbar.note_boundary(in_cell=False)
         if request and not self._running:
-            for each in list(board.pinned.values()):
+            for each in list(run_cache.runs.values()):
                 if each.run and each.holds_kernel and each.request_id == request.id:
                     each.end(*self._last_outputs(result) if result else ())
 

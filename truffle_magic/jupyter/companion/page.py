@@ -16,7 +16,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 
 _RING = "truffle_ring"
@@ -109,7 +109,9 @@ class Page:
 
     def _hand_over(self, errand: _Errand, signal: AbortSignal) -> None:
         signal.raise_if_aborted()
-        showing = {page for page, shown in board.notebooks.copy().items() if shown == self.notebook}
+        showing = {
+            page for page, shown in run_cache.notebooks.copy().items() if shown == self.notebook
+        }
         _offered[errand.id] = errand
         try:
             # Ours first: two tabs that share no document each have cells of their own.
@@ -136,7 +138,7 @@ def page_of(shell: InteractiveShell) -> Page | None:
     """Call it while the cell is the current one. None, at once, if no companion sent the cell."""
     origin = Origin(shell)
     match (origin.request.get("metadata") or {}).get("truffle_page"):
-        case {"protocol": board.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
+        case {"protocol": run_cache.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
             return Page(origin, notebook, path)
     return None
 

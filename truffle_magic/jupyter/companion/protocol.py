@@ -6,41 +6,41 @@ from typing import Any
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import duration
 from truffle_magic.jobs import Job, all_jobs, job_named
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.approval import as_refusal
 from truffle_magic.stop.scope import Scope
 
 
 def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
-    if asked.get("protocol") != board.PROTOCOL:
+    if asked.get("protocol") != run_cache.PROTOCOL:
         raise TruffleError(
-            f"This kernel's truffle_magic speaks protocol {board.PROTOCOL}, and the page's speaks "
+            f"This kernel's truffle_magic speaks protocol {run_cache.PROTOCOL}, and the page's speaks "
             f"{asked.get('protocol')}, so runs will not follow a reload. Install the same version "
             "for both, and restart the kernel and the server."
         )
-    pinned = board.pinned.get(asked.get("run", ""))
-    run = pinned and pinned.run
+    cached = run_cache.runs.get(asked.get("run", ""))
+    run = cached and cached.run
     match asked:
         case {"type": "list", "notebook": str(notebook)}:
-            board.notebooks[session] = notebook
-            ours = [each for each in list(board.pinned.values()) if each.belongs_in(notebook)]
+            run_cache.notebooks[session] = notebook
+            ours = [each for each in list(run_cache.runs.values()) if each.belongs_in(notebook)]
             sent = asked.get("sent", {})
             for each in ours:
                 # A cell that waits to run again shows nothing of its earlier run.
                 if each.run is None and sent.get(each.cell_id, each.request_id) == each.request_id:
                     each.seen.reach()
             return {"runs": [each.describe(whole=False) for each in ours]}
-        case {"type": "fetch"} if pinned:
-            return {"run": pinned.describe(whole=True)}
+        case {"type": "fetch"} if cached:
+            return {"run": cached.describe(whole=True)}
         case {"type": "saved", "finished": list(finished), "notebook": str(notebook)}:
-            for each in list(board.pinned.values()):
+            for each in list(run_cache.runs.values()):
                 each.restorable &= not each.belongs_in(notebook)
                 if each.id in finished:
-                    board.pinned.pop(each.id, None)
+                    run_cache.runs.pop(each.id, None)
         case {"type": "stop", "kills": bool(kills)} if run:
             _press(run.scope, kills)
-        case {"type": "answer", "question": int(number), "text": str(text)} if pinned and run:
-            pinned.answered = number
+        case {"type": "answer", "question": int(number), "text": str(text)} if cached and run:
+            cached.answered = number
             run.answer_to(number, as_refusal(text) if asked.get("refuses") else text)
         case {"type": "steer", "text": str(text)} if run:
             return {"taken": run.steer(text)}

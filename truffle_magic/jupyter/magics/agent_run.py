@@ -77,7 +77,7 @@ class AgentRun(CellRun, TurnTaker):
         )
         setup = Setup(
             model=flags.model or settings.model,
-            model_options=settings.model_options(),
+            model_options=session.model_options(),
             tools=self.tools_with(shared),
             wanted=self.wanted_tools(),
             read_only=flags.read_only or settings.read_only,

@@ -6,7 +6,7 @@ from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.display.frames import question
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.cell_run import CellRun, Question
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.stop.user_code import user_code
@@ -52,7 +52,7 @@ class Approval:
     def can_be_seen(self) -> bool:
         """Once its cell has returned, only the companion can show a question."""
         page = self._view.publisher.request.get("header", {}).get("session")
-        return self._busy or page in board.notebooks
+        return self._busy or page in run_cache.notebooks
 
     async def _say(self, text: str) -> str:
         prompt = f"{text} [y/N] "

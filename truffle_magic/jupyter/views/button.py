@@ -7,9 +7,9 @@ from truffle_magic.compat.ipykernel import hears_clicks
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.bundles import WIDGET_VIEW
 from truffle_magic.display.frames import interrupt_button
-from truffle_magic.jupyter.views.board import CONTROLS
 from truffle_magic.jupyter.views.clicks import COMM_HANDLERS
 from truffle_magic.jupyter.views.publisher import Publisher
+from truffle_magic.jupyter.views.run_cache import CONTROLS
 
 
 class Button:
@@ -38,9 +38,9 @@ class Button:
 
     def _bundle(self) -> MimeBundle:
         bundle: dict[str, object] = {"text/plain": ""}
-        if pinned := self._publisher.pinned:
+        if cached := self._publisher.cached:
             kills = self._label != "Stop"
-            bundle[CONTROLS] = {"run": pinned.id, "button": {"label": self._label, "kills": kills}}
+            bundle[CONTROLS] = {"run": cached.id, "button": {"label": self._label, "kills": kills}}
         if self._widget:
             view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
             bundle[WIDGET_VIEW] = view

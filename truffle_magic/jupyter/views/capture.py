@@ -101,9 +101,14 @@ class Capture:
                     return out.write(text)
             forwarded = threading.current_thread() is forwarder
             marked = forwarded and _END_MARK in text
-            if text := text.replace(_END_MARK, "") if marked else text:
+            if marked:
+                text = text.replace(_END_MARK, "")
+            if text:
                 destination = self._destination(stream, forwarded=forwarded)
-                destination.write(text) if destination else original(text)
+                if destination:
+                    destination.write(text)
+                else:
+                    original(text)
             if marked:
                 self._drained.reach()
             return len(text)

@@ -49,8 +49,10 @@ class Captured:
         room = 2 * self._limits.max_result_bytes
         with self._lock:
             self._clear_if_due()
-            if not self._items or not isinstance(printed := self._items[-1], _Printed):
-                self._add(printed := _Printed())
+            printed = self._items[-1] if self._items else None
+            if not isinstance(printed, _Printed):
+                printed = _Printed()
+                self._add(printed)
             printed.chunks.append(text)
             printed.size += len(text)
             if printed.size > 2 * room:
@@ -117,11 +119,11 @@ class Captured:
 
 def _static(item: _Displayed) -> str | _Displayed:
     """A widget cannot live inside a block, so it shows as text: for tqdm, its current bar."""
-    if WIDGET_VIEW not in (bundle := item.bundle):
+    if WIDGET_VIEW not in item.bundle:
         return item
     from ipywidgets import widget_serialization
 
-    reference = f"IPY_MODEL_{bundle[WIDGET_VIEW]['model_id']}"
+    reference = f"IPY_MODEL_{item.bundle[WIDGET_VIEW]['model_id']}"
     widget = widget_serialization["from_json"](reference, None)
     if isinstance(widget, str):  # It has been closed, as a bar with leave=False is.
         return ""

@@ -37,7 +37,7 @@ class CellView:
         try:
             with run.capture.installed():
                 if self._can_be_live and over and over.join(_BLINK_SECONDS):
-                    self.publisher.pin(run, busy=True)
+                    self.publisher.cache(run, busy=True)
                 elif self._can_be_live:
                     self._live = LiveOutput(self.publisher, run, busy=True)
                 yield
@@ -70,11 +70,11 @@ class CellView:
     def show_ended(self, run: CellRun) -> None:
         """For a run that was over before it could be shown live."""
         if self._can_be_live:
-            self.publisher.pin(run, busy=False)
+            self.publisher.cache(run, busy=False)
         self.publisher.once_seen(run.note_seen)
         self.show_final(run)
-        if pinned := self.publisher.pinned:
-            pinned.end()
+        if cached := self.publisher.cached:
+            cached.end()
 
     def show_final(self, run: CellRun) -> None:
         outputs = run.final_outputs()

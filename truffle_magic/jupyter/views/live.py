@@ -36,7 +36,7 @@ class LiveOutput:
 
     def __init__(self, publisher: Publisher, run: CellRun, *, busy: bool) -> None:
         self._publisher, self._run, self._busy = publisher, run, busy
-        publisher.pin(run, busy=busy)
+        publisher.cache(run, busy=busy)
         # With no user, the runner would save the widget's state into the notebook.
         has_a_user = publisher.has_a_user
         self._button = Button(publisher, run.scope.press, busy=busy) if has_a_user else None
@@ -111,8 +111,8 @@ class LiveOutput:
     def _move_on(self) -> None:
         self._body = Rendered()
         if len(self._body_slots) == _MAX_SLOTS:
-            self._body_slots.append(slot := self._publisher.open_slot("body"))
-            self._publisher.update(slot, as_bundle(STEPS_LEFT_OUT))
+            self._body_slots.append(self._publisher.open_slot("body"))
+            self._publisher.update(self._body_slots[-1], as_bundle(STEPS_LEFT_OUT))
         elif len(self._body_slots) > _MAX_SLOTS:
             return
         self._body_slots.append(self._publisher.open_slot("body"))

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.result import MimeBundle
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.jupyter.views.origin import Origin
 
@@ -19,39 +19,40 @@ class Publisher(Origin):
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.pinned: board.Pinned | None = None
-        self._roles: dict[str, board.Role] = {}
+        self.cached: run_cache.CachedRun | None = None
+        self._roles: dict[str, run_cache.Role] = {}
 
     @property
     def has_companion(self) -> bool:
         """A page signs its requests, so even its first run is spared the loading of widgets."""
-        if not self.pinned:
+        if not self.cached:
             return False
         signature = self.request["metadata"].get("truffle_page")
-        is_signed = isinstance(signature, dict) and signature.get("protocol") == board.PROTOCOL
-        return is_signed or self.request["header"]["session"] in board.notebooks
+        is_signed = isinstance(signature, dict) and signature.get("protocol") == run_cache.PROTOCOL
+        return is_signed or self.request["header"]["session"] in run_cache.notebooks
 
     @property
     def is_superseded(self) -> bool:
         """Its cell has been run again, so no page shows what is sent."""
-        return self.pinned is not None and self.pinned.id not in board.pinned
+        return self.cached is not None and self.cached.id not in run_cache.runs
 
-    def pin(self, run: CellRun, *, busy: bool) -> None:
+    def cache(self, run: CellRun, *, busy: bool) -> None:
         """From now on, what is sent is also kept for the pages that will miss it."""
         if self.cell_id and self.has_a_user:
             count = self._shell.displayhook.prompt_count
-            self.pinned = board.Pinned(self.request, count, run, busy=busy)
+            self.cached = run_cache.CachedRun(self.request, count, run, busy=busy)
 
     def once_seen(self, callback: Callable[[], object]) -> None:
         """Only the companion can tell whether a page is open. Without it, we take one to be."""
-        if self.pinned and self.has_companion:
-            self.pinned.seen.then(callback)
+        if self.cached and self.has_companion:
+            self.cached.seen.then(callback)
         elif not self.is_superseded:
             callback()
 
-    def open_slot(self, role: board.Role, data: MimeBundle | None = None) -> str:
+    def open_slot(self, role: run_cache.Role, data: MimeBundle | None = None) -> str:
         """Empty until it is updated, because nbval compares all but updates."""
-        self._roles[slot := uuid.uuid4().hex] = role
+        slot = uuid.uuid4().hex
+        self._roles[slot] = role
         self._send("display_data", self._content(slot, role, data or {}, {}))
         return slot
 
@@ -65,8 +66,8 @@ class Publisher(Origin):
         contents += [
             self._content(each, "final", _BLANK, {}) for each in self._roles if each != slot
         ]
-        if self.pinned:
-            self.pinned.end()  # First, since a page asks as soon as it sees one of these.
+        if self.cached:
+            self.cached.end()  # First, since a page asks as soon as it sees one of these.
         for content in contents:
             self._send("update_display_data", content)
 
@@ -75,8 +76,8 @@ class Publisher(Origin):
             self._send("update_display_data", self._content(slot, "final", _BLANK, {}))
 
     def clear(self, *, wait: bool) -> None:
-        if self.pinned:
-            self.pinned.clear()
+        if self.cached:
+            self.cached.clear()
         self._send("clear_output", {"wait": wait})
 
     def display(self, data: MimeBundle, metadata: MimeBundle) -> None:
@@ -86,9 +87,9 @@ class Publisher(Origin):
             self._shell.display_pub.publish(dict(data), dict(metadata))
 
     def _content(
-        self, slot: str, role: board.Role, data: MimeBundle, metadata: MimeBundle
+        self, slot: str, role: run_cache.Role, data: MimeBundle, metadata: MimeBundle
     ) -> dict[str, Any]:
-        metadata = self.pinned.keep(slot, role, data, metadata) if self.pinned else metadata
+        metadata = self.cached.keep(slot, role, data, metadata) if self.cached else metadata
         transient = {"display_id": slot} if slot in self._roles else {}
         return {"data": data, "metadata": metadata, "transient": transient}
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from truffle_magic.compat.ipykernel import input_requests
-from truffle_magic.jupyter.views.board import CONTROLS
 from truffle_magic.jupyter.views.cell_run import CellRun, Question
 from truffle_magic.jupyter.views.publisher import Publisher
+from truffle_magic.jupyter.views.run_cache import CONTROLS
 from truffle_magic.jupyter.views.steering_box import SteeringBox
 
 
@@ -29,8 +29,8 @@ class Questions:
     @property
     def request_is_open(self) -> bool:
         """Such a request cannot be withdrawn, but it goes with a page that is reloaded."""
-        pinned = self._publisher.pinned
-        return self._poll is not None and not (pinned and pinned.answered == self._requested)
+        cached = self._publisher.cached
+        return self._poll is not None and not (cached and cached.answered == self._requested)
 
     def update(self) -> None:
         self._steering_box.update()
@@ -39,10 +39,10 @@ class Questions:
             if self._requested is not None:
                 self._run.answer_to(self._requested, answer)
         question = self._run.question()
-        if question != self._shown and (pinned := self._publisher.pinned):
+        if question != self._shown and (cached := self._publisher.cached):
             self._shown = question
             self._slot = self._slot or self._publisher.open_slot("controls")
-            box = {CONTROLS: {"run": pinned.id, "question": asdict(question)}} if question else {}
+            box = {CONTROLS: {"run": cached.id, "question": asdict(question)}} if question else {}
             self._publisher.update(self._slot, {"text/plain": "", **box})
         if question and question.waiting and question.number != self._requested:
             if self._request and not self._publisher.has_companion:

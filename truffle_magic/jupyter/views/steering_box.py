@@ -8,10 +8,10 @@ from typing import Any
 
 from truffle_magic.compat.ipykernel import hears_clicks
 from truffle_magic.display.bundles import WIDGET_VIEW
-from truffle_magic.jupyter.views.board import CONTROLS
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.jupyter.views.clicks import COMM_HANDLERS
 from truffle_magic.jupyter.views.publisher import Publisher
+from truffle_magic.jupyter.views.run_cache import CONTROLS
 
 _PLACEHOLDER = "Type a message to the agent, and press Enter"
 _SECONDS_APART = 0.3  # Enter sends an event and the text as two messages.
@@ -34,8 +34,8 @@ class SteeringBox:
             publisher.update(self._slot, {"text/plain": ""})
             field.close()
         bundle: dict[str, object] = {}
-        if wanted and publisher.pinned:
-            bundle[CONTROLS] = {"run": publisher.pinned.id, "steering": _PLACEHOLDER}
+        if wanted and publisher.cached:
+            bundle[CONTROLS] = {"run": publisher.cached.id, "steering": _PLACEHOLDER}
         if wanted and not publisher.has_companion and hears_clicks(publisher.kernel):
             self._field = _Field(self._run, field.draft if field else "")
             bundle[WIDGET_VIEW] = self._field.view

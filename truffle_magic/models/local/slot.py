@@ -37,6 +37,11 @@ class Slot:
         with self._lock:
             self._unload()
 
+    def unload_if_unused(self) -> None:
+        with self._lock:
+            if not self._turns:
+                self._unload()
+
     def _claim(self, setup: Setup) -> Server:
         """Counts one more turn, unless the server that is returned has to end first."""
         if self._server is None or self._server.child.ended.reached:

@@ -7,8 +7,8 @@ each turn. The thread is a daemon, and a program ends with this process, so noth
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -34,10 +34,20 @@ _SECONDS_TO_END = 0.5
 _MOST_PAGES = 100
 _THREAD = "truffle-mcp"
 
-# Their tracebacks would land in whichever cell is running, with URLs and bodies in them.
-for _name in list(logging.root.manager.loggerDict):
-    if _name.partition(".")[0] in ("mcp", "client", "httpx2"):  # "client" is the SDK's session.
-        logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != _THREAD)
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Their tracebacks would land in whichever cell is running, with URLs and bodies in them."""
+
+    def is_not_ours(record: logging.LogRecord) -> bool:
+        return threading.current_thread().name != _THREAD
+
+    with ExitStack() as undo:
+        for name in list(logging.root.manager.loggerDict):
+            if name.partition(".")[0] in ("mcp", "client", "httpx2"):  # "client" is the SDK's too.
+                logging.getLogger(name).addFilter(is_not_ours)
+                undo.callback(logging.getLogger(name).removeFilter, is_not_ours)
+        yield
 
 
 class Connection:
@@ -121,7 +131,7 @@ class Connection:
             try:
                 if after is not None:
                     await after.wait()
-                with suppress(Aborted), cancel_on_abort(self.ending):
+                with _without_logs(), suppress(Aborted), cancel_on_abort(self.ending):
                     await self._connect()
             except Exception as error:
                 if not (self.settled.reached or self.ending.aborted):

@@ -1,7 +1,9 @@
-"""Makes a server's tools into ours, with names and schemas that providers accept."""
+"""Makes a server's tools into ours, with names, schemas and results that providers accept."""
 
 # No postponed annotations here: `Tool` finds the `Call` parameter by its class.
+import base64
 import hashlib
+import json
 import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
@@ -9,21 +11,24 @@ from typing import Any
 
 from mcp import types
 
+from truffle_magic.core.errors import setting
+from truffle_magic.core.limits import Limits
 from truffle_magic.core.nesting import decode_json
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.result import Result
-from truffle_magic.core.text import clean, map_strings, shorten
+from truffle_magic.core.result import Image, Result
+from truffle_magic.core.text import clean, head, map_strings, shorten, too_long_note, with_notes
 from truffle_magic.core.tool import AnyTool, Call, Tool
 from truffle_magic.core.traits import Traits
+from truffle_magic.files.images import UnusableImage, image_result
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.tools.mcp.masking import secrets_of
-from truffle_magic.tools.mcp.results import result_of
 from truffle_magic.tools.mcp.server import Server
 from truffle_magic.tools.mcp.setting import Address
 
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4_000
 _COMBINERS = ("allOf", "anyOf", "oneOf")
+_MOST_IMAGES = 10
 
 
 def tools_of(servers: Iterable[tuple[Server, Address]]) -> dict[str, AnyTool]:
@@ -89,3 +94,57 @@ def _decoded(value: object, schema: object) -> object:
         with suppress(ValueError):
             return decode_json(value)
     return value
+
+
+def result_of(reply: types.CallToolResult, limits: Limits, secrets: Secrets) -> Result:
+    texts: list[str] = []
+    images: list[Image] = []
+    if reply.structured_content is not None and not any(b.type == "text" for b in reply.content):
+        texts.append(json.dumps(reply.structured_content, ensure_ascii=False))
+    for block in reply.content:
+        part = _part(block, limits.max_image_bytes - sum(len(image.data) for image in images))
+        if len(images) + len(part.images) > _MOST_IMAGES:
+            part = Result(f"An image was left out: one result may hold {_MOST_IMAGES}.")
+        texts.append(part.text)
+        images += part.images
+    text = secrets.mask(clean("\n".join(texts)))
+    kept = head(text, limits)
+    return Result(
+        with_notes(kept, too_long_note(text) if len(kept) < len(text) else ""),
+        images=tuple(images),
+        failed=reply.is_error,
+    )
+
+
+def _part(block: types.ContentBlock, room: int) -> Result:
+    match block:
+        case types.TextContent():
+            return Result(block.text)
+        case types.ImageContent():
+            return _image(block.data, room)
+        case types.ResourceLink():
+            return Result(with_notes(f"{block.name}: {block.uri}", block.description or ""))
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return Result(f"{resource.uri}:\n{resource.text}")
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
+            if (blob.mime_type or "").startswith("image/"):
+                return _image(blob.blob, room)
+            return Result(f"{blob.uri} was left out: it is {blob.mime_type or 'binary'} data.")
+    return Result(f"Some {block.type} content was left out: only text and images are passed on.")
+
+
+def _image(encoded: str, room: int) -> Result:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return Result("An image was left out: it is not valid base64.")
+    if len(data) > room:
+        return Result(
+            f"An image of {len(data):,} bytes was left out: it would take this result past "
+            f"{setting('max_image_bytes')}. Ask for a smaller one."
+        )
+    try:
+        return image_result(data, "Attachment")
+    except UnusableImage as error:
+        # Its way out is meant for a file.
+        return Result(f"An image was left out. {error.cause}")

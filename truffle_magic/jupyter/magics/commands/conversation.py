@@ -73,7 +73,7 @@ def compact(session: Session) -> str:
         try:
             async with (
                 stoppable(run, show),
-                open_model(model, run.limits, show, **session.settings.model_options()) as replier,
+                open_model(model, run.limits, show, **session.model_options()) as replier,
             ):
                 from truffle_magic.agent.compaction import shrink, summarise
 

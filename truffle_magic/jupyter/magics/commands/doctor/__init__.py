@@ -77,7 +77,7 @@ async def _check_model(session: Session) -> str:
     settings.check_guards()
     model = chosen_model(settings.model)
     limits = settings.limits(max_retries=0, stall_timeout=min(_PATIENCE, settings.stall_timeout))
-    async with open_model(model, limits, show, **settings.model_options()) as replier:
+    async with open_model(model, limits, show, **session.model_options()) as replier:
         round_trip = await _round_trip()
         passed = await round_trip(replier, getattr(model, "model_name", model), show)
         tokens = replier.context_window

@@ -18,8 +18,8 @@ from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.companion.page import NoAnswer, page_of
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.views.board import PROTOCOL
 from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.jupyter.views.run_cache import PROTOCOL
 
 _WIDGET_MANAGER = "labextensions/@jupyter-widgets/jupyterlab-manager"
 _COMPANION = "labextensions/truffle_magic"

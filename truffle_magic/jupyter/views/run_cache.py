@@ -1,6 +1,6 @@
 """What each run's cell should show, for the pages that have missed the messages which said so.
 
-It outlives the extension, as jobs do. The control thread reads it while other threads write.
+A live run outlasts the extension, as jobs do. The control thread reads it while other threads write.
 """
 
 from __future__ import annotations
@@ -26,12 +26,12 @@ _MAX_ENDED = 200
 _MAX_ENDED_CHARS = 64 * MB
 _SECONDS_WORTH_A_NOTICE = 60
 
-pinned: dict[str, Pinned] = {}
+runs: dict[str, CachedRun] = {}
 notebooks: dict[str, str] = {}
 """By the session of each page that has the companion, the notebook that it shows."""
 
 
-class Pinned:
+class CachedRun:
     """One run in one cell. It stays until a page has saved its end, or the cell is run again."""
 
     def __init__(self, request: Mapping[str, Any], count: int, run: CellRun, *, busy: bool) -> None:
@@ -54,13 +54,14 @@ class Pinned:
         self._count, self._notice, self._size = count, "", 0
         self._outputs: dict[str, dict[str, Any]] = {}
         self._versions = itertools.count(1)
-        pinned[self.id] = self
+        runs[self.id] = self
 
     def keep(self, slot: str, role: Role, data: MimeBundle, metadata: MimeBundle) -> MimeBundle:
         """Returns the metadata to send, by which a page knows the output."""
         tag = {"protocol": PROTOCOL, "run": self.id, "request": self.request_id, "role": role}
         tag |= {"slot": slot, "version": next(self._versions)}
-        if role == "status" and (run := self.run):
+        run = self.run
+        if run and role == "status":
             tag["epitaph"] = run.epitaph()
         metadata = {**metadata, TAG: tag}
         self._outputs[slot] = {"output_type": "display_data", "data": data, "metadata": metadata}
@@ -70,15 +71,16 @@ class Pinned:
         self._outputs = {}
 
     def end(self, *last_outputs: dict[str, Any]) -> None:
-        if (run := self.run) and run.elapsed() >= _SECONDS_WORTH_A_NOTICE:
+        run = self.run
+        if run and run.elapsed() >= _SECONDS_WORTH_A_NOTICE:
             self._notice = run.summary()
         outputs = [*filter(_shows_something, self._outputs.values()), *last_outputs]
         self._outputs = {str(n): output for n, output in enumerate(outputs)}
         self._size = sum(len(str(v)) for output in outputs for v in output.get("data", {}).values())
         self.run = None
-        ended = [each for each in list(pinned.values()) if each.run is None]
+        ended = [each for each in list(runs.values()) if each.run is None]
         while len(ended) > _MAX_ENDED or sum(each._size for each in ended[:-1]) > _MAX_ENDED_CHARS:
-            pinned.pop(ended.pop(0).id, None)
+            runs.pop(ended.pop(0).id, None)
 
     def belongs_in(self, notebook: str) -> bool:
         return notebooks.get(self._session, notebook) == notebook
@@ -96,6 +98,12 @@ class Pinned:
         }
         more = {"source": self._source, "outputs": list(self._outputs.values())} if whole else {}
         return facts | more
+
+
+def drop_ended() -> None:
+    for each in list(runs.values()):
+        if each.run is None:
+            runs.pop(each.id, None)
 
 
 def _shows_something(output: Mapping[str, Any]) -> bool:
