@@ -16,7 +16,7 @@ from tests.store.support import (
 )
 from tests.support.model import call, cut, error, hold
 
-HEADER = '{"truffle": "recording", "version": 1}\n'
+HEADER = '{"truffle": "recording", "version": 3}\n'
 ONE_LINE = f"{REPLAY} --record-new"
 
 
@@ -117,7 +117,7 @@ def test_environment_forces_either_mode(kernel, model):
 @pytest.mark.parametrize(
     ("content", "size", "cause"),
     [
-        (HEADER.replace("1", "4"), None, "format version 4"),
+        (HEADER.replace("3", "4"), None, "format version 4"),
         (f"{HEADER}<<<<<<< HEAD\n=======\n>>>>>>> main\n", None, "merge conflict at line 2"),
         (HEADER, 65 * 2**20, "over the limit of 64 MB"),
         ('{\n "cells": []\n}\n', None, "is not a recording"),

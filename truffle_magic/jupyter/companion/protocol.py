@@ -14,9 +14,9 @@ from truffle_magic.stop.scope import Scope
 def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
     if asked.get("protocol") != run_cache.PROTOCOL:
         raise TruffleError(
-            f"This kernel's truffle_magic speaks protocol {run_cache.PROTOCOL}, and the page's speaks "
-            f"{asked.get('protocol')}, so runs will not follow a reload. Install the same version "
-            "for both, and restart the kernel and the server."
+            f"This kernel's truffle_magic speaks protocol {run_cache.PROTOCOL}, and the page's "
+            f"speaks {asked.get('protocol')}, so runs will not follow a reload. Install the same "
+            "version for both, and restart the kernel and the server."
         )
     cached = run_cache.runs.get(asked.get("run", ""))
     run = cached and cached.run

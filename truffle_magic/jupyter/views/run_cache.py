@@ -1,6 +1,6 @@
 """What each run's cell should show, for the pages that have missed the messages which said so.
 
-A live run outlasts the extension, as jobs do. The control thread reads it while other threads write.
+A live run outlasts the extension, as jobs do. The control thread reads while other threads write.
 """
 
 from __future__ import annotations
