@@ -172,7 +172,9 @@ def test_hash_of_one_long_word_takes_no_quadratic_time():
     assert digest("x" * 2_000_000 + " /tmp/truffle-ab/1.log") == digest("x" * 2_000_000 + " ")
 
 
-def test_saving_takes_the_same_steps_and_bytes_late_as_early(tmp_path):
+def test_saving_takes_the_same_steps_and_bytes_late_as_early(tmp_path, monkeypatch):
+    # Whether a look at the files of secrets is due depends on the clock.
+    monkeypatch.setattr("truffle_magic.secrets.files.SecretFiles.glance", lambda self: None)
     conversation, journal = Conversation(), journal_at(tmp_path / "saved")
     recording = Recording(str(tmp_path / "recorded"))
     conversation.on_message = lambda message: journal.add_message(conversation, message)

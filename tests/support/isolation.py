@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from truffle_magic.secrets.files import VARIABLES
@@ -9,14 +10,14 @@ from truffle_magic.secrets.files import VARIABLES
 _PERSONAL = re.compile(
     r"TRUFFLE_(?!TEST_).*"
     r"|(OPENAI|ANTHROPIC|OLLAMA|AZURE|AWS|GOOGLE|GEMINI|LLAMA|JUPYTER|JUPYTERLAB|JPY)_.*"
-    r"|.*_(API_KEY|BASE_URL|TOKEN|PROXY)|PYTHONSTARTUP",
+    r"|.*_(API_KEY|BASE_URL|TOKEN|PROXY)|PYTHONSTARTUP|XDG_.*_HOME",
     re.IGNORECASE,
 )
 _FOLDERS = ["HOME", "IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"]
 
 
 def isolate(monkeypatch, folder):
-    _keep_tools_at_home(monkeypatch)
+    _point_at_installed_tools(monkeypatch)
     for name in [*filter(_PERSONAL.fullmatch, os.environ), *VARIABLES]:
         monkeypatch.delenv(name, raising=False)
     for name in _FOLDERS:
@@ -30,12 +31,12 @@ def isolate(monkeypatch, folder):
     (profile / "ipython_config.py").write_text("c.Truffle.warm_up = False")
 
 
-def _keep_tools_at_home(monkeypatch):
-    """Their caches are slow to make again. A worker of xdist inherits these from its parent."""
+def _point_at_installed_tools(monkeypatch):
+    """Only uv, which builds the other environments, writes there. Workers inherit these."""
     home = Path.home()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
     for name, path in {
-        "MPLCONFIGDIR": cache / "matplotlib",
+        "MPLCONFIGDIR": Path(sys.prefix, ".cache", "matplotlib"),
         "PYENV_ROOT": home / ".pyenv",
         "UV_CACHE_DIR": cache / "uv",
         "TRUFFLE_TEST_REAL_HOME": home,
