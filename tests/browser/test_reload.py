@@ -268,8 +268,10 @@ def test_shared_document_gets_each_output_once(start_lab, tmp_path):
 
 
 def test_other_protocol_costs_one_line_and_stop_still_works(lab):
-    other = "import truffle_magic.jupyter.views.run_cache as b; "
+    other = (
+        "import truffle_magic.jupyter.views.run_cache as b; "
         "b.PROTOCOL = 99; b.CONTROLS = 'a/b+json'"
+    )
     notebook = lab.open([f"{LOAD}\n{other}", f"%%shell\n{SLOW}"])
     notebook.run_all()
     expect(notebook.page.get_by_text("speaks protocol 99")).to_have_count(1)
