@@ -12,7 +12,7 @@ from truffle_magic.core.result import MimeBundle
 from truffle_magic.core.text import duration
 from truffle_magic.display import markup
 from truffle_magic.display.blocks import Size, render, render_latest
-from truffle_magic.display.rendered import Rendered, folded, joined
+from truffle_magic.display.rendered import Rendered, joined
 from truffle_magic.display.transcript import Note, Transcript
 
 _SIZE = Size(output_chars=4 * KB, prose_chars=6 * KB, live=True)
@@ -52,7 +52,8 @@ class Frames:
         if aside := transcript.aside:
             blocks.append(aside)
         changing = render_latest(blocks, _SIZE, _MAX_BLOCKS)
-        return Frame(folded(joined([self._unsealed, changing]), lambda _: _NOT_YET), final=False)
+        parts = joined([self._unsealed, changing]).parts
+        return Frame(joined(p if isinstance(p, Rendered) else _NOT_YET for p in parts), final=False)
 
 
 @functools.cache

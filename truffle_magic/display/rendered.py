@@ -41,8 +41,3 @@ def enclosed(
     """An element cannot span outputs, so each stretch between two displays is wrapped apart."""
     after = tuple(later(part) if isinstance(part, Rendered) else part for part in body.after)
     return replace(first(body), after=after)
-
-
-def folded(body: Rendered, stand_in: Callable[[MimeBundle], Rendered]) -> Rendered:
-    """As one output."""
-    return joined(part if isinstance(part, Rendered) else stand_in(part) for part in body.parts)

@@ -72,7 +72,7 @@ class LinesFile:
 
     def append(self, lines: Sequence[Line], secrets: Secrets) -> int:
         """Write all of `lines` or none, next to each other, and return the bytes added."""
-        safe = _made_safe(list(lines), secrets)
+        safe = secrets.mask_json(map_strings(clean, list(lines)))
         try:
             with open(self.path, "a+b", 0, opener=_privately) as file:
                 _lock(file.fileno())
@@ -133,24 +133,6 @@ class LinesFile:
             if not (start.startswith(text) or text.startswith(start)):
                 raise TruffleError(f"{self.name} is not a {self.kind}. Name another file.")
         return line
-
-
-def _made_safe(lines: list[Line], secrets: Secrets) -> list[Line]:
-    """One search clears most lines. One for each string would take most of a replay's time."""
-    strings: set[str] = set()
-    values: list[Any] = [*lines]
-    for value in values:  # It grows as it goes.
-        if isinstance(value, str):
-            strings.add(value)
-        elif isinstance(value, dict):
-            strings.update(value)
-            values += value.values()
-        elif isinstance(value, list):
-            values += value
-    joined = "\n".join(strings)
-    if secrets.mask(clean(joined)) == joined:
-        return lines
-    return list(secrets.mask_json(map_strings(clean, lines)))
 
 
 def _encode(line: Line) -> bytes:

@@ -17,7 +17,6 @@ _UNSTABLE = re.compile(
     r"|(?<!\S)\S*truffle-\w+[/\\]\d+\.log"
     r"|\[[\d:]{5,8}(?:<[\d:?]{1,8})?, [^,\]\n]{1,24}"  # The time and rate of a tqdm bar.
 )
-_BAR = re.compile(r"\[[\d:]{5}")
 
 
 class Start(BaseModel):
@@ -91,6 +90,4 @@ def digest(text: str) -> str:
     with suppress(FileNotFoundError):
         if len(folder := os.getcwd()) > 1:
             text = text.replace(folder, ".")
-    if " at 0x" in text or "truffle-" in text or _BAR.search(text):  # Far quicker to rule out.
-        text = _UNSTABLE.sub("", text)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_UNSTABLE.sub("", text).encode()).hexdigest()
