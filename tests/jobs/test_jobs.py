@@ -87,7 +87,7 @@ def test_old_result_cannot_pass_for_the_new_one(kernel, tmp_path):
 
 def test_failed_job_looks_failed_and_outlasts_foreground_cells(kernel):
     cell = kernel.run("%%shell --bg --job j\necho why; exit 3").wait_for("has ended")
-    assert "--jp-error-color1" in cell.html.split("</style>")[-1]
+    assert "truffle-error" in cell.html
     kernel.run("%truffle wait")
     for _ in range(12):
         kernel.run("%%shell\ntrue")

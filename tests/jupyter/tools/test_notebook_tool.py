@@ -368,6 +368,6 @@ def test_reading_a_replayed_cell_gives_what_the_recording_read(turn, kernel, tmp
     kernel.run("%truffle record tape.jsonl")
     turn(notebook("read", "a", path="b.ipynb"))
     kernel.run("%truffle replay --strict tape.jsonl")
-    label = kernel.run("%%agent\nGo", cell_id="own").text.splitlines()[0]
-    save_answer(f"{label}\nIt is 3.")
+    assert "tape.jsonl" not in kernel.run("%%agent\nGo", cell_id="own").text
+    save_answer("Replayed from tape.jsonl (replies: scripted). No model was asked.\nIt is 3.")
     assert kernel.run("%%agent\nGo ", cell_id="own").status == "ok"

@@ -1,5 +1,6 @@
 """A cell's outputs for the model: what they are, or what they say."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,8 @@ from truffle_magic.jupyter.notebook.sendable import sendable
 from truffle_magic.secrets.masking import Secrets
 
 _PIXELS = ("image/png", "image/jpeg")
+# Notebooks that 0.1.0 saved hold this line, and its recordings hashed their cells without it.
+_REPLAYED = re.compile(r"^Replayed from .* No model was asked\.$\n*", re.MULTILINE)
 
 
 def listed(outputs: Outputs) -> str:
@@ -55,7 +58,7 @@ def _text(output: Mapping[str, Any], max_chars: int) -> str:
         text = "\n".join(map(str, lines)) if isinstance(lines, list) else ""
         text = text or f"{output['ename']}: {output.get('evalue')}"
     else:
-        text = _joined(output.get("text")) or for_model(_data(output), max_chars)
+        text = _joined(output.get("text")) or _REPLAYED.sub("", for_model(_data(output), max_chars))
     return strip_colour(resolve(shorten(text, max_chars)))
 
 
