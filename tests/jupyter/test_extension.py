@@ -15,6 +15,7 @@ HOOKS = """(lambda ip: (
     len(ip.ast_transformers), 'send' in vars(ip.kernel.session),
     {name: repr(handler) for name, handler in ip.kernel.control_handlers.items()},
     sorted(name for name in ip.user_ns_hidden if 'truffle' in name),
+    len(__import__('logging').getLogger('httpx2').filters),
 ))(get_ipython())"""  # noqa: E501
 SESSION = "get_ipython().magics_manager.registry['TruffleMagics'].session"
 

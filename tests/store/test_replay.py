@@ -37,8 +37,7 @@ def test_replay_runs_the_tools_with_no_model_key_or_provider(kernel, start_kerne
     assert not (tmp_path / "file").exists()
     cell = ask(colleague)
     assert (cell.status, replayed(cell)) == ("ok", recorded.text)
-    label = f'<p class="truffle-note">{cell.text.splitlines()[0]}</p>'
-    assert cell.html.replace(label, "") == recorded.html != cell.html
+    assert cell.html == recorded.html
     assert (tmp_path / "file").read_text() == "made\n"
     assert not colleague.value("{'openai', 'anthropic'} & set(__import__('sys').modules) or None")
 
@@ -100,7 +99,7 @@ def test_other_data_is_told_on_the_cell_and_on_later_ones_that_may_quote_it(
 def test_attachment_of_other_data_is_told_though_no_tool_ran(kernel, model, tmp_path):
     kernel.run("prices = [1, 2]")
     say(kernel, model, "Sum @prices", "It is 3.")
-    assert lines_of(tmp_path / FILE)[1:] == lines_of(FIXTURES / "recording-v3.jsonl")
+    assert lines_of(tmp_path / FILE) == lines_of(FIXTURES / "recording-v3.jsonl")
     shutil.copy(FIXTURES / "recording-v3.jsonl", tmp_path / FILE)
     start_afresh(kernel, STRICT)
     assert ask(kernel, "Sum @prices").text.endswith("It is 3.")

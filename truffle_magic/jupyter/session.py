@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -28,6 +28,7 @@ class Session:
         """For Tab: by provider, what ``%truffle models`` last found."""
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
+        self._learnt_of_models: dict[object, Any] = {}
         self._show_last_cell: Callable[[], object] | None = None
         self.cleanup: Final = ExitStack()
         """Takes out all that the extension has put into IPython and the kernel."""
@@ -67,6 +68,9 @@ class Session:
         runner, _ = self.shell.loop_runner_map["asyncio"]
         return bool(self.shell.autoawait) and self.shell.loop_runner is runner
 
+    def model_options(self) -> dict[str, Any]:
+        return {**self.settings.model_options(), "learnt": self._learnt_of_models}
+
     def note_cell(self, show_again: Callable[[], object]) -> None:
         self._show_last_cell = show_again
 
@@ -79,5 +83,7 @@ class Session:
     def close(self) -> None:
         """Jobs run on: reloading the extension must not cost anyone a training run."""
         self.cleanup.close()
+        if local := sys.modules.get("truffle_magic.models.local.slot"):
+            local.SLOT.unload_if_unused()
         if forking := sys.modules.get("truffle_magic.process.forking"):
             forking.dismiss_forker()

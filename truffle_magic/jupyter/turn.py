@@ -15,7 +15,7 @@ from truffle_magic.agent.turn import Setup, chosen_tools, make_loop, stoppable
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted, Emit, Event, Notice
 from truffle_magic.core.offload import off_loop
-from truffle_magic.core.result import Image, MimeBundle
+from truffle_magic.core.result import Image
 from truffle_magic.core.text import clean, one_line, plural
 from truffle_magic.core.tool import AnyTool, Tool
 from truffle_magic.files.change import open_notebooks
@@ -23,7 +23,6 @@ from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.registry import all_jobs
 from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.context import Briefing
-from truffle_magic.jupyter.notebook import nbval
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.tools.notebook.tool import NotebookTool
 from truffle_magic.jupyter.tools.python.tool import python_tool
@@ -43,7 +42,6 @@ from truffle_magic.undo.guard import Guard, Rules, Surroundings
 if TYPE_CHECKING:
     from truffle_magic.store.steps import RecordedTurn
 
-_REPLAYED = "Replayed from "
 _TOLD_OF_BACKGROUND = (
     "You are working in the background. You cannot use the notebook's variables or cells."
 )
@@ -68,7 +66,6 @@ class AgentTurn(CellRun):
         """The job that it runs as, with ``--bg``."""
         self.changes = self._chat.undo.begin()
         self._conversation = self._chat.conversation
-        self._source: str = view.publisher.request.get("content", {}).get("code", "")
         self._approval = Approval(view, self, busy=not flags.bg)
         self._commands: list[Command] = []
         self._background_lead: Sequence[str | Image] = ()
@@ -139,7 +136,7 @@ class AgentTurn(CellRun):
             wanted = [name for name in wanted if name not in lacking]
         return Setup(
             model=flags.model or settings.model,
-            model_options=settings.model_options(),
+            model_options=self._session.model_options(),
             tools=tools,
             wanted=wanted,
             read_only=flags.read_only or settings.read_only,
@@ -312,6 +309,8 @@ class AgentTurn(CellRun):
             if not (mode and mode.replays and mode.recording.turns):
                 raise
             raise TruffleError(f"{mode.lack(prompt, cell_id)} {error}") from None
+        if mode:
+            self.transcript.add_caption(mode.recording.caption(model))
         recording = mode and mode.recording_of(prompt, cell_id, model, run, self._emit)
         options = self._setup.model_options
         with recording or nullcontext(self._emit) as emit:
@@ -322,12 +321,8 @@ class AgentTurn(CellRun):
     async def _replaying(
         self, mode: RecordReplay, turn: "RecordedTurn"
     ) -> AsyncIterator[tuple[Replier, Emit]]:
-        name, model = self._replayed = mode.recording.file.name, turn.start.model
-        cell = self._source, turn.start.occurrence, self._session.shell.starting_dir
-        # A notebook that was saved while recording, or by an older release, has no such line.
-        if not nbval.would_miss(_REPLAYED, *cell):
-            origin = f" (replies: {one_line(model, 100)})" if model else ""
-            self._emit(Notice(f"{_REPLAYED}{name}{origin}. No model was asked."))
+        self._replayed = mode.recording.file.name, turn.start.model
+        self.transcript.add_caption(mode.recording.caption(turn.start.model))
         conversation = self._conversation
         playing = mode.replaying(turn, self.cell_id, self._run, self._emit)
         async with playing as (replay, follow):
@@ -401,9 +396,6 @@ class AgentTurn(CellRun):
         if self.job:
             metadata["job"] = int(self.job.name)
         return metadata
-
-    def final_outputs(self) -> list[MimeBundle]:
-        return nbval.in_the_saved_look(super().final_outputs(), self._session.shell.starting_dir)
 
     def refresh(self) -> None:
         super().refresh()

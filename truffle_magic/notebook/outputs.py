@@ -20,7 +20,7 @@ from truffle_magic.secrets.masking import Secrets
 
 _MAX_FIGURES = 4
 _PIXELS = ("image/png", "image/jpeg")
-# Left out, so that reading an agent's cell gives the same in a replay as in its recording.
+# Notebooks that 0.1.0 saved hold this line, and its recordings hashed their cells without it.
 _REPLAYED = re.compile(r"^Replayed from .* No model was asked\.$\n*", re.MULTILINE)
 
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
@@ -16,7 +17,6 @@ from truffle_magic.core.nesting import TooDeep, load_json
 from truffle_magic.core.text import clean, map_strings
 from truffle_magic.secrets.masking import Secrets
 
-VERSION = 1
 MAX_DEPTH = 500
 _MAX_BLANK_LINES = 1_000_000
 _MAX_DAMAGED_LINES = 100_000  # One lost line of a conversation takes all later ones with it.
@@ -37,8 +37,8 @@ class LinesFile:
     max_bytes: int
     about: Mapping[str, str] = field(default_factory=dict)
     """More fields for the first line of a new file."""
-    newest: int = VERSION
-    """The highest version of this kind of file."""
+    version: int = 1
+    """What is written. Earlier versions are read too."""
 
     def read(
         self, damaged: Sized = (), signal: AbortSignal | None = None
@@ -59,7 +59,9 @@ class LinesFile:
                         line = self._parse(number, text, has_header)
                         has_header = has_header or line is not None
                         yield number, line
-                    elif (blank := blank + 1) > _MAX_BLANK_LINES:
+                    else:
+                        blank += 1
+                    if blank > _MAX_BLANK_LINES:
                         raise self._beyond_use(f"over {_MAX_BLANK_LINES:,} blank lines")
                     if len(damaged) > _MAX_DAMAGED_LINES:
                         raise self._beyond_use(f"over {_MAX_DAMAGED_LINES:,} damaged lines")
@@ -68,23 +70,14 @@ class LinesFile:
         except OSError as error:
             raise TruffleError(f"Cannot read {self.name}: {error.strerror}.") from None
 
-    def append(self, lines: Sequence[Line], secrets: Secrets, version: int = VERSION) -> int:
-        """Write all of `lines` or none, next to each other, and return the bytes added.
-
-        Lines of a later `version` get a header of their own, at which an older release stops.
-        """
-        safe = _made_safe(list(lines), secrets)
+    def append(self, lines: Sequence[Line], secrets: Secrets) -> int:
+        """Write all of `lines` or none, next to each other, and return the bytes added."""
+        safe = secrets.mask_json(map_strings(clean, list(lines)))
         try:
             with open(self.path, "a+b", 0, opener=_privately) as file:
                 _lock(file.fileno())
-                file.seek(0)
-                has_header = b"}" in file.read(_HEADER_BYTES)
+                data = self._lead_in(file) + b"".join(map(_encode, safe))
                 size = file.seek(0, os.SEEK_END)
-                file.seek(max(0, size - 1))
-                after_tear = file.read(1) not in (b"", b"\n")
-                header = _encode({"truffle": self.kind, "version": version, **self.about})
-                header *= version > VERSION or not has_header
-                data = b"\n" * after_tear + header + b"".join(map(_encode, safe))
                 self._check_size(size + len(data), "would be")
                 try:
                     while data:
@@ -95,6 +88,17 @@ class LinesFile:
                 return file.tell() - size
         except OSError as error:
             raise TruffleError(f"Cannot write {self.name}: {error.strerror}.") from None
+
+    def _lead_in(self, file: BinaryIO) -> bytes:
+        """An end for a torn line, and a header unless the file starts with one of this version."""
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        line_end = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        header = {"truffle": self.kind, "version": self.version}
+        whole_header = re.escape(_encode(header).rstrip(b"}\n")) + rb"\b.*\}"
+        file.seek(0)
+        if re.search(whole_header, file.read(_HEADER_BYTES)):
+            return line_end
+        return line_end + _encode({**header, **self.about})
 
     def _check_size(self, size: int, verb: str) -> None:
         if size > self.max_bytes:
@@ -119,34 +123,16 @@ class LinesFile:
             value = None
         line = value if isinstance(value, dict) else None
         if line and line.get("truffle") == self.kind:
-            if line.get("version") not in range(VERSION, self.newest + 1):
+            if line.get("version") not in range(1, self.version + 1):
                 raise TruffleError(
                     f"{self.name} has format version {str(line.get('version'))[:20]}, and this "
-                    f"release reads version {self.newest}. Upgrade truffle_magic."
+                    f"release reads version {self.version}. Upgrade truffle_magic."
                 )
         elif not has_header:
             start = json.dumps({"truffle": self.kind})[:-1]
             if not (start.startswith(text) or text.startswith(start)):
                 raise TruffleError(f"{self.name} is not a {self.kind}. Name another file.")
         return line
-
-
-def _made_safe(lines: list[Line], secrets: Secrets) -> list[Line]:
-    """One search clears most lines. One for each string would take most of a replay's time."""
-    strings: set[str] = set()
-    values: list[Any] = [*lines]
-    for value in values:  # It grows as it goes.
-        if isinstance(value, str):
-            strings.add(value)
-        elif isinstance(value, dict):
-            strings.update(value)
-            values += value.values()
-        elif isinstance(value, list):
-            values += value
-    joined = "\n".join(strings)
-    if secrets.mask(clean(joined)) == joined:
-        return lines
-    return list(secrets.mask_json(map_strings(clean, lines)))
 
 
 def _encode(line: Line) -> bytes:

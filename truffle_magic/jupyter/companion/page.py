@@ -15,7 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, Outputs
 
@@ -50,7 +50,7 @@ class Pages:
         """The page that sent the running cell. None, at once, if it has no companion."""
         origin = Origin(self._shell)
         match (origin.request.get("metadata") or {}).get("truffle_page"):
-            case {"protocol": board.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
+            case {"protocol": run_cache.PROTOCOL, "notebook": str(notebook), "path": str(path)}:
                 return Page(self, origin, notebook, path)
         return None
 
@@ -150,7 +150,9 @@ class Page:
 
     def _hand_over(self, request: _Request, signal: AbortSignal) -> None:
         signal.raise_if_aborted()
-        showing = {page for page, shown in board.notebooks.copy().items() if shown == self.notebook}
+        showing = {
+            page for page, shown in run_cache.notebooks.copy().items() if shown == self.notebook
+        }
         self._pages.offered[request.id] = request
         try:
             # Ours first: two tabs that share no document each have cells of their own.
