@@ -166,7 +166,7 @@ def test_container_that_holds_itself_ends():
 
 def test_no_data_library_is_imported():
     code = (
-        "import sys, truffle_magic.jupyter.notebook.context, truffle_magic.stop.dask\n"
+        "import sys, truffle_magic.jupyter.notebook.context, truffle_magic.stop.adapters.dask\n"
         "print(sorted({'numpy', 'pandas', 'polars', 'dask', 'distributed'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from types import ModuleType
 from typing import Any
 
 
@@ -21,5 +22,29 @@ def patched(target: object, name: str, replacement: object) -> Iterator[None]:
 def wrapped(target: object, name: str, wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
     """A patch in which `wrapper` gets the original as its first argument."""
     original = getattr(target, name)
-    call = functools.wraps(original)(lambda *args, **options: wrapper(original, *args, **options))
-    return patched(target, name, call)
+
+    def method(*args: Any, **options: Any) -> Any:
+        return wrapper(original, *args, **options)
+
+    replacement: Callable[..., Any] = method
+    if isinstance(target, ModuleType):
+        replacement = _ModuleFunction(wrapper, original)
+        replacement.address = f"{target.__name__}:{name}"
+    return patched(target, name, functools.wraps(original)(replacement))
+
+
+class _ModuleFunction(functools.partial[Any]):
+    """Like a function in C, it never binds as a method, and it pickles, even after the patch."""
+
+    address: str
+
+    def __get__(self, *_: object) -> "_ModuleFunction":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pkgutil
+
+        return pkgutil.resolve_name, (self.address,)
+
+    def __repr__(self) -> str:
+        return repr(self.args[0])

@@ -8,14 +8,14 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat import ipykernel
-from truffle_magic.jupyter.all_cells import following_the_setting
 from truffle_magic.jupyter.companion.link import linked
+from truffle_magic.jupyter.hooks.all_cells import following_the_setting
+from truffle_magic.jupyter.hooks.warm_up import warming_up
 from truffle_magic.jupyter.magics.completion import matcher_hook
 from truffle_magic.jupyter.magics.entry import TruffleMagics, cell_is_running
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.views.clicks import take_click
-from truffle_magic.jupyter.warm_up import warming_up
 
 _loaded: WeakKeyDictionary[InteractiveShell, ExitStack] = WeakKeyDictionary()
 

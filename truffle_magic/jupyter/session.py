@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
@@ -27,7 +26,6 @@ class Session:
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
         self._show_last_cell: Callable[[], object] | None = None
-        self._held: ExitStack | None = None
 
     @cached_property
     def chat(self) -> Chat:
@@ -35,14 +33,6 @@ class Session:
         from truffle_magic.jupyter.notebook.chat import Chat
 
         return Chat(self.shell, self.settings, self.watch)
-
-    def stay_ready(self) -> None:
-        """Keep the thread that hears of interrupts, so that later cells need not start it."""
-        from truffle_magic.stop.listener import listening
-
-        if self._held is None:
-            self._held = ExitStack()
-            self._held.enter_context(listening())
 
     @property
     def awaits_cells(self) -> bool:
@@ -65,7 +55,5 @@ class Session:
             self.chat.mcp.close()
             self.chat.undo.close()
             self.chat.guards.close()
-        if self._held:
-            self._held.close()
         if forking := sys.modules.get("truffle_magic.process.forking"):
             forking.dismiss_forker()

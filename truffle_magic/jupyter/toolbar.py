@@ -16,6 +16,7 @@ from typing import Any
 
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.views import board
+from truffle_magic.stop.clock import process_clock
 
 KERNELSPEC_VARIABLE = "TRUFFLE_KERNELSPEC"
 
@@ -88,4 +89,4 @@ def _now() -> tuple[float, int]:
     pid = 0
     with suppress(OSError, ValueError, IndexError), open("/proc/loadavg", "rb", 0) as file:
         pid = int(file.read(128).split()[-1])
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK")), pid
+    return process_clock(), pid

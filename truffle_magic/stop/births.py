@@ -1,42 +1,42 @@
-"""Sees each thread, process and pool as it starts, and so knows who started it.
+"""Sees each thread, process and pool as it starts, and enters it in its owner's ledger.
 
-It wraps the standard library's public entry points, and only while someone is
-`watching_births`. An audit hook could never be taken out again, and is not told a child's pid.
+It wraps the standard library's entry points, and only while someone is `watching_births`. An audit
+hook would not do: it is not told a child's pid, and cannot start the child behind the fence.
 """
 
+import ctypes
 import itertools
 import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.process import BaseProcess
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import psutil
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process import landlock
-from truffle_magic.process.trees import Trees
-from truffle_magic.stop import dask, submissions
-from truffle_magic.stop.owner import current_ledger, current_owner, hand_to
-from truffle_magic.stop.scope import Scope
+from truffle_magic.process.trees import Platform, Trees
+from truffle_magic.stop.adapters import dask, pools
+from truffle_magic.stop.clock import process_clock
+from truffle_magic.stop.owner import claim, current_ledger, owner_of
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
+_POSITION_OF_ENV = 10
 _SECONDS_FOR_FORCE = 0.5
 _POLL_SECONDS = 0.02
 _PRUNE_EVERY = 256
 
-seen: set[int] = set()
+_seen: set[int] = set()
 """The processes whose starter is known, whoever that is."""
-starting: set[int] = set()
+_starting: set[int] = set()
 """The threads whose latest child may not be among those yet."""
-_scopes: WeakKeyDictionary[object, Scope] = WeakKeyDictionary()
 _births = itertools.count(1)
 _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 
@@ -45,33 +45,86 @@ _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 def watching_births() -> Iterator[None]:
     global _watchers
     with _lock:
-        if (_watchers := _watchers + 1) == 1:
-            for target, name, wrapper in _WRAPPERS + submissions.wrappers():
+        _watchers += 1
+        if _watchers == 1:
+            for target, name, wrapper in _WRAPPERS + pools.wrappers():
                 _patches.enter_context(wrapped(target, name, wrapper))
             _patches.enter_context(dask.watching_futures())
     try:
         yield
     finally:
         with _lock:
-            if (_watchers := _watchers - 1) == 0:
+            _watchers -= 1
+            if _watchers == 0:
                 _patches.close()
-                seen.clear()
+                _seen.clear()
+
+
+class Unseen:
+    """The current thread's children from now on that no wrapper sees, such as a bare fork's."""
+
+    def __init__(self) -> None:
+        self._thread, self._since = threading.get_native_id(), process_clock()
+        self._earlier = self._children()
+
+    def add_to(self, trees: Trees) -> None:
+        born = self._children() - self._earlier
+        if self._thread in _starting:
+            return
+        for pid in born - _seen:
+            # A thread that ends leaves its children, however old, to another thread.
+            process = Platform.look_up(pid)
+            if process and process.born >= self._since:
+                trees.add(pid)
+
+    def _children(self) -> set[int]:
+        """Only Linux tells."""
+        with suppress(OSError), open(f"/proc/self/task/{self._thread}/children", "rb", 0) as file:
+            return set(map(int, file.read().split()))
+        return set()
 
 
 def _start_thread(start: Any, thread: threading.Thread) -> None:
-    hand_to(thread, starter=sys._getframe(2))
+    ledger, starter = current_ledger(), sys._getframe(2)
+    # An executor starts its threads with its first jobs, but they serve everyone.
+    if ledger and starter.f_globals.get("__name__") != "concurrent.futures.thread":
+        claim(thread)
+        ledger.threads.add(thread, starter)
     start(thread)
 
 
 def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
+    ledger = current_ledger()
     with _birth(popen) as trees:
-        if trees:
-            env = os.environ if options.get("env") is None else options["env"]
-            options["env"] = {**env, **trees.env}
-        if (ledger := current_ledger()) and ledger.writable:
+        if trees and len(args) <= _POSITION_OF_ENV:
+            options["env"] = _marked(options.get("env"), trees)
+        if ledger and ledger.writable:
             landlock.fenced(lambda: init(popen, *args, **options), ledger.writable)
         else:
             init(popen, *args, **options)
+
+
+def _marked(env: Mapping[Any, Any] | None, trees: Trees) -> Mapping[Any, Any]:
+    """An environment that the code has built from scratch is left as it is."""
+    if env is None:
+        return _inherited_environment() | trees.env
+    is_a_copy = isinstance(env, Mapping) and len(os.environ.keys() & env) > len(os.environ) / 2
+    return {**env, **trees.env} if is_a_copy else env
+
+
+def _inherited_environment() -> dict[str, str]:
+    """`os.environ` lacks what `os.putenv` and C libraries have set."""
+    if os.name != "posix":
+        return dict(os.environ)
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.pythonapi, "environ")
+    found: dict[str, str] = {}
+    for index in itertools.count():
+        if not entries or entries[index] is None:
+            break
+        name, _, value = os.fsdecode(entries[index]).partition("=")
+        if name:
+            found.setdefault(name, value)
+    return found
 
 
 def _start_process(start: Any, process: BaseProcess) -> None:
@@ -82,26 +135,27 @@ def _start_process(start: Any, process: BaseProcess) -> None:
 
 @contextmanager
 def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
-    ledger = current_ledger()
+    ledger, thread = current_ledger(), threading.get_native_id()
     trees = ledger.expect_process(is_worker=is_worker) if ledger else None
-    starting.add(thread := threading.get_native_id())
+    _starting.add(thread)
     try:
         yield trees
     finally:
         if pid := getattr(child, "pid", None):
-            seen.add(pid)
+            _seen.add(pid)
             if ledger and trees:
-                _scopes[child] = ledger.scope
+                claim(child)
                 trees.add(pid)
                 ledger.note_birth()
-        starting.discard(thread)
+        _starting.discard(thread)
         if next(_births) % _PRUNE_EVERY == 0:
-            seen.difference_update([pid for pid in seen.copy() if not psutil.pid_exists(pid)])
+            _seen.difference_update([pid for pid in _seen.copy() if not psutil.pid_exists(pid)])
 
 
 def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> Any:
     """Once interrupted, `subprocess` closes a child's pipes and kills it, in mid-checkpoint."""
-    scope = _scopes.get(popen)
+    owner = owner_of(popen)
+    scope = owner.ledger.scope if owner and owner.ledger else None
     if scope and scope.signal.aborted and isinstance(sys.exception(), KeyboardInterrupt | Aborted):
         # A little past the deadline, so that the stop kills it first, and can say that it did.
         while time.monotonic() < scope.deadline + _SECONDS_FOR_FORCE and popen.poll() is None:
@@ -113,12 +167,17 @@ def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> A
     return method(popen, *args)
 
 
-def _system(system: Any, command: str) -> int:
+def _system(system: Any, command: Any) -> int:
     """C's `system` has the kernel ignore SIGINT while it waits, so the press would be lost."""
-    if os.name != "posix" or not current_owner():
+    if os.name != "posix" or not current_ledger():
         return int(system(command))
-    code = subprocess.call(command, shell=True)
-    return -code if code < 0 else code << 8
+    argv = [b"sh", b"-c", os.fsencode(command)]
+    sys.audit("os.system", argv[-1])
+    with subprocess.Popen(argv, -1, "/bin/sh", close_fds=False, restore_signals=False) as shell:
+        try:
+            return os.waitpid(shell.pid, 0)[1]
+        except ChildProcessError:  # The code ignores SIGCHLD.
+            return -1
 
 
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.text import one_line
 from truffle_magic.core.work import Waiting
-from truffle_magic.stop.names import name_of
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.threads import name_of
 
 Acting = Callable[[], AbstractContextManager[None]]
 """Gives a block in which the code acts for the callback's owner."""
@@ -31,7 +31,8 @@ class Callbacks:
     def add(self, callback: Callable[[], object], acting: Acting) -> Callable[[], None]:
         """Returns a function that removes it."""
         signal, due = self._scope.signal, self._due
-        due[key := object()] = callback, acting
+        key = object()
+        due[key] = callback, acting
 
         def remove() -> None:
             if not signal.aborted:  # The stop may unwind a `with` before its callback has begun.

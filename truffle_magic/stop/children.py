@@ -2,16 +2,12 @@
 
 import _thread
 import os
-import signal
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import Any
-from weakref import WeakSet
 
 import psutil
 
@@ -21,16 +17,15 @@ from truffle_magic.core.work import Waiting
 from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import MARK, Trees
 from truffle_magic.stop import births
+from truffle_magic.stop.adapters.dask import release_futures
+from truffle_magic.stop.adapters.pools import PoolJobs
+from truffle_magic.stop.adapters.queries import Queries
 from truffle_magic.stop.callbacks import Callbacks
-from truffle_magic.stop.dask import release_futures
-from truffle_magic.stop.names import still_running
 from truffle_magic.stop.owner import Owner, acting_for
-from truffle_magic.stop.pool_jobs import PoolJobs
-from truffle_magic.stop.queries import Queries
 from truffle_magic.stop.scope import Scope
-from truffle_magic.stop.threads import Threads
-from truffle_magic.stop.unseen import Unseen
+from truffle_magic.stop.threads import Threads, still_running
 from truffle_magic.stop.user_code import is_handling_a_stop
+from truffle_magic.stop.witness import Witness
 
 _SECONDS_FOR_POOLS = 0.25
 _SECONDS_FOR_THREADS = 0.25
@@ -47,8 +42,7 @@ class Children:
         self.writable: Paths | None = None
         self.threads, self.callbacks = Threads(), Callbacks(scope)
         self._programs, self._workers, self._clean_ups = Trees(), Trees(), Trees()
-        self.jobs = PoolJobs(self._workers)
-        self._pools: WeakSet[Any] = WeakSet()
+        self.pools = PoolJobs(self._workers)
         self._notes: list[str] = []
         self._running: list[str] = []
         self._dask_tasks: list[str] = []
@@ -57,9 +51,10 @@ class Children:
         self._at_press: list[tuple[FrameType, int]] = []
         self._patience: float | None = None
         """Until when threads may end by themselves before they are named."""
-        self._searches: set[Unseen] = set()
+        self._searches: set[births.Unseen] = set()
         self._owners: list[Owner] = []
-        self._witness: subprocess.Popen[bytes] | None = None
+        self._witness: Witness | None = None
+        self._wants_witness = os.name == "posix"
         self._pid: int | None = None
         """Ours, from the first owner until the scope closes."""
         self._lock, self._one_round = threading.Lock(), threading.Lock()
@@ -70,8 +65,9 @@ class Children:
         with self._lock:
             if self._pid is None:
                 self.scope.hold(self._serving())
-        self._searches.add(unseen := Unseen())
-        self._owners.append(owner := Owner(self if self._pid else None))
+        unseen, owner = births.Unseen(), Owner(self if self._pid else None)
+        self._searches.add(unseen)
+        self._owners.append(owner)
         try:
             with acting_for(owner), self.threads.borrowing():
                 yield owner
@@ -93,13 +89,12 @@ class Children:
         return bool(self._owners) and not self._searches
 
     def expect_process(self, *, is_worker: bool) -> Trees:
-        if self._pid != os.getpid() and (mark := os.environ.get(MARK)):
-            return Trees.marked(mark)  # This is a forked worker, whose job has said whose it is.
-        # Jupyter's interrupt signals our whole process group, and a second SIGINT would cut a
-        # handler short. Other front ends signal us alone. Only a member of the group can tell.
-        if os.name == "posix" and self._witness is None and self._pid == os.getpid():
+        if self._pid != os.getpid() and MARK in os.environ:
+            return Trees.marked(os.environ[MARK])  # A forked worker's job has said whose it is.
+        if self._wants_witness and self._pid == os.getpid():
+            self._wants_witness = False
             with acting_for(None), suppress(OSError):
-                self._witness = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+                self._witness = Witness()
         if self.scope.signal.aborted and is_handling_a_stop():
             return self._clean_ups  # Left alone until the code that needs them has ended.
         return self._workers if is_worker else self._programs
@@ -108,9 +103,6 @@ class Children:
         if self.scope.signal.aborted:
             self._had_birth = True
             self._start_round()
-
-    def add_pool(self, pool: object) -> None:
-        self._pools.add(pool)
 
     @property
     def waiting(self) -> Waiting | None:
@@ -143,6 +135,7 @@ class Children:
                 owner.ledger = None
             with self._one_round:
                 self._dismiss_witness()
+                self.pools.close()
 
     def _start_round(self, *, settling: bool = False) -> Milestone:
         ended = Milestone()
@@ -168,7 +161,7 @@ class Children:
 
     def _call_off(self) -> None:
         """What takes no waiting, and so need not queue behind a process that is saving."""
-        self.jobs.end()
+        self.pools.end()
         self.callbacks.start()
         if self._watching_queries.acquire(blocking=False):
             cancel = Queries(self.scope, self.threads).cancel_until
@@ -203,26 +196,19 @@ class Children:
         self._running = still_running(self._at_work() | others)
 
     def _at_work(self) -> dict[str, list[str]]:
-        in_processes = [f"in process {pid}" for pid in self.jobs.busy_workers()]
+        in_processes = [f"in process {pid}" for pid in self.pools.busy_workers()]
         jobs = self.threads.running_jobs() + in_processes
         return {"thread": self.threads.running(), "pool job": jobs}
 
     def _end_pools(self) -> None:
-        # An open pool would replace its workers. Ending one can hang, if a worker died in a lock.
-        while self._pools:
-            ender = threading.Thread(target=self._pools.pop().terminate, daemon=True)
-            ender.start()
-            ender.join(_SECONDS_FOR_POOLS)
+        self.pools.terminate_own_pools(_SECONDS_FOR_POOLS)
         deadline = time.monotonic() + _SECONDS_FOR_POOLS
         self._workers.end(lambda: min(deadline, self.scope.deadline))
 
     def _dismiss_witness(self) -> bool:
         """Whether a SIGINT had reached it."""
-        if (witness := self._witness) is None or witness.returncode is not None:
-            return False
-        with witness:
-            witness.kill()
-        return witness.returncode == -signal.SIGINT
+        witness, self._witness = self._witness, None
+        return witness is not None and witness.dismiss()
 
 
 def _is_shared(pid: int) -> bool:

@@ -17,13 +17,13 @@ _LOAN_SECONDS, _MAX_LOANS = 0.1, 50
 _WATCHER = """
 import posix, select, sys, time
 owner, messages, number = map(int, sys.argv[1:])
+if posix.fork():  # No child of the kernel's, or `os.wait` there would wait for it.
+    posix._exit(0)
 unread = 0
-while 0 not in select.select([0, messages], [], [], 1)[0] and posix.getppid() == owner:
+while 0 not in select.select([0, messages], [], [], 1)[0]:
     time.sleep(0.02)
-    unread = unread + 1 if select.select([messages], [], [], 0)[0] else 0
-    if unread == 10 and posix.getppid() == owner:
-        posix.kill(owner, number)
-        unread = 0
+    unread = (unread + 1) % 11 if select.select([messages], [], [], 0)[0] else 0
+    posix.kill(owner, number if unread == 10 else 0)  # It raises once the kernel is gone.
 """
 
 _watchers: list[subprocess.Popen[bytes]] = []
@@ -45,6 +45,7 @@ def lend_gil_to(reader: threading.Thread, descriptor: int) -> None:
             start_new_session=True,
         )
     )
+    _watchers[-1].wait()
 
 
 def _lend(reader: threading.Thread) -> None:

@@ -1,20 +1,24 @@
 """Makes SIGINT a press, and carries a stop into the code that blocks the main thread."""
 
 import _thread
+import itertools
 import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from signal import getsignal
+from signal import signal as set_handler
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from truffle_magic.core.patching import wrapped
 from truffle_magic.core.work import Waiting
 from truffle_magic.stop import user_code
-from truffle_magic.stop.handlers import watching_handlers
-from truffle_magic.stop.listener import Listener, listening
-from truffle_magic.stop.owner import acting_for
+from truffle_magic.stop.listener import Listener
+from truffle_magic.stop.owner import acting_for, current_owner
 from truffle_magic.stop.scope import Scope
 
 # Gets our handler run whatever the code has done to SIGINT. A stray one does no harm.
@@ -53,38 +57,60 @@ def interruptible(scope: Scope) -> Iterator[None]:
         undo.enter_context(user_code.set_aside())
         undo.enter_context(acting_for(None))  # What we start answers to this scope alone.
         if on_main_thread:
-            _MainThread(scope, undo.enter_context(listening())).install(undo)
+            _MainThread(scope).install(undo)
         yield
 
 
 class _MainThread:
-    """The main thread's work, and the listener's attendant."""
+    """The main thread's work."""
 
-    def __init__(self, scope: Scope, listener: Listener) -> None:
-        self._scope, self._listener = scope, listener
-        self._outer_sections = user_code.open_sections()
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._listener: Listener = _nested[0]._listener if _nested else Listener()
+        self._outer_sections: set[Any] | None = user_code.open_sections()
+        """None once it has ended, and so may nudge no more."""
         self._delivered = False
         self._heard = False
         """The listener has counted the SIGINT whose handler has yet to run."""
         self._had_sigint = False
         self._echo_is_due = False
         """The next SIGINT is our own, and no press."""
-        self.unmoved: _Reading | None = None
+        self._own_uncounted, self._own_is_due = 0, False
+        """The SIGINTs that the code sends to itself are no presses either."""
+        self._unmoved: _Reading | None = None
         """From when the code's own handler returned, until the code has moved on."""
+        self._usual_nudge_handler = getsignal(_NUDGE)
 
     def install(self, undo: ExitStack) -> None:
+        is_outermost = not _nested
         _nested.append(self)
         undo.callback(_nested.remove, self)
-        for number in {signal.SIGINT, _NUDGE}:
-            before = signal.signal(number, self._handle)
-            undo.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
-            if isinstance(before, EarlyPress) and before.pressed:
-                self._scope.press()
-        if len(_nested) == 1:
-            undo.enter_context(watching_handlers(_note_return))
-        undo.enter_context(self._listener.serving(self))
+        before = set_handler(signal.SIGINT, self.handle)
+        undo.callback(set_handler, signal.SIGINT, signal.SIG_DFL if before is None else before)
+        if isinstance(before, EarlyPress) and before.pressed:
+            self._scope.press()
+        if _NUDGE != signal.SIGINT:
+            set_handler(_NUDGE, self.handle)
+            undo.callback(self.give_back_nudge)
+        if is_outermost:
+            for module, name, wrapper in _WRAPPERS:
+                if hasattr(module, name):
+                    undo.enter_context(wrapped(module, name, wrapper))
+            undo.enter_context(self._listener.running(_listen, _nudge))
+        else:
+            undo.callback(self._leave_listener)
         undo.enter_context(user_code.after_each_call(self._take_back_sigint))
         self._scope.add(self)
+
+    def give_back_nudge(self) -> None:
+        if getsignal(_NUDGE) == self.handle:  # Else the code has set a handler, which stays.
+            set_handler(_NUDGE, self._usual_nudge_handler or signal.SIG_DFL)
+
+    def _leave_listener(self) -> None:
+        with self._listener.acting:
+            self.listen()
+            self._outer_sections = None
+        self._listener.wake()
 
     @property
     def waiting(self) -> Waiting | None:
@@ -96,7 +122,7 @@ class _MainThread:
 
     def end(self, grace: float) -> None:
         self._listener.wake()
-        for outer, inner in zip(nested := _nested.copy(), nested[1:], strict=False):
+        for outer, inner in itertools.pairwise(_nested.copy()):
             if outer is self:
                 inner._scope.press()
 
@@ -108,21 +134,37 @@ class _MainThread:
         return self._scope.signal.aborted
 
     def listen(self) -> None:
-        numbers = self._listener.arrivals()
-        self._heard |= signal.SIGINT in numbers
-        self._count(numbers.count(signal.SIGINT))
+        sigints = self._listener.arrivals().count(signal.SIGINT)
+        own = min(sigints, self._own_uncounted)
+        self._own_uncounted -= own
+        self._heard |= sigints > own
+        self._count(sigints - own)
+
+    def expect_own_sigint(self) -> None:
+        if self._runs_user_code and callable(getsignal(signal.SIGINT)):
+            self._own_uncounted += 1
+            self._own_is_due = True
+
+    def run_handler(self, handler: "_Watched", number: int, frame: FrameType | None) -> None:
+        is_own = self._own_is_due
+        try:
+            handler.as_given(number, frame)
+        finally:
+            self._own_is_due = False
+        if frame and not is_own:
+            self._unmoved = _Reading.of(frame)
 
     def nudge(self) -> bool:
         """With SIGINT if possible, since libraries such as polars break off for that alone."""
-        if not ((self._owed or self.unmoved) and self.stopping and self._runs_user_code):
+        if not ((self._owed or self._unmoved) and self.stopping and self._runs_user_code):
             return False
-        handler = signal.getsignal(signal.SIGINT)
-        if callable(handler) and handler != self._handle and self._had_sigint:
+        handler = getsignal(signal.SIGINT)
+        if callable(handler) and handler != self.handle and self._had_sigint:
             self._delivered = True  # To a handler that may be saving, which gets the grace too.
-            if not (self._scope.overdue or self.unmoved):
+            if not (self._scope.overdue or self._unmoved):
                 return False
             number = _NUDGE
-        elif not callable(handler) or self.unmoved:
+        elif not callable(handler) or self._unmoved:
             number = _NUDGE
         elif self._echo_is_due:
             return False
@@ -137,30 +179,40 @@ class _MainThread:
 
     @property
     def _runs_user_code(self) -> bool:
-        return bool(user_code.open_sections() - self._outer_sections)
+        outer = self._outer_sections
+        return outer is not None and bool(user_code.open_sections() - outer)
 
     @property
     def _owed(self) -> bool:
         # Only once until the grace is over, so that the code's own clean-up can run.
         return self.stopping and (not self._delivered or self._scope.overdue)
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT:
+    def handle(self, number: int, frame: FrameType | None) -> None:
+        if number != signal.SIGINT:
+            if callable(self._usual_nudge_handler) and not self.stopping:
+                self._usual_nudge_handler(number, frame)
+        elif self._own_is_due:
+            self._own_is_due = False
+            if frame and user_code.can_take_keyboard_interrupt(frame):
+                raise KeyboardInterrupt
+            self._count(1)  # It would end the event loop. ipykernel too cancels the cell instead.
+        else:
             self.listen()
             if not self._heard:  # The wake-up socket is not in use.
                 self._count(1)
             self._heard = False
         if frame and user_code.can_interrupt(frame) and (self._owed or self._ignores_it(frame)):
-            self._delivered, self.unmoved = True, None
+            self._delivered, self._unmoved = True, None
             user_code.interrupt(frame, final=self._scope.overdue)
 
     def _ignores_it(self, frame: FrameType) -> bool:
         """Code that waits on at the very point where its handler ran is not saving anything."""
-        if (then := self.unmoved) is None:
+        then = self._unmoved
+        if then is None:
             return False
         now = _Reading.of(frame)
         if now.position != then.position or now.cpu > then.cpu + _CPU_SECONDS_OF_WORK:
-            self.unmoved = None
+            self._unmoved = None
             return False
         return now.time > then.time + _SECONDS_TO_REACT
 
@@ -172,22 +224,94 @@ class _MainThread:
             self._had_sigint, self._echo_is_due = True, False
 
     def _take_back_sigint(self) -> None:
-        self.unmoved = None
-        signal.signal(signal.SIGINT, self._handle)
+        self._unmoved = None
+        set_handler(signal.SIGINT, self.handle)
 
 
-def _note_return(frame: FrameType | None) -> None:
-    if frame and _nested:
-        _nested[-1].unmoved = _Reading.of(frame)
+def _listen() -> bool:
+    innermost = _nested[-1]
+    innermost.listen()
+    return innermost.stopping or _nested[0].stopping
+
+
+def _nudge() -> bool:
+    return _nested[-1].nudge()
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """A SIGINT handler of the user's code, which must not swallow a stop."""
+
+    as_given: Callable[[int, FrameType | None], object]
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if _nested:
+            _nested[-1].run_handler(self, number, frame)
+        else:
+            self.as_given(number, frame)
+
+
+def _set_handler(original: Any, signalnum: int, handler: Any) -> Any:
+    if signalnum == signal.SIGINT and callable(handler) and _nested and user_code.is_here():
+        is_default = handler is signal.default_int_handler
+        handler = _nested[-1].handle if is_default else _Watched(handler)
+    return _as_the_code_sees_it(signalnum, original(signalnum, handler))
+
+
+def _get_handler(original: Any, signalnum: int) -> Any:
+    return _as_the_code_sees_it(signalnum, original(signalnum))
+
+
+def _as_the_code_sees_it(number: int, handler: object) -> object:
+    if isinstance(handler, _Watched):
+        return handler.as_given
+    if not (_nested and handler == _nested[-1].handle and user_code.is_here()):
+        return handler
+    if number == signal.SIGINT:
+        return signal.default_int_handler
+    return _nested[0]._usual_nudge_handler
+
+
+def _raise_signal(original: Any, number: int = signal.SIGINT, /) -> None:
+    _note_sent(number)
+    original(number)
+
+
+def _signal_thread(original: Any, thread: int, number: int, /) -> None:
+    _note_sent(number)
+    original(thread, number)
+
+
+def _signal_process(original: Any, pid: int, number: int, /) -> None:
+    if pid == os.getpid():
+        _note_sent(number)
+    original(pid, number)
+
+
+def _note_sent(number: int) -> None:
+    if number == signal.SIGINT and _nested and current_owner():
+        _nested[-1].expect_own_sigint()
+
+
+_WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
+    (signal, "signal", _set_handler),
+    (signal, "getsignal", _get_handler),
+    (signal, "raise_signal", _raise_signal),
+    (_thread, "interrupt_main", _raise_signal),
+    (signal, "pthread_kill", _signal_thread),
+    (os, "kill", _signal_process),
+]
 
 
 def _reset_in_forked_child() -> None:
     """A worker's copy of the handler would stop its copy of a cell, and through it our commands."""
     if _nested:
-        _nested.clear()
-        signal.signal(_NUDGE, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.set_wakeup_fd(-1)
+    while _nested:
+        main = _nested.pop()
+        main.give_back_nudge()
+        if getsignal(signal.SIGINT) == main.handle:
+            set_handler(signal.SIGINT, signal.default_int_handler)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,44 +1,46 @@
-"""On whose behalf the running code acts. Tasks inherit that, and `births` hands it to threads."""
+"""The one answer to "who started this?": for the running code, and for what it has made."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary, ref
 
 from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import Trees
 from truffle_magic.stop.callbacks import Callbacks
-from truffle_magic.stop.pool_jobs import PoolJobs
 from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.threads import Threads
+
+
+class Pools(Protocol):
+    def add_pool(self, pool: object) -> None: ...
+
+    def add_future(self, future: Future[Any]) -> None: ...
+
+    def address(self) -> str:
+        """Where a worker process learns of the stop."""
 
 
 class Ledger(Protocol):
     """Where a scope's owners enter what they start."""
 
     scope: Scope
+    threads: Threads
+    callbacks: Callbacks
     writable: Paths | None
     """The fence round the processes that they start."""
 
     @property
-    def threads(self) -> Threads: ...
-
-    @property
-    def jobs(self) -> PoolJobs: ...
-
-    @property
-    def callbacks(self) -> Callbacks: ...
+    def pools(self) -> Pools: ...
 
     def expect_process(self, *, is_worker: bool) -> Trees:
         """Called before a birth. Returns the trees that the child is to join."""
 
     def note_birth(self) -> None: ...
-
-    def add_pool(self, pool: object) -> None: ...
 
 
 @dataclass(eq=False)
@@ -52,32 +54,43 @@ class Owner:
     dask_clients: set[Any] = field(default_factory=set)
 
 
-_owner: ContextVar[Owner | None] = ContextVar("owner")
-_of_thread: WeakKeyDictionary[threading.Thread, Owner] = WeakKeyDictionary()
+acting: ContextVar[Owner | None] = ContextVar("owner")
+"""Tasks inherit it. A new thread does not, and so acts for the owner that started it."""
+_owners: WeakKeyDictionary[object, Owner] = WeakKeyDictionary()
 
 
 def current_owner() -> Owner | None:
     try:
-        owner = _owner.get()
+        owner = acting.get()
     except LookupError:
-        owner = _of_thread.get(threading.current_thread())
+        return owner_of(threading.current_thread())
     return owner if owner and owner.ledger else None
 
 
 def current_ledger() -> Ledger | None:
-    return owner.ledger if (owner := current_owner()) else None
+    owner = current_owner()
+    return owner.ledger if owner else None
 
 
-def hand_to(thread: threading.Thread, starter: FrameType) -> None:
-    if (owner := current_owner()) and (ledger := owner.ledger):
-        _of_thread[thread] = owner
-        ledger.threads.add(thread, starter)
+def claim(thing: object) -> None:
+    """Record that the current owner has made this thread, process or pool."""
+    if owner := current_owner():
+        with suppress(TypeError):  # A subclass need not be hashable.
+            _owners[thing] = owner
+
+
+def owner_of(thing: object) -> Owner | None:
+    try:
+        owner = _owners.get(thing)
+    except TypeError:
+        return None
+    return owner if owner and owner.ledger else None
 
 
 @contextmanager
 def acting_for(owner: Owner | None) -> Iterator[None]:
-    token = _owner.set(owner)
+    token = acting.set(owner)
     try:
         yield
     finally:
-        _owner.reset(token)
+        acting.reset(token)

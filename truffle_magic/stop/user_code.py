@@ -14,12 +14,12 @@ import anyio
 
 from truffle_magic.core.abort import Aborted
 
-MODEL_CODE = "<python-"
-"""How the file name of code from the model starts."""
+MODEL_CODE = "<ipython-tool-"
+"""How the file name of the model's code starts. Libraries such as numba know a cell by this."""
 
 # An exception thrown into one of these could leave the loop, or a cancel scope, half updated.
 _MACHINERY = {asyncio.__name__, anyio.__name__, contextlib.__name__, __name__.partition(".")[0]}
-_STOPS = (KeyboardInterrupt, Aborted, asyncio.CancelledError)
+STOPS = (KeyboardInterrupt, Aborted, asyncio.CancelledError)
 
 
 @dataclass(eq=False)
@@ -83,6 +83,11 @@ def can_interrupt(frame: FrameType) -> bool:
     """Whether a signal handler on top of `frame` may call `interrupt`."""
     may_raise_here = not _is_machinery(frame) or bool(frame.f_globals.get("SAFE_TO_INTERRUPT"))
     return is_here() and may_raise_here and _frames_of_user_code(frame) is not None
+
+
+def can_take_keyboard_interrupt(frame: FrameType) -> bool:
+    """Whether one that is raised on top of `frame` would reach the code, and not the event loop."""
+    return is_here() and _is_in_our_task() and _frames_of_user_code(frame) is not None
 
 
 def interrupt(frame: FrameType, *, final: bool) -> None:
@@ -157,7 +162,7 @@ def _leave_new_frames_alone(frame: FrameType, event: str, argument: object) -> N
 
 def is_handling_a_stop() -> bool:
     error = sys.exception()
-    while error is not None and not isinstance(error, _STOPS):
+    while error is not None and not isinstance(error, STOPS):
         error = error.__context__
     return error is not None
 

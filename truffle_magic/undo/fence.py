@@ -19,7 +19,7 @@ _TEMPORARY = ("/tmp", "/var/tmp")
 _CACHES_AT_HOME = """
     .cache Library/Caches .conda .mamba .npm .cargo/registry .local/bin .local/share/uv
     .config/matplotlib .matplotlib .keras .triton .nv .duckdb .ivy2 .m2 .cupy .numba
-    nltk_data scikit_learn_data seaborn-data tensorflow_datasets
+    .ipython/numba_cache nltk_data scikit_learn_data seaborn-data tensorflow_datasets
 """.split()  # noqa: SIM905
 _NAMES_A_CACHE = re.compile(
     r".*CACHE(_?DIR|_HOME|_PATH)?|(HF|TORCH|KERAS)_HOME|MPLCONFIGDIR|NLTK_DATA|CONDA_PKGS_DIRS"

@@ -96,7 +96,6 @@ class TruffleMagics(Magics):
         return EarlyPress()
 
     async def run_cell(self, name: str, line: str, body: str) -> object:
-        self.session.stay_ready()
         if name == "agent":
             from truffle_magic.jupyter.magics.agent_cell import run_agent
 

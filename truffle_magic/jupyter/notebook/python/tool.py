@@ -26,7 +26,7 @@ from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.jupyter.views.captured import Captured
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.tasks import cancelling_tasks
-from truffle_magic.stop.user_code import user_code
+from truffle_magic.stop.user_code import MODEL_CODE, user_code
 
 _TRAITS = Traits(
     changes="variables",
@@ -72,7 +72,10 @@ def python_tool(
             signal.raise_if_aborted()
         if failure:
             captured.display(Display({"text/plain": failure}, kind="error"))
-        result = replace(captured.snapshot(), failed=bool(failure), notes=tuple(record.notes))
+        result = captured.snapshot()
+        # Warnings print the file name, and recordings hold it in this shorter form.
+        text = result.text.replace(MODEL_CODE, "<python-")
+        result = replace(result, text=text, failed=bool(failure), notes=tuple(record.notes))
         return with_images(result, call.limits)
 
     return python

@@ -27,8 +27,8 @@ def following_the_setting(shell: InteractiveShell, settings: Truffle) -> Iterato
 
 def _take_over(shell: InteractiveShell, settings: Truffle, undo: ExitStack) -> None:
     """Its imports are here, so that a notebook without the setting pays for none of them."""
-    from truffle_magic.jupyter.all_cells.python import scoping_cells
     from truffle_magic.jupyter.escapes.shell import keeping_commands
+    from truffle_magic.jupyter.hooks.plain_cells import scoping_cells
 
     undo.enter_context(scoping_cells(shell, settings))
     undo.enter_context(keeping_commands(shell, settings))

@@ -3,36 +3,41 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from types import CodeType
+from types import CodeType, TracebackType
 from typing import Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
-from truffle_magic.jupyter.all_cells.tracebacks import without_our_frames
 from truffle_magic.jupyter.escapes.waits import announcing_waits
 from truffle_magic.jupyter.magics.entry import OUR_CELL
+from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.stop.births import watching_births
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.interrupts import interruptible
-from truffle_magic.stop.listener import listening
 from truffle_magic.stop.owner import current_ledger
 from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.tasks import cancelling_tasks, cancelling_this_task
 from truffle_magic.stop.user_code import user_code
+
+_OURS = (
+    "truffle_magic.stop",
+    "truffle_magic.core.patching",
+    "truffle_magic.jupyter.escapes",
+    __name__,
+)
 
 
 @contextmanager
 def scoping_cells(shell: InteractiveShell, settings: Truffle) -> Iterator[None]:
     cells = _Cells(shell, settings)
     with (
-        listening(),  # This and the next are held throughout, so that no cell pays for them.
-        watching_births(),
+        watching_births(),  # Held throughout, so that no cell pays for it.
         wrapped(shell, "run_ast_nodes", cells.run_cell),
         wrapped(shell, "run_code", cells.run_statement),
-        wrapped(shell, "showtraceback", without_our_frames),
+        wrapped(shell, "showtraceback", _without_our_frames),
     ):
         shell.events.register("pre_run_cell", cells.note)
         try:
@@ -70,7 +75,8 @@ class _Cells:
     async def run_statement(
         self, run: Any, code: CodeType, result: Any = None, *, async_: bool = False
     ) -> bool:
-        if (ledger := current_ledger()) is None:
+        ledger = current_ledger()
+        if ledger is None:
             return bool(await run(code, result, async_=async_))
         if ledger.scope.signal.aborted:
             print("[Stopped, so the rest of the cell was not run.]", file=sys.stderr)
@@ -89,3 +95,30 @@ class _Cells:
                 result.error_in_exec = error
             self._shell.showtraceback()
         return True
+
+
+def _without_our_frames(show: Any, *args: Any, **options: Any) -> Any:
+    error, seen = sys.exception(), set()
+    ledger = current_ledger()
+    if error and ledger and ledger.scope.signal.aborted:
+        _shorten(error)
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        _unlink_ours(error.__traceback__)
+        error = error.__cause__ or error.__context__
+    return show(*args, **options)
+
+
+def _shorten(error: BaseException) -> None:
+    """IPython takes up to a second to format a library's frames. ``%debug`` still has them."""
+    if not hasattr(error, "_render_traceback_"):
+        lines = short_traceback(error).splitlines()
+        vars(error).update(_render_traceback_=lambda: lines)
+
+
+def _unlink_ours(step: TracebackType | None) -> None:
+    while step and (following := step.tb_next):
+        if str(following.tb_frame.f_globals.get("__name__")).startswith(_OURS):
+            step.tb_next = following.tb_next
+        else:
+            step = following

@@ -11,7 +11,7 @@ from typing import Any
 
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.patching import wrapped
-from truffle_magic.stop.on_import import on_import
+from truffle_magic.stop.adapters.on_import import on_import
 from truffle_magic.stop.owner import Owner, current_owner
 
 _SECONDS_FOR_CLIENTS = 0.5
@@ -55,7 +55,8 @@ def release_futures(owner: Owner) -> list[str]:
     running: list[str] = []
     for client, futures in unfinished.items():
         with suppress(AttributeError, RuntimeError):  # The client has closed.
-            client.loop.add_callback(_release, client, futures, running, done := Milestone())
+            done = Milestone()
+            client.loop.add_callback(_release, client, futures, running, done)
             if not _runs_here(client.loop.asyncio_loop):
                 waits.append(done)
     deadline = time.monotonic() + _SECONDS_FOR_CLIENTS
