@@ -52,12 +52,14 @@ def first_cell(bench):
 
 
 def during_the_warm_up(bench):
+    """The import that is under way shares the GIL with the cell."""
+
     def sample(warm_up, delay):
         with bench.kernel() as kernel:
             run(kernel, f"import time\n%config Truffle.warm_up = {warm_up}")
             time.sleep(delay)
             cell = seconds(kernel, "sum(range(10**6))")
-            time.sleep(1.3)  # It goes on after a second.
+            time.sleep(1.3)  # Its next step starts after a second.
             sleeper = kernel.start("print('asleep', flush=True); time.sleep(60)")
             return cell, stop_seconds(sleeper.wait_for("asleep"))
 

@@ -108,7 +108,7 @@ def _marked(env: Mapping[Any, Any] | None, trees: Trees) -> Mapping[Any, Any]:
     """An environment that the code has built from scratch is left as it is."""
     if env is None:
         return _inherited_environment() | trees.env
-    is_a_copy = isinstance(env, Mapping) and len(os.environ.keys() & env) > len(os.environ) / 2
+    is_a_copy = len(set(os.environ) & set(env)) > len(os.environ) / 2
     return {**env, **trees.env} if is_a_copy else env
 
 

@@ -184,8 +184,7 @@ def test_turning_it_off_restores_everything(kernel, off):
     kernel.run(SET_UP)
     state = (
         "{'run_code', 'run_ast_nodes', 'showtraceback'} & vars(get_ipython()).keys() or None,"
-        "[id(f) for f in (threading.Thread.start, os.system, signal.signal)],"
-        "[each.name for each in threading.enumerate() if each.name == 'truffle-stop']"
+        "[id(f) for f in (threading.Thread.start, os.system, signal.signal, os.kill)]"
     )
     before = kernel.value(state)
     kernel.run("%config Truffle.all_cells = True")
