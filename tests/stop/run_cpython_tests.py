@@ -23,7 +23,8 @@ def outcomes(module, step):
 
     support.use_resources, support.verbose = [], 0  # No network, and nothing that is marked slow.
     tests = list(flattened(unittest.defaultTestLoader.loadTestsFromName(f"test.{module}")))
-    tests = tests[::step]
+    # These skip or run by which descriptors happen to be free.
+    tests = [test for test in tests if not test.id().endswith(".test_closerange")][::step]
     found = {test.id(): "passed" for test in tests}
     result = unittest.TextTestRunner(sys.stderr, verbosity=2).run(unittest.TestSuite(tests))
     found |= {test.id(): "skipped" for test, _ in result.skipped}

@@ -53,6 +53,7 @@ for bad in (None, "a\\0b"):
 os.putenv("BY_PUTENV", "1"); ctypes.CDLL(None).setenv(b"BY_C", b"2", 1)
 seen = [said("sh", "-c", "echo $BY_PUTENV$BY_C"), os.system("exit $BY_PUTENV")]
 os.unsetenv("BY_PUTENV"); os.unsetenv("BY_C")
+seen.append(said("sh", "-c", "echo $LATE", preexec_fn=lambda: os.putenv("LATE", "3")))
 seen += [said("/usr/bin/env", env=env) for env in ({}, {"A": "1"}, {b"A": b"1"})]
 seen.append(subprocess.Popen("true", -1, None, None, None, None, None, True, True, None, {}).wait())
 """,

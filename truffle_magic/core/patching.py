@@ -26,17 +26,17 @@ def wrapped(target: object, name: str, wrapper: Callable[..., Any]) -> AbstractC
     def method(*args: Any, **options: Any) -> Any:
         return wrapper(original, *args, **options)
 
-    replacement: Callable[..., Any] = method
-    if isinstance(target, ModuleType):
-        replacement = _ModuleFunction(wrapper, original)
-        replacement.address = f"{target.__name__}:{name}"
-    return patched(target, name, functools.wraps(original)(replacement))
+    if not isinstance(target, ModuleType):
+        return patched(target, name, functools.wraps(original)(method))
+    function: Any = functools.wraps(original)(_ModuleFunction(wrapper, original))
+    function.__module__, function.__name__ = target.__name__, name
+    return patched(target, name, function)
 
 
 class _ModuleFunction(functools.partial[Any]):
     """Like a function in C, it never binds as a method, and it pickles, even after the patch."""
 
-    address: str
+    __name__: str
 
     def __get__(self, *_: object) -> "_ModuleFunction":
         return self
@@ -44,7 +44,7 @@ class _ModuleFunction(functools.partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         import pkgutil
 
-        return pkgutil.resolve_name, (self.address,)
+        return pkgutil.resolve_name, (f"{self.__module__}:{self.__name__}",)
 
     def __repr__(self) -> str:
         return repr(self.args[0])

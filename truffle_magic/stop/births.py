@@ -21,14 +21,14 @@ import psutil
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process import landlock
-from truffle_magic.process.trees import Platform, Trees
+from truffle_magic.process.trees import MARK, Platform, Trees
 from truffle_magic.stop.adapters import dask, pools
 from truffle_magic.stop.clock import process_clock
 from truffle_magic.stop.owner import claim, current_ledger, owner_of
 
 # Their workers take a KeyboardInterrupt for one failed job, and go on to the next.
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
-_POSITION_OF_ENV = 10
+_POSITION_OF_PREEXEC_FN = 6
 _SECONDS_FOR_FORCE = 0.5
 _POLL_SECONDS = 0.02
 _PRUNE_EVERY = 256
@@ -96,20 +96,28 @@ def _start_thread(start: Any, thread: threading.Thread) -> None:
 def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
     ledger = current_ledger()
     with _birth(popen) as trees:
-        if trees and len(args) <= _POSITION_OF_ENV:
-            options["env"] = _marked(options.get("env"), trees)
+        if trees and len(args) <= _POSITION_OF_PREEXEC_FN:
+            options |= _marking(options.get("env"), options.get("preexec_fn"), trees.env[MARK])
         if ledger and ledger.writable:
             landlock.fenced(lambda: init(popen, *args, **options), ledger.writable)
         else:
             init(popen, *args, **options)
 
 
-def _marked(env: Mapping[Any, Any] | None, trees: Trees) -> Mapping[Any, Any]:
-    """An environment that the code has built from scratch is left as it is."""
+def _marking(env: Mapping[Any, Any] | None, preexec_fn: Any, mark: str) -> dict[str, Any]:
+    """The options that put the mark in a child's environment, by which its orphans are found."""
+
+    def mark_then_prepare() -> None:
+        os.putenv(MARK, mark)
+        preexec_fn()
+
+    if env is None and preexec_fn:  # It may set variables, which an `env` would override.
+        return {"preexec_fn": mark_then_prepare}
     if env is None:
-        return _inherited_environment() | trees.env
+        return {"env": _inherited_environment() | {MARK: mark}}
+    # An environment that the code has built from scratch is left as it is.
     is_a_copy = len(set(os.environ) & set(env)) > len(os.environ) / 2
-    return {**env, **trees.env} if is_a_copy else env
+    return {"env": {**env, MARK: mark}} if is_a_copy else {}
 
 
 def _inherited_environment() -> dict[str, str]:

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from signal import getsignal
 from signal import signal as set_handler
@@ -288,6 +288,14 @@ def _signal_process(original: Any, pid: int, number: int, /) -> None:
     original(pid, number)
 
 
+def _signal_pidfd(original: Any, pidfd: int, number: int, /, *rest: Any) -> None:
+    with suppress(OSError), open(f"/proc/self/fdinfo/{pidfd}") as about:
+        is_our_folder = os.path.samefile(f"/proc/self/fd/{pidfd}", "/proc/self")
+        if is_our_folder or f"Pid:\t{os.getpid()}\n" in about:
+            _note_sent(number)
+    original(pidfd, number, *rest)
+
+
 def _note_sent(number: int) -> None:
     if number == signal.SIGINT and _nested and current_owner():
         _nested[-1].expect_own_sigint()
@@ -299,6 +307,7 @@ _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (signal, "raise_signal", _raise_signal),
     (_thread, "interrupt_main", _raise_signal),
     (signal, "pthread_kill", _signal_thread),
+    (signal, "pidfd_send_signal", _signal_pidfd),
     (os, "kill", _signal_process),
 ]
 

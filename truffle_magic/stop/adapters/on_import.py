@@ -23,7 +23,7 @@ def on_import(name: str, act: Callable[[ModuleType], object]) -> Iterator[None]:
         yield
     finally:
         finder.act = lambda module: None
-        with suppress(ValueError):
+        with suppress(ValueError, AttributeError):  # At exit, the list is None.
             sys.meta_path.remove(finder)
 
 
