@@ -14,9 +14,9 @@ import pytest
 
 RUNNER = Path(__file__).with_name("run_cpython_tests.py")
 STEPS = {
-    "test_subprocess": 7,
-    "test_os": 2,
-    "test_threading": 7,
+    "test_subprocess": 5,
+    "test_os": 1,
+    "test_threading": 4,
     "test_signal": 7,
     "test_multiprocessing_fork": 17,
     "test_concurrent_futures": 29,

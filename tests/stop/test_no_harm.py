@@ -58,6 +58,8 @@ seen += [said("/usr/bin/env", env=env) for env in ({}, {"A": "1"}, {b"A": b"1"})
 seen.append(subprocess.Popen("true", -1, None, None, None, None, None, True, True, None, {}).wait())
 """,
     "children": """
+for each in psutil.Process().children():
+    if each.status() == psutil.STATUS_ZOMBIE: each.wait()  # An earlier test's.
 child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
 seen = [[each.pid == child.pid for each in psutil.Process().children(recursive=True)]]
 child.stdin.close()
@@ -109,13 +111,11 @@ file = inspect.getfile(f)  # As numba tells a cell, to place its cache.
 seen = inspect.getsource(f), file.startswith("<ipython-") or "/ipykernel_" in file
 """,
 }
-SLOW_CASES = {
-    "joblib": """
+JOBLIB = """
 import joblib
 jobs = [joblib.delayed(os.system)("exit 1")] * 2
 seen = [joblib.Parallel(2, backend)(jobs) for backend in ("multiprocessing", "threading")]
-""",
-}
+"""
 SET = """
 def factory(loop, coro, **options): return asyncio.Task(coro, loop=loop, **options)
 def on_resize(*_): pass
@@ -149,15 +149,20 @@ def run_with_us(request, kernel, run_python):
     return run
 
 
-@pytest.mark.parametrize("cases", [CASES, pytest.param(SLOW_CASES, marks=pytest.mark.full)])
-def test_results_are_those_of_a_kernel_without_us(kernel, without_us, run_with_us, cases):
-    pieces = [f"{code}results[{name!r}] = seen" for name, code in cases.items()]
+def test_results_are_those_of_a_kernel_without_us(kernel, without_us, run_with_us):
+    pieces = [f"{code}results[{name!r}] = seen" for name, code in CASES.items()]
     for each in (kernel, without_us):
         each.run_silently("results = {}")
     for piece in pieces:
         without_us.run_silently(piece)
     run_with_us(*pieces)
     assert kernel.value("results") == without_us.value("results")
+
+
+@pytest.mark.full
+def test_joblib_runs_a_function_that_we_wrap(kernel, run_with_us):
+    run_with_us(JOBLIB)
+    assert kernel.value("seen") == [[1 << 8] * 2] * 2
 
 
 def test_task_factory_and_handler_that_the_code_sets_stay(kernel, run_with_us):

@@ -132,13 +132,16 @@ def _stoppable_by(owner: Owner | None) -> Ledger | None:
 def _run_in_thread(
     owner: Owner, is_stoppable: bool, job: Any, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
+    running: dict[int, object] = {}
     ledger, thread = owner.ledger, threading.get_ident()
-    running = ledger.threads.jobs if ledger and is_stoppable else {}
+    if ledger and is_stoppable:
+        if ledger.scope.signal.aborted:
+            raise worker_job.refusal()
+        running = ledger.threads.jobs
+    del ledger  # A long job must not keep it alive.
     token = acting.set(owner)
     running[thread] = job
     try:
-        if ledger and is_stoppable and ledger.scope.signal.aborted:
-            raise worker_job.refusal()
         return job(*args, **options)
     finally:
         del running[thread]
