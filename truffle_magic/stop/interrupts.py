@@ -145,10 +145,10 @@ class _MainThread:
             self._own_uncounted += 1
             self._own_is_due = True
 
-    def run_handler(self, handler: "_Watched", number: int, frame: FrameType | None) -> None:
+    def run_handler(self, handler: Any, number: int, frame: FrameType | None) -> None:
         is_own = self._own_is_due
         try:
-            handler.as_given(number, frame)
+            handler(number, frame)
         finally:
             self._own_is_due = False
         if frame and not is_own:
@@ -246,7 +246,7 @@ class _Watched:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if _nested:
-            _nested[-1].run_handler(self, number, frame)
+            _nested[-1].run_handler(self.as_given, number, frame)
         else:
             self.as_given(number, frame)
 
