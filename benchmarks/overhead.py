@@ -51,7 +51,9 @@ def at_rest(bench):
     # Also by their environment, since a helper may have left the kernel's tree.
     everyone = psutil.process_iter(["environ"])
     starter = psutil.Process(kernel.pid).environ()["JPY_PARENT_PID"]
-    held = {each for each in everyone if (each.info["environ"] or {}).get("JPY_PARENT_PID") == starter}
+    held = {
+        each for each in everyone if (each.info["environ"] or {}).get("JPY_PARENT_PID") == starter
+    }
     held |= set(psutil.Process(kernel.pid).children(recursive=True))
     processes = [each for each in held if each.pid != kernel.pid]
     threads = [name for name in kernel.value(THREADS) if name not in before]

@@ -130,7 +130,7 @@ def _stoppable_by(owner: Owner | None) -> Ledger | None:
 
 
 def _run_in_thread(
-    owner: Owner, is_stoppable: bool, job: Any, args: tuple[Any, ...], options: dict[str, Any]
+    owner: Owner, is_stoppable: bool, job: Any, /, *args: Any, **options: Any
 ) -> Any:
     running: dict[int, object] = {}
     ledger, thread = owner.ledger, threading.get_ident()
@@ -154,7 +154,7 @@ def _submit_to_thread(submit: Any, pool: object, job: Any, /, *args: Any, **opti
     if not owner or type(pool).__name__ == "InterpreterPoolExecutor":
         return submit(pool, job, *args, **options)
     ledger = _stoppable_by(owner)
-    future = submit(pool, _run_in_thread, owner, ledger is not None, job, args, options)
+    future = submit(pool, _run_in_thread, owner, ledger is not None, job, *args, **options)
     if ledger:
         ledger.pools.add_future(future)
     return future
@@ -190,8 +190,7 @@ def _for_pool(pool: Pool, job: Any) -> Any:
     owner = current_owner()
     ledger = _stoppable_by(owner)
     if owner and isinstance(pool, ThreadPool):
-        is_stoppable = ledger is not None
-        return lambda *args, **options: _run_in_thread(owner, is_stoppable, job, args, options)
+        return functools.partial(_run_in_thread, owner, ledger is not None, job)
     return functools.partial(worker_job.run, ledger.pools.address(), job) if ledger else job
 
 
