@@ -26,9 +26,7 @@ def with_images(result: Result, limits: Limits) -> Result:
     bundles = [item for item in result.shown or () if not isinstance(item, str)]
     encoded = [data for b in bundles if (data := b.get("image/png") or b.get("image/jpeg"))]
     images: list[Image] = []
-    notes = []
-    if len(encoded) > _MAX_SENT:
-        notes.append(f"[Only the last {_MAX_SENT} figures are attached.]")
+    notes = [f"[Only the last {_MAX_SENT} figures are attached.]"] * (len(encoded) > _MAX_SENT)
     for text in encoded[-_MAX_SENT:]:
         try:
             data = base64.b64decode(text)

@@ -12,12 +12,12 @@ from truffle_magic.core.traits import Look, Traits
 from truffle_magic.display.bundles import kind_of, storable, storable_metadata
 from truffle_magic.jupyter.escapes.shell import keeping_commands
 from truffle_magic.jupyter.notebook.changes import Changes, Record
+from truffle_magic.jupyter.notebook.python.containment import contained
 from truffle_magic.jupyter.notebook.python.evaluate import evaluate, short_traceback
 from truffle_magic.jupyter.notebook.python.figures import draw_open_figures, with_images
-from truffle_magic.jupyter.notebook.python.hosting import (
+from truffle_magic.jupyter.notebook.python.magics import (
     as_python,
     autoreloading,
-    contained,
     hosting_magics,
     sparing_underscores,
 )

@@ -1,25 +1,19 @@
-"""IPython's syntax and magics within a call, and what may not end the kernel or wait for a key."""
+"""IPython's syntax and magics within a call: what they need, and the few that cannot run there."""
 
-import builtins
 import functools
-import getpass
 import io
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from typing import Any, NoReturn
+from typing import Any
 
 from IPython.core import page
 from IPython.core.error import UsageError
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-from truffle_magic.compat.ipykernel import input_methods, kernel_of
 from truffle_magic.compat.ipython import before_cell
-from truffle_magic.core.patching import patched, wrapped
-from truffle_magic.jupyter.notebook.python.evaluate import short_traceback
-from truffle_magic.stop.owner import Owner, current_owner
+from truffle_magic.core.patching import patched
 
 _UNDERSCORES = {"_", "__", "___"}
 _ANY = ""
@@ -91,34 +85,6 @@ def sparing_underscores(names: dict[str, Any]) -> Iterator[None]:
         for name in _UNDERSCORES - before.keys():
             names.pop(name, None)
         names.update(before)
-
-
-@contextmanager
-def contained(shell: InteractiveShell, owner: Owner) -> Iterator[None]:
-    """The threads and tasks of other owners notice nothing."""
-
-    def either(replacement: Any, original: Any, /, *args: object, **options: object) -> object:
-        return (replacement if current_owner() is owner else original)(*args, **options)
-
-    asking = [(builtins, "input"), (getpass, "getpass"), *input_methods(kernel_of(shell))]
-    replacements: list[tuple[object, str, Callable[..., Any]]] = [
-        (shell, "ask_exit", sys.exit),
-        (shell, "showtraceback", _print_error),  # A repr that raises is reported through this.
-        *((target, name, _refuse_input) for target, name in asking),
-    ]
-    with ExitStack() as undo:
-        for target, name, replacement in replacements:
-            undo.enter_context(wrapped(target, name, functools.partial(either, replacement)))
-        yield
-
-
-def _print_error(*_: object, **__: object) -> None:
-    if error := sys.exception():
-        print(short_traceback(error), file=sys.stderr)
-
-
-def _refuse_input(*_: object, **__: object) -> NoReturn:
-    raise EOFError("Code in this tool cannot ask for input. Ask the user in your reply.")
 
 
 def _guarded(usual: Callable[..., Any], kind: str, name: str) -> Callable[..., Any]:
