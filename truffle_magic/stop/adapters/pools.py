@@ -148,13 +148,13 @@ def _run_in_thread(
         acting.reset(token)
 
 
-def _submit_to_thread(submit: Any, pool: object, job: Any, /, *args: Any, **options: Any) -> Any:
+def _submit_to_thread(submit: Any, pool: object, /, *call: Any, **options: Any) -> Any:
     owner = current_owner()
     # A subclass may send the job elsewhere, as InterpreterPoolExecutor does.
-    if not owner or type(pool).__name__ == "InterpreterPoolExecutor":
-        return submit(pool, job, *args, **options)
+    if not (owner and call) or type(pool).__name__ == "InterpreterPoolExecutor":
+        return submit(pool, *call, **options)
     ledger = _stoppable_by(owner)
-    future = submit(pool, _run_in_thread, owner, ledger is not None, job, *args, **options)
+    future = submit(pool, _run_in_thread, owner, ledger is not None, *call, **options)
     if ledger:
         ledger.pools.add_future(future)
     return future
