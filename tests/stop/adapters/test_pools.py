@@ -88,6 +88,20 @@ def test_jobs_of_another_cell_are_untouched(place, pool):
 
 
 @full
+def test_command_of_another_cells_job_is_spared_in_a_worker_that_has_served_us(place):
+    place.run(
+        f"{JOBS}pool = ProcessPoolExecutor(1)\n"
+        "threading.Thread(target=lambda: (until('served'), pool.submit(command, 0))).start()"
+    )
+    code = "pool.submit(abs, 1).result(); touch('served'); time.sleep(300)"
+    place.stop(place.start(code, "pid-0"))
+    command = psutil.Process(int((place.folder / "pid-0").read_text()))
+    assert command.status() != psutil.STATUS_ZOMBIE
+    command.kill()
+    place.run("pool.shutdown()")
+
+
+@full
 def test_interrupt_of_the_whole_group_starts_no_job_that_was_sent_ahead(place):
     place.run(f"{JOBS}pool = ProcessPoolExecutor(2); list(pool.map(abs, [1, 2]))")
     cell = place.start("list(pool.map(busy, range(8)))", "began-0", "began-1")

@@ -129,6 +129,10 @@ def _stoppable_by(owner: Owner | None) -> Ledger | None:
     return None if ledger and ledger.scope.signal.aborted and is_handling_a_stop() else ledger
 
 
+def _address_of(ledger: Ledger | None) -> str:
+    return ledger.pools.address() if ledger else ""
+
+
 def _run_in_thread(
     owner: Owner, is_stoppable: bool, job: Any, /, *args: Any, **options: Any
 ) -> Any:
@@ -167,10 +171,10 @@ def _open_executor(init: Any, pool: object, /, *args: Any, **options: Any) -> No
 
 def _submit_to_process(submit: Any, pool: object, job: Any, /, *args: Any, **options: Any) -> Any:
     ledger, maker = _stoppable_by(current_owner()), owner_of(pool)
-    call = (worker_job.run, ledger.pools.address(), job) if ledger else (job,)
+    address = _address_of(ledger)
     token = acting.set(maker)  # Its workers start with its first job, but are its maker's.
     try:
-        future = submit(pool, *call, *args, **options)
+        future = submit(pool, worker_job.run, address, job, *args, **options)
     finally:
         acting.reset(token)
     # The scope's own pool will break, and Python 3.11 trips over a cancelled future when one does.
@@ -189,9 +193,9 @@ def _open_pool(init: Any, pool: Pool, /, *args: Any, **options: Any) -> None:
 def _for_pool(pool: Pool, job: Any) -> Any:
     owner = current_owner()
     ledger = _stoppable_by(owner)
-    if owner and isinstance(pool, ThreadPool):
-        return functools.partial(_run_in_thread, owner, ledger is not None, job)
-    return functools.partial(worker_job.run, ledger.pools.address(), job) if ledger else job
+    if not isinstance(pool, ThreadPool):
+        return functools.partial(worker_job.run, _address_of(ledger), job)
+    return functools.partial(_run_in_thread, owner, ledger is not None, job) if owner else job
 
 
 def _apply(apply: Any, pool: Pool, /, func: Any, *args: Any, **options: Any) -> Any:
@@ -199,15 +203,16 @@ def _apply(apply: Any, pool: Pool, /, func: Any, *args: Any, **options: Any) -> 
 
 
 def _make_batches(make: Any, pool: Pool, result: object, job: Any, items: Iterable[Any]) -> Any:
-    ledger = _stoppable_by(current_owner())
-    if not ledger or isinstance(pool, ThreadPool):
+    if isinstance(pool, ThreadPool):
         return make(pool, result, _for_pool(pool, job), items)
 
-    def addressed(address: str) -> Iterator[tuple[Any, ...]]:  # A partial is slower to pickle.
+    address = _address_of(_stoppable_by(current_owner()))
+
+    def addressed() -> Iterator[tuple[Any, ...]]:  # A partial is slower to pickle.
         for item in items:
             yield address, job, item
 
-    return make(pool, result, worker_job.run_item, addressed(ledger.pools.address()))
+    return make(pool, result, worker_job.run_item, addressed())
 
 
 def wrappers() -> list[tuple[object, str, Callable[..., Any]]]:

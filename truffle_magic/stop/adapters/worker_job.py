@@ -1,8 +1,9 @@
 """A job as a process pool's worker runs it. Workers import this, so it imports little.
 
 A worker may be older than the job's scope, and shares nothing with it but files, whose names start
-with the scope's address: `FOLDER/VARIABLE=MARK-`. A job's commands get that variable. Each worker
-maps a file of flags, so that a job costs no system call.
+with the scope's address: `FOLDER/VARIABLE=MARK-`. The worker keeps that variable, for the jobs'
+commands, until a job has another address, or an empty one, which is nobody's. It maps a file of
+flags, so that a job costs no system call.
 """
 
 import mmap
@@ -11,7 +12,7 @@ import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 BELL: int | None = getattr(signal, "SIGURG", None)
@@ -31,15 +32,22 @@ class _Worker:
     """This process, and the scope whose job it ran last."""
 
     def __init__(self) -> None:
-        self.address = self.variable = self.mark = ""
-        self.usual_mark: str | None = None
+        self.address = ""
+        self._undo = ExitStack()
         self.flags: mmap.mmap | bytearray = bytearray(2)
         self._usual_handler: object = None
 
     def serve(self, address: str) -> None:
         self.address, self.flags = address, bytearray(2)
-        self.variable, self.mark = os.path.basename(address).removesuffix("-").split("=")
-        self.usual_mark = os.environ.get(self.variable)
+        self._undo.close()
+        if not address:
+            return
+        variable, mark = os.path.basename(address).removesuffix("-").split("=")
+        if variable in os.environ:
+            self._undo.callback(os.environ.update, {variable: os.environ[variable]})
+        else:
+            self._undo.callback(os.environ.pop, variable, None)
+        os.environ[variable] = mark
         with suppress(OSError), open(f"{address}{os.getpid()}", "w+b", 0) as file:
             file.write(bytes(2))
             self.flags = mmap.mmap(file.fileno(), 0)
@@ -49,7 +57,7 @@ class _Worker:
             self._usual_handler = signal.signal(BELL, self._answer_bell)
 
     def forget(self) -> None:
-        self.address, self.flags = "", bytearray(2)
+        self.address, self.flags, self._undo = "", bytearray(2), ExitStack()
 
     def _answer_bell(self, *details: object) -> None:
         if self.flags[STOPPED]:
@@ -68,7 +76,6 @@ def run(address: str, job: Callable[..., Any], /, *args: Any, **options: Any) ->
     if address != _worker.address:
         _worker.serve(address)
     flags = _worker.flags
-    os.environ[_worker.variable] = _worker.mark
     try:
         try:
             flags[BUSY] = True
@@ -77,10 +84,6 @@ def run(address: str, job: Callable[..., Any], /, *args: Any, **options: Any) ->
             return job(*args, **options)
         finally:
             flags[BUSY] = False
-            if _worker.usual_mark is None:
-                os.environ.pop(_worker.variable, None)
-            else:
-                os.environ[_worker.variable] = _worker.usual_mark
     except KeyboardInterrupt:
         # Jupyter's interrupt gets here before the kernel has made a stop of it.
         for _ in range(_LOOKS_FOR_A_STOP):
