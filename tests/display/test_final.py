@@ -3,8 +3,8 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from truffle_magic.agent.run import Refused
 
+from truffle_magic.agent.run import Refused
 from truffle_magic.core import events
 from truffle_magic.core.result import Display, Result
 from truffle_magic.core.tool import tool

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
@@ -32,7 +31,6 @@ class Session:
         self._show_last_cell: Callable[[], object] | None = None
         self.cleanup: Final = ExitStack()
         """Takes out all that the extension has put into IPython and the kernel."""
-        self._is_listening = False
         self._pages: Pages | None = None
         self._lock = threading.Lock()
 
@@ -53,14 +51,6 @@ class Session:
         with self._lock:
             self._pages = self._pages or Pages(self.shell)
             return self._pages
-
-    def stay_ready(self) -> None:
-        """Keep the thread that hears of interrupts, so that later cells need not start it."""
-        from truffle_magic.stop.listener import listening
-
-        if not self._is_listening:
-            self.cleanup.enter_context(listening())
-            self._is_listening = True
 
     @property
     def awaits_cells(self) -> bool:
