@@ -11,7 +11,8 @@ WORK = "seq 20000000"
 SET_UP = """
 import ctypes, subprocess, time
 from pathlib import Path
-from truffle_magic.process.kept import KeptCommand, start_or_attach
+from truffle_magic.process.kept.directory import KeptCommand, start_or_attach
+from truffle_magic.process.spec import CommandSpec
 
 def timed(work):
     return f'sleep 0.1; TIMEFORMAT=%R; {{ time {work} 2>&3; }} 3>&2 2>seconds'
@@ -21,8 +22,9 @@ def wait(hold_for, join):
     join()
     return float(Path("seconds").read_text())
 
-def kept(name, work, hold_for=0, **options):
-    return wait(hold_for, start_or_attach(name, timed(work), **options).command.join)
+def kept(name, work, hold_for, apart):
+    spec = CommandSpec(timed(work), keep=name, wants_result=apart)
+    return wait(hold_for, start_or_attach(spec).command.join)
 
 def redirected(work, hold_for=0):
     Path("file").unlink(missing_ok=True)  # Emptying the last one would be charged to the peer.
@@ -34,7 +36,8 @@ def first_look(job):
     return time.perf_counter() - began
 
 def having_printed(name, size):
-    job = start_or_attach(name, f"yes 'epoch 1, loss 0.25' | head -c {size}; sleep 60").command
+    script = f"yes 'epoch 1, loss 0.25' | head -c {size}; sleep 60"
+    job = start_or_attach(CommandSpec(script, keep=name)).command
     while job.size < size:
         time.sleep(0.05)
     return job
@@ -48,7 +51,7 @@ def measure(bench):
     def compare(hold_for=0, apart=False):
         return medians(
             5,
-            lambda: kernel.value(f"kept({next(names)!r}, {WORK!r}, {hold_for}, apart={apart})"),
+            lambda: kernel.value(f"kept({next(names)!r}, {WORK!r}, {hold_for}, {apart})"),
             lambda: kernel.value(f"redirected({WORK!r}, {hold_for})"),
         )
 

@@ -11,7 +11,8 @@ import pytest
 
 from tests.support.waiting import wait_until
 from truffle_magic.cli import main
-from truffle_magic.process.kept import all_kept, start_or_attach
+from truffle_magic.process.kept.directory import all_kept, start_or_attach
+from truffle_magic.process.spec import CommandSpec
 
 SAVES = "trap 'until [ -e go ]; do sleep 0.01; done; touch saved; exit' INT; echo ready; sleep 300"
 
@@ -41,7 +42,7 @@ def truffle():
 
 
 def ready(script):
-    job = start_or_attach("train", script).command
+    job = start_or_attach(CommandSpec(script, keep="train")).command
     wait_until(lambda: "ready" in job.output())
     return job
 
@@ -52,7 +53,7 @@ def test_jobs_lists_every_folder_s_and_a_shared_name_needs_a_choice(tmp_path, ca
     for status, folder in enumerate("ab", 3):
         (tmp_path / folder).mkdir()
         os.chdir(tmp_path / folder)
-        start_or_attach("train", f"exit {status} # \x1b[2J").command.join()
+        start_or_attach(CommandSpec(f"exit {status} # \x1b[2J", keep="train")).command.join()
         os.chdir(tmp_path)
         assert main(["attach", "train"]) == (3 if folder == "a" else 1)
     assert "Choose with --folder" in capsys.readouterr().err

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
 from truffle_magic.core.text import duration, one_line
-from truffle_magic.process.keeper import GAP
-from truffle_magic.process.kept import KeptCommand, all_kept, find
+from truffle_magic.process.keeper.log import GAP
+from truffle_magic.process.kept.command import KeptCommand
+from truffle_magic.process.kept.directory import all_kept, find
 
 _POLL_SECONDS = 0.05
 _CHUNK = 1024 * KB

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.size import FULL
 from tests.support.waiting import wait_until
-from truffle_magic.process.kept import all_kept, find
+from truffle_magic.process.kept.directory import all_kept, find
 
 KILLS = int(os.environ.get("TRUFFLE_TEST_KILLS", 20 if FULL else 2))
 # It counts each line in a file first, so the log can be checked against what was printed.

@@ -8,7 +8,10 @@ from tests.support.trees import Marker
 from tests.support.waiting import wait_until
 from truffle_magic.core.limits import Limits
 from truffle_magic.process.command import Command
-from truffle_magic.process.kept import KeptCommand, all_kept, directory, start_or_attach
+from truffle_magic.process.kept import directory
+from truffle_magic.process.kept.command import KeptCommand
+from truffle_magic.process.kept.directory import all_kept, start_or_attach
+from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.scope import Scope
 
 # Saves slowly enough for a second signal or a dead reader to cut it short.
@@ -53,8 +56,8 @@ class Steps:
 
 
 class Run(Steps, Command):
-    def __init__(self, script, **options):
-        super().__init__(script, **options)
+    def __init__(self, script, job_name=None, **options):
+        super().__init__(CommandSpec(script, **options), job_name=job_name)
         self.watch()
 
 
@@ -97,7 +100,8 @@ def keep(run, marker, monkeypatch):
 
     def start(script, name="train", env={}, limits={}, **options):  # noqa: B006
         limits = Limits(**{"grace": 300, **limits})
-        return start_or_attach(name, script, env={**marker.env, **env}, limits=limits, **options)
+        env = {**marker.env, **env}
+        return start_or_attach(CommandSpec(script, keep=name, env=env, limits=limits, **options))
 
     yield start
     for job in all_kept(everywhere=True):
@@ -121,8 +125,9 @@ def owner(marker, tmp_path):
     def start(code):
         prelude = (
             "import os, subprocess, time\n"
-            "from truffle_magic.process import tether\n"
+            "from truffle_magic.process import spawn\n"
             "from truffle_magic.process.command import Command\n"
+            "from truffle_magic.process.spec import CommandSpec\n"
             f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}\n"
             f"env = {marker.env!r}\n"
         )

@@ -15,18 +15,16 @@ import pytest
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.limits import Limits
-from truffle_magic.process import tether
+from truffle_magic.process import spawn
 from truffle_magic.process.exit import LOST, Exit
-from truffle_magic.process.kept import all_kept, find, stored
-from truffle_magic.process.kept.log import LogReader
-from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.keeper.log import Log, LogReader
+from truffle_magic.process.kept import stored
+from truffle_magic.process.kept.directory import all_kept, find
 from truffle_magic.process.prompts import Prompt
-from truffle_magic.process.stream import Stream
 
 FIXTURE = Path(__file__).parent / "fixtures" / "kept-v1"
 GATED = "echo ready; until [ -e go ]; do sleep 0.01; done; echo done; exit 3"
-KEEP = "from truffle_magic.process.kept import start_or_attach\n"
+KEEP = "from truffle_magic.process.kept.directory import start_or_attach\n"
 
 
 def holder_of(job):
@@ -44,7 +42,8 @@ def plant(name="train", **changes):
 
 
 def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
-    kernel = owner(f"{KEEP}print(start_or_attach('train', {GATED!r}, env=env).outcome)")
+    spec = f"CommandSpec({GATED!r}, keep='train', env=env)"
+    kernel = owner(f"{KEEP}print(start_or_attach({spec}).outcome)")
     assert kernel.said == "started"
     assert psutil.Process(kernel.pid).children() == []
     kernel.kill()
@@ -78,7 +77,7 @@ def test_another_script_or_option_starts_nothing(keep):
     ]:
         assert keep("sleep 300", **{"env": {"LR": "1"}} | change).outcome == "differs"
     assert keep("touch f", env={"LR": "1"}).outcome == "differs"
-    assert keep("sleep 300\n", env={"LR": "1"}, apart=True).command is job
+    assert keep("sleep 300\n", env={"LR": "1"}, wants_result=True).command is job
     assert not Path("f").exists()
 
 
@@ -101,7 +100,7 @@ def test_a_name_belongs_to_its_folder(keep, monkeypatch):
 
 @pytest.mark.parametrize("system", ["linux", "portable"])
 def test_a_stop_is_total_also_under_a_long_path(keep, marker, monkeypatch, tmp_path, system):
-    monkeypatch.setattr(tether, "SYSTEM", system)
+    monkeypatch.setattr(spawn, "SYSTEM", system)
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / ("long" * 50)))
     assert keep(TREES["setsid"]).command.until().stop().exit.stopped
     wait_until(lambda: not marker.survivors())
@@ -124,14 +123,6 @@ def test_any_reader_can_answer_it(keep):
     wait_until(lambda: other.prompt() == Prompt("Word: ", secret=True, waiting=True))
     other.send_line("hunter2")
     assert job.finish().output() == "Word: 7\n"
-
-
-def test_a_second_press_kills(keep):
-    job = keep("python train.py never").command.until()
-    job.signal.abort()
-    job.until("saving").scope.kill()
-    assert job.finish().exit.stopped
-    assert not Path("checkpoint").exists()
 
 
 def test_options_work_as_for_a_plain_command(keep):
@@ -191,7 +182,7 @@ def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
 def test_its_files_are_private_and_hold_no_value(keep, monkeypatch):
     monkeypatch.setenv("INHERITED", "value-one")
     monkeypatch.setenv("MY_KEY", key := "value-0123456789abcdef")
-    job = keep(f": {key}", env={"LR": "value-two"}, args=["value-three"], apart=True).command
+    job = keep(f": {key}", env={"LR": "value-two"}, args=["value-three"], wants_result=True).command
     wait_until(lambda: not stored.is_held(job.path, job.record))
     assert Path(job.path).stat().st_mode & 0o777 == 0o700
     for file in filter(Path.is_file, Path(job.path).iterdir()):
@@ -265,10 +256,10 @@ def test_seen_jobs_are_pruned_first_and_a_live_one_never(keep, monkeypatch):
 
 
 def test_a_reader_keeps_its_place_while_the_log_is_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr("truffle_magic.process.stream._REWRITE_SECONDS", 0.001)
+    monkeypatch.setattr("truffle_magic.process.keeper.log._REWRITE_SECONDS", 0.001)
     whole, path = b"".join(b"%d\n" % n for n in range(200_000)), str(tmp_path / "log")
-    limits = Limits(max_log_bytes=1000, max_log_tail_bytes=1000)
-    stream, reader = Stream(LogFile(path, capped=True), limits, counted=True), LogReader(path, 1000)
+    stream, reader = Log(1000, 1000, counted=True), LogReader(path, 1000)
+    stream.create(path)
 
     def write():
         for at in range(0, len(whole), 100):

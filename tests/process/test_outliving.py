@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.model import call
 from tests.support.waiting import wait_until
-from truffle_magic.process.former import former_jobs
-from truffle_magic.process.kept import all_kept, find
+from truffle_magic.process.kept.directory import all_kept, find
+from truffle_magic.process.orphans import orphan_records
 
 GATED = "until [ -e go ]; do sleep 0.01; done; echo done"
-KEEP = f"from truffle_magic.process import kept; kept.start_or_attach('train', {GATED!r})"
+KEEP = f"from truffle_magic import shell; shell({GATED!r}, keep='train', bg=True)"
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def test_a_restart_spares_a_kept_job_and_lets_a_plain_one_save(start_kernel, ver
     wait_until(Path("ready").exists)
     kernel.restart()
     Path("restarted").touch()
-    (plain,) = wait_until(lambda: [job for job in former_jobs() if job.exit])
+    (plain,) = wait_until(lambda: [job for job in orphan_records() if job.exit])
     assert Path(plain.log_path).read_text().startswith("saved\n")
     Path("go").touch()
     assert (find("train").join().status, find("train").output()) == (0, "done\n")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from truffle_magic.core.limits import Limits
-from truffle_magic.process import logfile
+from truffle_magic.process import logs
 from truffle_magic.process.output import Screen, Tail
 
 SMALL = {"max_log_bytes": 1000, "max_log_tail_bytes": 100}
@@ -66,7 +66,7 @@ def test_a_full_disk_is_a_note_and_the_command_runs_on(run):
 @pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="The script itself needs a file here.")
 def test_an_unusable_temp_folder_is_a_note(run, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("train.py"))
-    monkeypatch.setattr(logfile, "_folder", logfile._PrivateFolder())
+    monkeypatch.setattr(logs, "_folder", logs._PrivateFolder())
     command = run("seq 9999", limits=SMALL).finish()
     assert command.log_path is None
     assert "TMPDIR" in command.notes[0]
@@ -74,7 +74,7 @@ def test_an_unusable_temp_folder_is_a_note(run, monkeypatch):
 
 
 def test_the_oldest_finished_logs_are_dropped_and_a_running_one_is_not(run, monkeypatch):
-    monkeypatch.setattr(logfile, "MAX_FINISHED_FILES", 2)
+    monkeypatch.setattr(logs, "MAX_FINISHED_FILES", 2)
     commands = [run("sleep 300"), *(run("true").finish() for _ in range(3))]
     assert [os.path.exists(each.log_path) for each in commands] == [True, False, True, True]
 

@@ -64,7 +64,7 @@ def test_a_kill_ends_the_job_too(run, queue, marker, script, gently):
 
 
 def test_the_kernel_s_death_ends_the_job(owner, queue):
-    kernel = owner("Command('srun sleep 300', env=env); print('started')")
+    kernel = owner("Command(CommandSpec('srun sleep 300', env=env)); print('started')")
     queue.wait_for("RUNNING")
     kernel.kill()
     wait_until(lambda: not queue.jobs())

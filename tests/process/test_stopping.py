@@ -11,9 +11,10 @@ import pytest
 from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
-from truffle_magic.process import tether
+from truffle_magic.process import spawn
+from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper.procfs import LinuxProcess
-from truffle_magic.process.watched import WatchedTree
+from truffle_magic.process.supervised import Supervised
 
 TRAIN = "python train.py"
 
@@ -187,17 +188,17 @@ def let_the_shell_exit(command):
 
 
 def test_a_stop_that_crosses_with_the_news_of_the_shell_s_exit_is_total(run, marker, monkeypatch):
-    follow, news = WatchedTree._follow, []
+    follow, news = Supervised._follow, []
 
-    def stop_as_the_news_comes(tree, write):
-        news.append(follow(tree, write))
+    def stop_as_the_news_comes(tree, *callbacks):
+        news.append(follow(tree, *callbacks))
         tree.end(300)
         return news[0]
 
-    monkeypatch.setattr(WatchedTree, "_follow", stop_as_the_news_comes)
+    monkeypatch.setattr(Supervised, "_follow", stop_as_the_news_comes)
     let_the_shell_exit(command := run(LEAVES_A_DAEMON))
     assert command.finish().exit.stopped
-    assert news == [(0, "lingering")]  # The keeper had not heard of the stop.
+    assert news == [(Exit(0), True)]  # The keeper had not heard of the stop.
     assert marker.survivors() == []
 
 
@@ -268,7 +269,7 @@ def test_killing_the_keeper_ends_the_tree_and_says_so(run, marker, number):
 class TestPortableBackend:
     @pytest.fixture(autouse=True)
     def _portable(self, monkeypatch):
-        monkeypatch.setattr(tether, "SYSTEM", "portable")
+        monkeypatch.setattr(spawn, "SYSTEM", "portable")
 
     @pytest.mark.parametrize(
         "tree", ["nested scripts", "timeout", "setsid", "suspended", "ignores INT and TERM"]
@@ -389,6 +390,25 @@ def test_a_background_python_keeps_its_path_and_its_own_sitecustomize(run):
     assert behind == plain
 
 
-def test_a_script_with_no_background_job_keeps_its_pythonpath(run):
-    script = "true && true &>/dev/null |& cat; echo $PYTHONPATH 2>&1"
-    assert run(script, env={"PYTHONPATH": "mine"}).finish().text == "mine\n"
+@pytest.mark.parametrize(
+    ("script", "has_a_job"),
+    [
+        ("true && true &>/dev/null |& cat 2>&1", False),
+        (': "http://h/?a=1&b=2"', False),
+        ("# Don't & won't\n# \"\n: 'http://h/?a=1&b=2' $# a\\&b \"R \\\" & D\"", False),
+        (": 'a&b' & wait", True),
+        ("# don't\n: & wait\n# won't", True),
+        (': "\n" & : "\n"', True),
+        (": <<E\ndon't\nE\n: &\n: <<E\nwon't\nE", True),
+        ("sh -c ': & wait'", True),
+    ],
+)
+def test_only_a_script_with_a_background_job_gets_our_pythonpath(run, script, has_a_job):
+    path = run(f"{script}\necho $PYTHONPATH", env={"PYTHONPATH": "mine"}).finish().text
+    assert path.endswith("/startup:mine\n") if has_a_job else path == "mine\n"
+
+
+@pytest.mark.soak
+def test_a_shell_that_is_stopped_as_it_forks_says_nothing_of_its_child(run):
+    for _ in range(60 if FULL else 6):
+        assert run("echo ready; while :; do sleep 0.001; done").until().stop().text == "ready\n"

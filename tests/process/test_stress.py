@@ -45,8 +45,7 @@ def test_stops_at_random_moments_leave_no_process_thread_or_descriptor(run, mark
         assert ending.stopped or ending.timed_out or script == "true", script
         assert command.notes == (), script
 
-    for _ in range(2):  # The second starts the forker, which stays.
-        run("true").finish()
+    run("true").finish()
     threads, children, descriptors, handlers = resources()
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(start_and_stop, range(ROUNDS)))

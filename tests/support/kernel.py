@@ -17,7 +17,6 @@ from tests.support.cell import Cell
 from tests.support.channels import Channels
 from tests.support.frontend import Frontend
 from tests.support.kernelspec import kernel_environment, write_kernelspec
-from tests.support.trees import is_forker
 from tests.support.waiting import DEADLINE, wait_until
 
 
@@ -145,7 +144,7 @@ class Kernel:
         with contextlib.suppress(psutil.NoSuchProcess):
             for child in self._watched.children(recursive=True):
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    if child.status() != psutil.STATUS_ZOMBIE and not is_forker(child, self.pid):
+                    if child.status() != psutil.STATUS_ZOMBIE:
                         found.append(child)
         return found
 

@@ -84,13 +84,3 @@ class Marker:
             for process in survivors:
                 with suppress(psutil.Error):
                     process.kill()
-
-
-def is_forker(process, owner):
-    """The idle process that stays with its owner to fork keepers, or its spare keeper."""
-    if "keeper.forker" not in " ".join(process.cmdline()):
-        return False
-    try:
-        return process.ppid() == owner or os.getsid(process.pid) != process.pid
-    except ProcessLookupError:
-        return True

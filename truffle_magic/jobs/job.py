@@ -1,30 +1,56 @@
 """One command under a name, from its place in the queue to its result."""
 
 import re
-import signal
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.terminal import strip_colour
-from truffle_magic.core.text import one_line
-from truffle_magic.jobs.request import Request, option
-from truffle_magic.jobs.result import ShellResult
-from truffle_magic.process import kept
-from truffle_magic.process.exit import Exit
-from truffle_magic.process.running import Running
+from truffle_magic.core.text import duration, one_line, shorten
+from truffle_magic.jobs.options import option
+from truffle_magic.jobs.waiting import wait_awake, wait_for
+from truffle_magic.process.command import Running
+from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.kept.command import KeptCommand
+from truffle_magic.process.spec import CommandSpec
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
-AGENTS = "agent:"
+AGENT_PREFIX = "agent:"
 """Starts the name of each job that an agent starts. No kept job's name has a colon."""
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 
 
-class Job:
-    """Safe in any thread. All text but the result's is masked."""
+@dataclass(frozen=True, repr=False)
+class ShellResult:
+    output: str
+    """Both streams, in the order of their writing."""
+    status: int
+    stopped: bool
+    timed_out: bool
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+    """Whether the middle of the output is missing, for its size."""
 
-    def __init__(self, name: str, request: Request, scope: Scope, folder: str) -> None:
+    def __repr__(self) -> str:
+        cut = ", truncated=True" if self.truncated else ""
+        return (
+            f"ShellResult(output={shorten(self.output, 1_000)!r}, status={self.status}, "
+            f"stopped={self.stopped}, timed_out={self.timed_out}{cut})"
+        )
+
+
+class Job:
+    """Poll it, wait for it, await it or stop it. A job that fails raises nothing here.
+
+    It is safe in any thread. All text but the result's is masked.
+    """
+
+    def __init__(self, name: str, spec: CommandSpec, scope: Scope, folder: str) -> None:
         self.name, self.scope, self.folder = name, scope, folder
         self.command: Running | None = None
         """None while it is queued, and for good if it never started."""
@@ -37,25 +63,59 @@ class Job:
         self.gone = Milestone()
         """What it left running has ended too."""
         self.lines_sent = 0
+        self.in_a_script = False
+        """No cell will show how it ended, so taking its result counts as having seen that."""
+        self.out_variables: set[tuple[int, str]] = set()
+        """Those that await its result, each with the id of its namespace."""
         self._result: ShellResult | None = None
         self._last_line = 0, ""
-        self.take(request)
+        self.take(spec)
 
-    def take(self, request: Request) -> None:
-        """A kept job takes the request of each cell that attaches to it."""
-        self.request, self.cell_id = request, request.cell_id
-        self.secrets = Secrets.from_environment(request.env)
-        numbers = (f"{name}={value}" for name, value in request.env.items() if _NUMBER(value))
+    def __repr__(self) -> str:
+        return f"<Job {self.name}: {self.state}, {duration(self.elapsed)}: {self.title}>"
+
+    @property
+    def done(self) -> bool:
+        return self.ended.reached
+
+    @property
+    def result(self) -> ShellResult | None:
+        """None until it has ended."""
+        return self._collect() if self.done else None
+
+    def poll(self) -> ShellResult | None:
+        return self.result
+
+    def wait(self, timeout: float | None = None) -> ShellResult:
+        """Block until it ends. After an interrupt or a `TimeoutError`, the job runs on."""
+        if not self.settled.reached and not wait_for([self.settled], timeout):
+            raise TimeoutError(f"Job {self.name} is still {self.state} after {timeout:g} s.")
+        return self._collect()
+
+    def __await__(self) -> Generator[Any, None, ShellResult]:
+        yield from wait_awake(self.settled).__await__()
+        return self._collect()
+
+    def stop(self) -> None:
+        """As its Stop button does: gently, and at once if it is already stopping. Never blocks."""
+        self.scope.press()
+
+    def take(self, spec: CommandSpec) -> None:
+        """A kept job takes the spec of each cell that attaches to it."""
+        self.spec, self.cell_id = spec, spec.cell_id
+        self.secrets = Secrets.from_environment(spec.env)
+        numbers = (f"{name}={value}" for name, value in spec.env.items() if _NUMBER(value))
         self.label = one_line(self.secrets.mask(" ".join(numbers)), 40)
         """The numbers passed to it, which tell the jobs of a sweep apart. Text could be secret."""
-        self.title = one_line(f"{self.label} {self.secrets.mask(request.script)}", 60)
-        self.unreported = request.bg and not request.no_raise
+        self.title = one_line(f"{self.label} {self.secrets.mask(spec.script)}", 60)
+        self.unreported = spec.bg and not spec.no_raise
         """Whether a wait for all jobs has yet to answer for it."""
-        if self.exit and request.wants_result:
-            self.result()
+        if self.exit and spec.wants_result:
+            self.final_result()
 
     @property
     def state(self) -> str:
+        """``queued``, ``running``, ``stopping``, or how it ended. Another machine may say more."""
         stopping = self.scope.signal.aborted and not self.gone.reached
         if (ending := self.exit) is None or (stopping and not ending.stopped):
             running = self.command and (self.mask(self.command.status) or "running")
@@ -104,7 +164,12 @@ class Job:
             self.secrets.expect_changes()
         return self.secrets.mask(output, unfinished=unfinished)
 
-    def result(self) -> ShellResult:
+    def _collect(self) -> ShellResult:
+        if self.in_a_script:
+            self.mark_seen()
+        return self.final_result()
+
+    def final_result(self) -> ShellResult:
         """Once it has ended."""
         assert self.exit is not None
         if self._result is None:
@@ -116,18 +181,19 @@ class Job:
                 self._result = ShellResult(command.output(), *how, *streams, command.truncated)
         return self._result
 
-    def send_line(self, text: str) -> None:
-        if not self.request.stdin:
+    def send(self, line: str) -> None:
+        """Type a line to a job that was started with ``--stdin``."""
+        if not self.spec.stdin:
             how = option("stdin", True)
             raise TruffleError(f"Job {self.name} takes no input. Start it with {how}.")
         if self.command is None or self.exit:
             raise TruffleError(f"Job {self.name} is not running ({self.state}), so it cannot read.")
-        self.command.send_line(text)
+        self.command.send_line(line)
         self.lines_sent += 1
 
     def mark_seen(self) -> None:
         """The user has been shown how it ended, so a kept job's next run starts afresh."""
-        if self.exit and self.request.keep and isinstance(self.command, kept.KeptCommand):
+        if self.exit and self.spec.keep and isinstance(self.command, KeptCommand):
             self.command.mark_seen()
 
     def begin(self, command: Running) -> None:
@@ -139,15 +205,15 @@ class Job:
     def end_unstarted(self, problem: str) -> None:
         self.problem = self.secrets.mask(problem)
         self.gone.reach()
-        self._end(Exit(126) if problem else Exit(128 + signal.SIGINT, stopped=True))
+        self._end(Exit(126) if problem else INTERRUPTED)
 
     def _end(self, ending: Exit | None) -> None:
         if ending and ending.problem:
             self.problem = self.secrets.mask(ending.problem)
         self.exit = ending
         try:
-            if self.request.wants_result:
-                self.result()  # Now, since its log will make way for later ones.
+            if self.spec.wants_result:
+                self.final_result()  # Now, since its log will make way for later ones.
         finally:
             self.ended.reach()
             self.settled.reach()

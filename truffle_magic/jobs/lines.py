@@ -62,7 +62,7 @@ class LineSearch:
     def _unread(self, size: int) -> tuple[int, bytes]:
         """With its offset. Past the cap of a private log, only the latest output is to be had."""
         job, start = self._job, self._offset
-        end = size if job.request.log else min(size, job.request.limits.max_log_bytes)
+        end = size if job.spec.log else min(size, job.spec.limits.max_log_bytes)
         if start < end and (path := job.log_path) and os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as file:
                 file.seek(start)

@@ -48,7 +48,7 @@ class Slots:
 
     def _has_room(self, job: Job) -> bool:
         self._running = [each for each in self._running if not each.ended.reached]
-        return len(self._running) < (job.request.slots or 0)
+        return len(self._running) < (job.spec.slots or 0)
 
     def _serve(self) -> None:
         with acting_for(None):  # The thread outlasts whichever call happened to start it.

@@ -18,11 +18,10 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.text import TRUNCATED, plural, shorten
 from truffle_magic.core.tool import WAIT_CUT_SHORT, AnyTool, Call, Tool
 from truffle_magic.core.traits import Look, Traits
-from truffle_magic.jobs.job import AGENTS, Job
+from truffle_magic.jobs.job import AGENT_PREFIX, Job
 from truffle_magic.jobs.lines import LineSearch
-from truffle_magic.jobs.registry import all_jobs, job_named, unchanging
-from truffle_magic.jobs.request import Request
-from truffle_magic.jobs.starting import submit
+from truffle_magic.jobs.registry import all_jobs, job_named, locked, submit
+from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.scope import Scope
 
 _POLL_SECONDS = 0.1
@@ -30,7 +29,6 @@ _LOG, _LAST_LINES = (100, 8 * KB), (20, 2 * KB)
 _MAX_LISTED = 40
 _MAX_MATCHES = 50
 _WAITS = "wait returns when the job ends, prints a line matching pattern, or after timeout seconds."
-_USERS = ", the user's"
 
 
 class JobsTool(Tool[..., Any]):
@@ -68,7 +66,7 @@ class AgentsJobs:
             if action == "start":
                 return self._start(command, str(job), call)
             found = self._named(str(job).strip())
-            call.report(lambda: _standing(found, _LAST_LINES))
+            call.report(lambda: _report(found, _LAST_LINES))
             if action == "log":
                 return await self._log(found, pattern, signal)
             if action == "wait":
@@ -99,7 +97,7 @@ class AgentsJobs:
         running = [job for job in jobs if not job.exit]
         if not name and len(running or jobs) == 1:
             return (running or jobs)[0]
-        for candidate in (name, AGENTS + name):
+        for candidate in (name, AGENT_PREFIX + name):
             if any(job.name == candidate for job in jobs):
                 return job_named(candidate)
         cause = f"There is no job {name[:80]!r}." if name else "Say which job."
@@ -110,40 +108,41 @@ class AgentsJobs:
         jobs = self._others()
         ended = [job for job in jobs if job.exit]
         hidden = set(ended[:-_MAX_LISTED])
-        rows = [f"{plural(len(hidden), 'older job')} not listed."] * bool(hidden) + [
-            f"Job {job.name} ({job.state}{'' if job.request.agents else _USERS}): {job.title}"
-            for job in jobs
-            if job not in hidden
-        ]
+        rows = [f"{plural(len(hidden), 'older job')} not listed."] if hidden else []
+        for job in jobs:
+            if job not in hidden:
+                whose = "" if job.spec.agent_name else ", the user's"
+                rows.append(f"Job {job.name} ({job.state}{whose}): {job.title}")
         return Result("\n".join(rows) or "There are no jobs.")
 
     def _start(self, command: str, name: str, call: Call) -> Result:
         if not command.strip():
             raise TruffleError("Nothing was started. Call it again with the argument command.")
-        with unchanging():
-            request = Request(
+        with locked():
+            spec = CommandSpec(
                 script=command,
                 limits=call.limits,
                 on=self._on,
                 bg=True,
-                agents=_free_name(name, command),
+                agent_name=_free_name(name, command),
                 cell_id=self._cell_id,
             )
-            job, _ = submit(request, Scope(call.limits.grace))
+            job, _ = submit(spec, Scope(call.limits.grace))
         self._on_start(job)
         told = f"Started job {job.name}."
         return Result(told, shown=(f"{told} To end it, run %truffle stop {job.name}",))
 
     async def _log(self, job: Job, pattern: str, signal: AbortSignal) -> Result:
-        heading = f"Job {job.name} runs: {shorten(job.secrets.mask(job.request.script), 2 * KB)}"
+        heading = f"Job {job.name} runs: {shorten(job.secrets.mask(job.spec.script), 2 * KB)}"
         if not pattern:
-            return Result(f"{heading.strip()}\n{_standing(job, _LOG).text}")
+            return Result(f"{heading.strip()}\n{_report(job, _LOG).text}")
         search = LineSearch(job, pattern, signal)
         lines = await off_loop(
             lambda: list(itertools.islice(iter(search.next, None), _MAX_MATCHES))
         )
-        more = [f"{TRUNCATED} These are the first matches."] * (len(lines) == _MAX_MATCHES)
-        return Result("\n".join(lines + more) or "No line matches.")
+        if len(lines) == _MAX_MATCHES:
+            lines.append(f"{TRUNCATED} These are the first matches.")
+        return Result("\n".join(lines) or "No line matches.")
 
     async def _wait(self, job: Job, pattern: str, timeout: float, call: Call) -> Result:
         deadline = time.monotonic() + (timeout if timeout > 0 else math.inf)
@@ -155,10 +154,10 @@ class AgentsJobs:
             if search and (line := await off_loop(search.next)):
                 return Result(f"Job {job.name} printed: {line}")
             if has_ended:
-                job.unreported &= not job.request.agents
-                return _standing(job, _LAST_LINES)
+                job.unreported &= not job.spec.agent_name
+                return _report(job, _LAST_LINES)
             if time.monotonic() >= deadline:
-                return Result(f"Waited {timeout:g} s. {_standing(job, _LAST_LINES).text}")
+                return Result(f"Waited {timeout:g} s. {_report(job, _LAST_LINES).text}")
             if call.is_steered():
                 return Result(WAIT_CUT_SHORT)
             with anyio.move_on_after(_POLL_SECONDS):
@@ -174,12 +173,12 @@ def still_running(jobs: Iterable[Job]) -> list[str]:
 
 
 async def _stop(job: Job) -> Result:
-    if not job.request.agents and not job.exit:
+    if not job.spec.agent_name and not job.exit:
         raise TruffleError(
             f"Job {job.name} is the user's, so you may not end it, in this or any other way. "
             f"Tell them to run %truffle stop {job.name}"
         )
-    if job.request.agents and not job.gone.reached:
+    if job.spec.agent_name and not job.gone.reached:
         job.unreported = False
         job.scope.signal.abort()
         await job.gone.wait()
@@ -187,18 +186,20 @@ async def _stop(job: Job) -> Result:
     return Result(f"Job {job.name} has ended.")
 
 
-def _standing(job: Job, size: tuple[int, int]) -> Result:
+def _report(job: Job, size: tuple[int, int]) -> Result:
     state = f"has ended: {job.state}" if job.exit else f"is still {job.state}"
     output = job.problem or job.tail(*size).rstrip()
-    text = f"Job {job.name} {state}." + f" Its last output:\n{output}" * bool(output)
+    text = f"Job {job.name} {state}."
+    if output:
+        text += f" Its last output:\n{output}"
     return Result(text, status=str((job.command and job.command.waiting) or ""))
 
 
 def _free_name(wanted: str, command: str) -> str:
     """From the call alone where it can be, since a replay's later calls name the job by it."""
     script = re.search(r"([\w-]+)\.(?:py|sh|R|jl)\b", command)
-    words = wanted.removeprefix(AGENTS) or (script[1] if script else command.split()[0])
-    name = AGENTS + (re.sub(r"[^\w.-]+", "-", words)[:30].strip("-") or "job")
+    words = wanted.removeprefix(AGENT_PREFIX) or (script[1] if script else command.split()[0])
+    name = AGENT_PREFIX + (re.sub(r"[^\w.-]+", "-", words)[:30].strip("-") or "job")
     taken = {job.name for job in all_jobs(math.inf) if not job.gone.reached}
     numbered = (f"{name}-{n}" for n in itertools.count(2))
     return next(each for each in itertools.chain([name], numbered) if each not in taken)

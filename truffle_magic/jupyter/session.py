@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -67,5 +66,3 @@ class Session:
             self.chat.guards.close()
         if self._held:
             self._held.close()
-        if forking := sys.modules.get("truffle_magic.process.forking"):
-            forking.dismiss_forker()

@@ -1,43 +1,131 @@
 """One bash script: its output as it comes, and an end that leaves nothing behind."""
 
-import os
+import asyncio
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from typing import Protocol
 
-from truffle_magic.core.limits import Limits
+import anyio
+
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.core.work import Waiting
-from truffle_magic.process import prompts
+from truffle_magic.core.work import Waiting, Work
+from truffle_magic.process import backends, prompts
 from truffle_magic.process.exit import Exit
-from truffle_magic.process.former import will
-from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
-from truffle_magic.process.logfile import LogFile
-from truffle_magic.process.output import Screen, Tail
+from truffle_magic.process.logs import PrivateLog, users_log
+from truffle_magic.process.orphans import new_record
+from truffle_magic.process.output import Screen, Tail, plain_text
 from truffle_magic.process.prompts import Prompt
-from truffle_magic.process.running import Running
-from truffle_magic.process.stream import Stream
+from truffle_magic.process.spec import CommandSpec, cannot_start
 from truffle_magic.process.usage import Meter, TreeUsage
 
 if sys.platform == "win32":
-    from truffle_magic.process.windows import JobTree as PlatformTree
+    from truffle_magic.process.windows import Supervised
 else:
-    from truffle_magic.process.places.tree import PlacedTree
-    from truffle_magic.process.watched import WatchedTree as PlatformTree
+    from truffle_magic.process.supervised import Supervised
+
+
+class Running(Work, Protocol):
+    """What a command offers, plain or kept. All of it is safe in any thread. No text is masked."""
+
+    exit: Exit | None
+    ended: Milestone
+    """Reached once `exit` is set."""
+    gone: Milestone
+    """What it left running has ended too, but for what detached on purpose."""
+    started: float
+    """By `time.time`."""
+    grace: float
+
+    @property
+    def pid(self) -> int:
+        """Of the process at the top of its tree."""
+
+    @property
+    def status(self) -> str:
+        """How it stands on another machine, such as "queued: Resources". Here it is empty."""
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds, frozen at its end."""
+
+    @property
+    def log_path(self) -> str | None:
+        """The file with the output, which ends with the exit status. None if there is none."""
+
+    @property
+    def size(self) -> int:
+        """Bytes of output so far."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """One line for each thing that went wrong around the command."""
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the middle of `output()` was cut."""
+
+    @property
+    def wanted_input(self) -> bool:
+        """It has ended, and seems to have asked a question that nobody could answer."""
+
+    def tail(self, max_lines: int, max_bytes: int) -> Tail:
+        """The end of the output as a terminal would show it."""
+
+    def output(self) -> str:
+        """The output as plain text, within the limits of the private file even if `log` is set."""
+
+    def stdout(self) -> str:
+        """Without `apart`, and under `tty`, this is all of `output()`."""
+
+    def stderr(self) -> str: ...
+
+    def usage(self) -> TreeUsage | None:
+        """None until it is known, and after the end."""
+
+    def prompt(self) -> Prompt:
+        """What it asks. Without `stdin`, and after the end, it is never waiting."""
+
+    def send_line(self, text: str) -> None:
+        """Type a line. Raises `TruffleError` if it has no `stdin`, or has ended."""
+
+    def discard_log(self) -> None:
+        """Remove the private file. A `log` that was asked for stays, as does a kept job's."""
+
+    async def wait(self) -> Exit:
+        """Return once the command has ended, also after an abort.
+
+        A cancel scope does not cut this short. Cancelling the asyncio task stops the command and
+        waits for that; cancelling it again kills it. To only look on, await `ended.wait()`.
+        """
+        cancelled: asyncio.CancelledError | None = None
+        while self.exit is None:
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self.ended.wait()
+            except asyncio.CancelledError as error:
+                self.end(0 if cancelled else self.grace)
+                cancelled = error
+        if cancelled:
+            raise cancelled
+        return self.exit
+
+    async def settle(self) -> None:
+        await self.gone.wait()
+
+    def join(self) -> Exit:
+        """Block until the command has ended."""
+        self.ended.join()
+        assert self.exit is not None
+        return self.exit
 
 
 class Command(Running):
     """Starts at once, and runs on a thread of its own, so it needs no event loop.
 
-    It is `Work` for a scope to end. Reaching `timeout` ends the tree in the same way, with
-    ``limits.grace`` seconds for a process that handles SIGINT. `args` become ``$1`` and so on.
-    All output goes to `log` if that is given, and otherwise to a capped private file.
-    A `Launch` in place of the script runs a program just as it says, without bash.
-
-    `stdin` gives it a terminal to read from. `apart` also keeps each stream by itself, which slows
-    a flood of output. A `log_name` names the private file, and makes the command a job: if this
-    process dies, it gets all its grace, and `former_jobs` tells how it ended.
+    It is `Work` for a scope to end. A `job_name` names its private log, and makes it a job: if
+    this process dies, it gets all its grace, and `orphan_records` tells how it ended.
 
     `on_output` is called on the command's thread with each piece of output, as raw bytes: all of
     it, and under `apart` what of it is standard output and standard error.
@@ -45,50 +133,30 @@ class Command(Running):
 
     def __init__(
         self,
-        script: str | Launch,
+        spec: CommandSpec,
         *,
-        timeout: float | None = None,
-        cwd: str | None = None,
-        env: Mapping[str, str] = {},
-        args: Sequence[str] = (),
-        log: str | None = None,
-        log_name: str | None = None,
-        tty: bool = False,
-        stdin: bool = False,
-        apart: bool = False,
-        limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+        job_name: str | None = None,
         on_output: Callable[[bytes, bytes, bytes], object] | None = None,
     ) -> None:
-        check_times(timeout, limits.grace)
-        launch = (
-            script if isinstance(script, Launch) else prepare(script, args, cwd, env, stdin=stdin)
-        )
-        apart = apart and not tty
+        self._spec = spec = backends.prepare(spec)
+        limits = spec.limits
         self.exit: Exit | None = None
         self.ended, self.gone = Milestone(), Milestone()
         self.started, self.grace = time.time(), limits.grace
         self._finished: float | None = None
-        self._script, self._away, self._on_output = launch.script, launch.away, on_output
+        self._on_output = on_output
         self._screen = Screen(limits)
-        self._all = Stream(LogFile(log, name=log_name), limits)
+        self._all = users_log(spec.log, limits) if spec.log else PrivateLog(limits, job_name)
+        self._apart = [PrivateLog(limits), PrivateLog(limits)] if spec.apart else []
+        record = new_record(job_name, spec, self._all.path, self.started) if job_name else ""
         try:
-            grace = limits.grace
-            self._tree = (
-                PlacedTree(launch, grace=grace, timeout=timeout, tty=tty, apart=apart)
-                if launch.away
-                else PlatformTree(
-                    launch, grace=grace, timeout=timeout, tty=tty, stdin=stdin, apart=apart
-                )
-            )
+            self._tree = Supervised(spec, record)
         except OSError as error:
-            self._all.finish()
-            self._all.log.discard()
+            for log in (self._all, *self._apart):
+                log.finish()
+            self.discard_log()
             raise cannot_start(error) from None
-        # The rest is done while the keeper starts, which takes far longer.
-        if log_name:
-            self._tree.bequeath(will(log_name, launch, self._all.log, limits, self.started))
-        self._apart = [Stream(LogFile(None), limits) for _ in range(2 * apart)]
-        self._meter: Meter | None = None if launch.away else Meter(self.pid, self.started)
+        self._meter: Meter | None = None if spec.on else Meter(self.pid, self.started)
         threading.Thread(target=self._run, name="truffle-command", daemon=True).start()
 
     @property
@@ -97,7 +165,7 @@ class Command(Running):
 
     @property
     def status(self) -> str:
-        return getattr(self._tree, "status", "")
+        return self._tree.status
 
     @property
     def elapsed(self) -> float:
@@ -105,7 +173,7 @@ class Command(Running):
 
     @property
     def log_path(self) -> str | None:
-        return self._all.log.path
+        return self._all.path
 
     @property
     def size(self) -> int:
@@ -121,9 +189,9 @@ class Command(Running):
 
     @property
     def wanted_input(self) -> bool:
-        if self.exit is None or self._tree.keyboard or self._away:
+        if self.exit is None or self._tree.keyboard or self._spec.on:
             return False
-        return prompts.went_unanswered(os.fsdecode(self._script), self._all.end(prompts.END_BYTES))
+        return prompts.went_unanswered(self._spec.script, self._all.end(prompts.END_BYTES))
 
     @property
     def waiting(self) -> Waiting | None:
@@ -133,13 +201,13 @@ class Command(Running):
         return self._screen.tail(max_lines, max_bytes)
 
     def output(self) -> str:
-        return self._all.text()
+        return plain_text(self._all.whole())
 
     def stdout(self) -> str:
-        return self._apart[0].text() if self._apart else self.output()
+        return plain_text(self._apart[0].whole()) if self._apart else self.output()
 
     def stderr(self) -> str:
-        return self._apart[1].text() if self._apart else ""
+        return plain_text(self._apart[1].whole()) if self._apart else ""
 
     def usage(self) -> TreeUsage | None:
         return meter.read() if (meter := self._meter) else None
@@ -149,13 +217,15 @@ class Command(Running):
         return keyboard.prompt(self._last_line) if keyboard else Prompt()
 
     def send_line(self, text: str) -> None:
-        line = prompts.as_typed(text, has_terminal=bool(keyboard := self._tree.keyboard))
+        keyboard = self._tree.keyboard
+        line = prompts.as_typed(text, has_terminal=bool(keyboard))
         assert keyboard
         keyboard.type(line, self._last_line())
 
     def discard_log(self) -> None:
-        for stream in (self._all, *self._apart):
-            stream.log.discard()
+        for log in (self._all, *self._apart):
+            if isinstance(log, PrivateLog):
+                log.discard()
 
     def end(self, grace: float) -> None:
         """Once it has finished, this ends what it left running, unless that detached on purpose."""
@@ -166,8 +236,8 @@ class Command(Running):
 
     def _write(self, data: bytes, out: bytes = b"", err: bytes = b"") -> None:
         self._all.write(data)
-        for stream, part in zip(self._apart, (out, err), strict=False):
-            stream.write(part)
+        for log, part in zip(self._apart, (out, err), strict=False):
+            log.write(part)
         self._screen.write(data)
         if self._on_output:
             self._on_output(data, out, err)
@@ -179,8 +249,8 @@ class Command(Running):
         finally:
             self._finished, self._meter = time.time(), None
             self._all.finish(ending.footer)
-            for stream in self._apart:
-                stream.finish()
+            for log in self._apart:
+                log.finish()
             self.exit = ending
             self.ended.reach()
         self._tree.release(self.gone.reach)

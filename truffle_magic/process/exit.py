@@ -34,3 +34,7 @@ class Exit:
 
 
 LOST = Exit(255, lost=True)
+INTERRUPTED = Exit(130, stopped=True)
+"""A stop came before it had a status of its own."""
+OUT_OF_REACH = Exit(255, reason="out of reach")
+SIGNALLED = "The command was ended by a signal from outside the notebook."

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.terminal import ALTERNATE_SCREEN, compact, resolve
+from truffle_magic.core.terminal import ALTERNATE_SCREEN, compact, resolve, strip_colour
 from truffle_magic.core.text import tail
 
 _BATCH = 64 * KB  # How much output may arrive before its redraws are collapsed.
@@ -78,6 +78,11 @@ class Screen:
         if (page := view.rfind(ALTERNATE_SCREEN.encode(), limit, start)) >= 0:
             start = page
         return start, _collapse_redraws(bytes(view[start:]) + data, fresh - start)
+
+
+def plain_text(data: bytes) -> str:
+    text = data.decode(errors="replace")
+    return strip_colour(resolve(strip_colour(text)))  # Text without colours resolves faster.
 
 
 def _collapse_redraws(data: bytes, fresh: int) -> bytes:

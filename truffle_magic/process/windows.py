@@ -22,7 +22,7 @@ import psutil
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.work import Waiting
 from truffle_magic.process.exit import Exit
-from truffle_magic.process.launch import Launch
+from truffle_magic.process.spec import CommandSpec, input_file
 
 _CREATE_SUSPENDED = 0x4
 _EXTENDED_LIMIT_INFORMATION = 9
@@ -56,24 +56,19 @@ def _checked(result: int) -> int:
     return result
 
 
-class JobTree:
-    def __init__(
-        self,
-        launch: Launch,
-        *,
-        grace: float,
-        timeout: float | None,
-        tty: bool,
-        stdin: bool,
-        apart: bool,
-    ) -> None:
-        if tty or stdin:
+class Supervised:
+    """There is no supervisor's process to outlive the kernel, so `record` is of no use."""
+
+    def __init__(self, spec: CommandSpec, record: str = "") -> None:
+        assert spec.launch
+        launch = spec.launch
+        if spec.tty or spec.stdin:
             raise TruffleError("Windows has no terminal to give a command. Drop --tty and --stdin.")
         self.waiting: Waiting | None = None
         self.notes: tuple[str, ...] = ()
-        self.keyboard = None
+        self.status, self.keyboard = "", None
         self._stopped = False
-        self._time_limit = time.monotonic() + (timeout or math.inf)
+        self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._job = wintypes.HANDLE(_checked(_kernel32.CreateJobObjectW(None, None)))
         limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
         _checked(
@@ -81,7 +76,7 @@ class JobTree:
                 self._job, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
             )
         )
-        with launch.script_file() as script:
+        with input_file(launch.input) as script:
             # Suspended, so that it starts nothing before it is in the job.
             self._shell = subprocess.Popen(
                 launch.argv,
@@ -111,9 +106,6 @@ class JobTree:
         if self._shell.returncode is not None:
             _kernel32.TerminateJobObject(self._job, _INTERRUPTED)
 
-    def bequeath(self, will: bytes) -> None:
-        """There is no keeper to outlive the kernel."""
-
     def pump(self, write: Callable[[bytes, bytes, bytes], object]) -> Exit:
         stopped = timed_out = False
         while self._shell.poll() is None:
@@ -129,8 +121,8 @@ class JobTree:
             write(data, data, b"")
         return Exit(self._shell.returncode, stopped=stopped, timed_out=timed_out)
 
-    def release(self, on_swept: Callable[[], object]) -> None:
-        on_swept()  # Ending a job takes no time, so there is never anything to wait for.
+    def release(self, on_gone: Callable[[], object]) -> None:
+        on_gone()  # Ending a job takes no time, so there is never anything to wait for.
         # The job stays open, so that background processes last as long as the kernel.
         with self._output:
             while self._output.read(1 << 16):

@@ -8,8 +8,9 @@ from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import TRUNCATED
 from truffle_magic.core.tool import AnyTool, Call, with_traits
 from truffle_magic.core.traits import Look, Traits
-from truffle_magic.process import places
+from truffle_magic.process import backends
 from truffle_magic.process.command import Command
+from truffle_magic.process.spec import CommandSpec
 
 _ELSEWHERE = (
     "The bash tool runs its commands on another machine ({on}), which the user chose. All other "
@@ -19,9 +20,9 @@ _ELSEWHERE = (
 
 
 def bash_on(on: str | None) -> AnyTool:
-    """The tool for that place, or for this machine. The model has no say in which."""
+    """The tool for that backend, or for this machine. The model has no say in which."""
     if on is not None:
-        places.prepare(on, "")  # A bad name should cost no request.
+        backends.prepare(CommandSpec(on=on))  # A bad name should cost no request.
     told = "" if on is None else _ELSEWHERE.format(on=on)
     look = Look(source="command", language="bash")
 
@@ -38,7 +39,7 @@ def bash_on(on: str | None) -> AnyTool:
         signal.raise_if_aborted()
         limits = call.limits
         # Models send 0 to mean no limit.
-        running = Command(places.prepare(on, command), timeout=timeout or None, limits=limits)
+        running = Command(CommandSpec(command, on=on, timeout=timeout or None, limits=limits))
         call.adopt(running)
         call.report(lambda: _result(running, limits, timeout))
         ending = await running.wait()

@@ -113,8 +113,7 @@ def test_cell_and_job_end_with_the_kernel(start_kernel, marker, ending):
 def test_starts_and_stops_at_random_moments_leave_nothing(start_kernel, marker, tmp_path):
     kernel, chance = start_kernel(env={"TMPDIR": tmp_path}), random.Random(7)
     magic = f"%%shell --env {marker.name}={marker.value}"
-    for _ in range(2):  # The second starts the forker, which stays.
-        kernel.run("%%shell\ntrue")
+    kernel.run("%%shell\ntrue")
     kernel.wait_for_views_to_rest()
     before = footprint(kernel)
     first = kernel.start(f"{magic}\nsetsid sleep 300 & wait")

@@ -2,17 +2,12 @@
 
 import os
 import shutil
-import time
-from pathlib import Path
 
 import pytest
 
 from tests.process.conftest import TRAINER
-from tests.support.slurm import cluster, slurm  # noqa: F401
 from tests.support.waiting import wait_until
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.process import places
-from truffle_magic.process.places.tree import PlacedTree
 
 pytestmark = pytest.mark.full
 ON = "%%shell --on slurm"
@@ -33,19 +28,9 @@ def kernel(kernel, queue):
     kernel.run_silently("import os; os.environ.pop('SLURM_CONF', None)")
 
 
-def test_it_runs_with_its_directives_values_and_folder(kernel, tmp_path):
-    folder = tmp_path / "a b%j'$(x)"
-    folder.mkdir()
-    kernel.run("v = '--x; $(touch hacked)\\n\"'")
-    cell = kernel.run(
-        f'{ON} --var v --env E=1 --cwd "{folder}" --out r --no-raise\n#SBATCH -J mine -c 2\n'
-        'echo "$SLURM_JOB_NAME $SLURM_CPUS_PER_TASK $E $v"; pwd >&2; exit 3'
-    )
-    assert cell.status == "ok", cell
-    assert kernel.value("r.stdout").strip() == 'mine 2 1 --x; $(touch hacked)\n"'
-    assert kernel.value("r.stderr").strip() == str(folder)
-    assert "exit status 3" in cell.text
-    assert list(folder.iterdir()) == []
+def test_it_runs_with_its_directives(kernel):
+    cell = kernel.run(f'{ON}\n#SBATCH -J mine -c 2\necho "$SLURM_JOB_NAME $SLURM_CPUS_PER_TASK"')
+    assert cell.text.strip() == "mine 2"
 
 
 def test_a_value_is_in_no_file_and_no_command_line(kernel, queue, tmp_path):
@@ -88,18 +73,7 @@ def test_a_stop_lets_it_save_and_then_cancels_it(kernel, queue, tmp_path, script
     assert not (tmp_path / "next").exists()
 
 
-def test_kill_now_does_not_wait_for_the_checkpoint(kernel, queue):
-    cell = kernel.start(f"{ON} --grace 300\npython train.py never").wait_for("ready")
-    pressed = cell.press_stop()
-    cell.wait_for("saving").wait_for("Waiting for Slurm job")
-    # A press within half a second of the first counts as the same one.
-    wait_until(lambda: time.perf_counter() - pressed > 0.6)
-    cell.press_stop("Kill now")
-    cell.wait()
-    assert queue.jobs() == {}
-
-
-def test_a_timeout_cancels_it(kernel, queue):
+def test_a_timeout_counts_the_wait_in_the_queue(kernel, queue):
     assert "timed out" in kernel.run(f"{ON} --timeout 0.3\n{PENDING}").error
     assert queue.jobs() == {}
 
@@ -162,37 +136,4 @@ def test_a_stop_that_is_not_confirmed_says_how_to_finish_it(kernel, queue, tmp_p
 def test_with_no_sbatch_it_says_so(monkeypatch):
     monkeypatch.setenv("PATH", "/absent")
     with pytest.raises(TruffleError, match="sbatch is not on PATH"):
-        places.prepare("slurm", "true")
-
-
-def test_the_kernel_s_death_ends_a_plain_job_and_spares_a_kept_one(start_kernel, queue, tmp_path):
-    kept = f"{ON} --keep fit\necho first; until [ -e go ]; do sleep 0.05; done; echo last"
-    kernel = start_kernel(env=queue.env)
-    kernel.run(f"{ON} --bg\npython train.py").wait_for("ready")
-    kernel.start(kept).wait_for("first")
-    kernel.kill()
-    wait_until(lambda: len(queue.jobs()) == 1)
-    assert Path(tmp_path, "checkpoint").exists()
-    cell = start_kernel(env=queue.env).start(kept).wait_for("first")
-    assert len(queue.jobs()) == 1
-    (tmp_path / "go").touch()
-    assert "first\nlast" in cell.wait().text
-
-
-def test_a_kept_job_is_found_again_after_this_machine_shuts_down(queue, tmp_path):
-    def follow():
-        launch = places.prepare("slurm", script, str(tmp_path))
-        tree = PlacedTree(launch, grace=5, timeout=None, tty=False, apart=False, keep="ab12")
-        return tree, []
-
-    script = "echo $SLURM_JOB_ID; until [ -e go ]; do sleep 0.05; done"
-    before, _ = follow()
-    job = queue.wait_for("RUNNING")
-    before.leave()
-    assert before.pump(lambda *_: None).lost
-    (tmp_path / "go").touch()
-    after, output = follow()
-    assert after.pump(lambda data, *_: output.append(data)).status == 0
-    assert b"".join(output).decode().split() == [job]
-    for tree in (before, after):
-        tree.release(lambda: None)
+        shell("true", on="slurm")

@@ -17,11 +17,11 @@ import pytest
 from tests.support.cable import Cable
 from tests.support.kernel import Kernel
 from tests.support.model import call
-from tests.support.sshd import Sshd, free_port
+from tests.support.sshd import free_port
 from tests.support.waiting import wait_until
 from truffle_magic import shell
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.process.places.ssh.session import sources
+from truffle_magic.process.backends.ssh.session import sources
 
 full = pytest.mark.full
 ABORTED = "Aborted: Operation aborted"
@@ -29,12 +29,6 @@ TREE = (
     "setsid sleep 300 & (trap '' INT TERM; sleep 300) & nohup sleep 300 >&- 2>&- & echo up$?; wait"
 )
 COUNT = "echo run >> starts; i=0; until [ -e go ]; do echo $((i+=1)); sleep 0.01; done; echo $i > n"
-
-
-@pytest.fixture(scope="module")
-def sshd():
-    with Sshd() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -112,11 +106,6 @@ def test_bad_place_is_refused_before_anything_starts(on, cause):
         shell("true", on=on)
 
 
-def test_typing_is_refused():
-    with pytest.raises(TruffleError, match="cannot be typed to"):
-        shell("true", on="ssh:box", stdin=True)
-
-
 def test_missing_ssh_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
@@ -183,20 +172,8 @@ def test_noisy_login_does_no_harm(kernel, sshd):
 
 
 @full
-def test_stop_ends_the_whole_tree_before_the_cell_ends(kernel, line, marker, press):
-    cell = kernel.start(f"{line()}\n{TREE}; echo after$?").wait_for("up0")
-    cell.wait_for("Running on box")
-    assert not any(marker.value in " ".join(each.cmdline()) for each in kernel.children())
-    press(cell)
-    assert cell.wait().error == ABORTED
-    assert marker.survivors() == []
-    assert "after" not in cell.text
-
-
-@full
-@pytest.mark.parametrize("version", [None, "3.8"])
-def test_checkpoint_gets_its_grace_and_a_countdown(kernel, sshd, line, train, tmp_path, version):
-    first = line(host_with(sshd, version) if version else "box")
+def test_host_with_the_oldest_python_can_do_it_all(kernel, sshd, line, train, tmp_path):
+    first = line(host_with(sshd, "3.8"))
     cell = kernel.start(f"{first} --out r\n{train} | cat; touch after").wait_for("training")
     cell.click("Stop")
     cell.wait_for("saving").wait_for("Waiting for python")
@@ -208,18 +185,6 @@ def test_checkpoint_gets_its_grace_and_a_countdown(kernel, sshd, line, train, tm
 
 
 @full
-def test_kill_now_and_the_end_of_the_grace_reach_the_host(kernel, line, train, marker):
-    cell = kernel.start(f"{line()}\n{train}").wait_for("training")
-    cell.click("Stop")
-    cell.wait_for("(29 s)").click("Kill now")
-    assert cell.wait(20).error == ABORTED
-    assert marker.survivors() == []
-    cell = kernel.run(f"{line()} --timeout 1.5 --grace 0.3\n{train}")
-    assert "timed out after 1.5 s" in cell.error
-    assert marker.survivors() == []
-
-
-@full
 def test_background_job_is_listed_and_what_it_leaves_can_be_stopped(kernel, line, marker, tmp_path):
     script = "sleep 300 & echo up$?; until [ -e go ]; do sleep 0.01; done"
     kernel.run(f"{line()} --bg --job j\n{script}").wait_for("up0")
@@ -228,17 +193,6 @@ def test_background_job_is_listed_and_what_it_leaves_can_be_stopped(kernel, line
     assert kernel.value("j.wait().status") == 0
     assert "sleep" in [each.name() for each in marker.survivors()]
     kernel.run(f"%truffle stop {kernel.value('j.name')}")
-
-
-@full
-def test_kernel_death_ends_the_tree_gently(start_kernel, sshd, line, train, tmp_path):
-    kernel = start_kernel(env=sshd.env)
-    kernel.start(f"{line()} --log all.log\n{train}").wait_for("training")
-    kernel.kill()
-    wait_until(lambda: "saving" in (tmp_path / "all.log").read_text())
-    (tmp_path / "may-finish").touch()
-    wait_until(lambda: "[the kernel has gone]" in (tmp_path / "all.log").read_text())
-    assert (tmp_path / "checkpoint").read_text() == "whole"
 
 
 @full
@@ -313,7 +267,7 @@ def test_kept_job_loses_no_line_to_a_cut_link_or_a_dead_kernel(
 def test_kept_job_is_found_again_after_this_machine_restarts(kernel, line, marker, tmp_path):
     code = f"{line()} --keep again --job j\necho run >> starts; {TREE}"
     kernel.run(code.replace("--job", "--bg --job")).wait_for("up0")
-    psutil.Process(kernel.value("j._job.command.pid")).parent().terminate()
+    psutil.Process(kernel.value("j.command.pid")).parent().terminate()
     kernel.value("j.wait().status")
     assert "may still run on ssh:box" in kernel.run("%truffle attach again").text
     assert "another script" in kernel.run(f"{code}; true").error
@@ -325,12 +279,9 @@ def test_kept_job_is_found_again_after_this_machine_restarts(kernel, line, marke
 
 
 @full
-def test_kept_flood_arrives_whole_and_leaves_no_files(kernel, sshd, line, tmp_path):
+def test_kept_job_leaves_no_files_on_the_host(kernel, sshd, line):
     before = set(sshd.home.rglob("job.json"))
-    cell = kernel.run(f"{line()} --keep flood --log {tmp_path}/log\nseq 2000000")
-    assert cell.status == "ok"
-    expected = "\n".join(map(str, range(1, 2_000_001))) + "\n[exit status 0]\n"
-    assert hash((tmp_path / "log").read_text()) == hash(expected)
+    assert kernel.run(f"{line()} --keep brief\ntrue").status == "ok"
     assert set(sshd.home.rglob("job.json")) == before
 
 

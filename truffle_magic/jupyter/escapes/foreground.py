@@ -8,7 +8,7 @@ from truffle_magic.core.limits import Limits
 from truffle_magic.jupyter.escapes.outlet import Outlet
 from truffle_magic.jupyter.escapes.waits import announcing_waits
 from truffle_magic.process.command import Command
-from truffle_magic.process.launch import Launch
+from truffle_magic.process.spec import CommandSpec, Launch
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.owner import acting_for, current_ledger, current_owner
 from truffle_magic.stop.scope import Scope
@@ -19,6 +19,9 @@ _TICK_SECONDS = 0.1
 
 def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: bool = False) -> int:
     """Returns the exit status. One outlet gets all output, and two get a stream each."""
+    spec = CommandSpec(
+        launch=launch, limits=limits, tty=tty, stdin=tty, wants_result=len(outlets) > 1
+    )
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
     owner, ledger = current_owner(), current_ledger()
@@ -29,7 +32,7 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
         cleans_up = scope.signal.aborted and is_handling_a_stop()
         if scope.signal.aborted and not cleans_up:
             raise _interruption()
-        run = _Run(launch, limits, outlets, tty)
+        run = _Run(spec, outlets)
         if not cleans_up:
             scope.add(run.command)
         with acting_for(owner):  # What it prints is the caller's output.
@@ -45,17 +48,14 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
 class _Run:
     """The calling thread does the printing, since a kernel tells cells apart by thread."""
 
-    def __init__(self, launch: Launch, limits: Limits, outlets: tuple[Outlet, ...], tty: bool):
+    def __init__(self, spec: CommandSpec, outlets: tuple[Outlet, ...]) -> None:
         self._outlets = outlets
         self._arrivals: queue.SimpleQueue[tuple[bytes, ...]] = queue.SimpleQueue()
-        apart = len(outlets) > 1
 
         def take(both: bytes, out: bytes, err: bytes) -> None:
-            self._arrivals.put((out, err) if apart else (both,))
+            self._arrivals.put((out, err) if spec.apart else (both,))
 
-        self.command = Command(
-            launch, tty=tty, stdin=tty, apart=apart, limits=limits, on_output=take
-        )
+        self.command = Command(spec, on_output=take)
         self.command.ended.then(lambda: self._arrivals.put(()))
 
     def follow(self, scope: Scope) -> None:

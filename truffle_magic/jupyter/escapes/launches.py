@@ -3,7 +3,8 @@
 import os
 import shutil
 
-from truffle_magic.process.launch import Launch, with_prelude
+from truffle_magic.process.backends.local import with_prelude
+from truffle_magic.process.spec import Launch
 
 # IPython reads until the pipes close, so it waits for a background job that still holds them. So
 # does `cat`. This shell's own errors are dropped, since it would remark on a program's signal.

@@ -91,7 +91,7 @@ class BackgroundRun(AgentRun):
         return super().hint() or stop
 
     def metadata(self) -> dict[str, object]:
-        return {**super().metadata(), "job": int(self._job.name)}
+        return {**super().metadata(), "job": self._job.name}
 
     def _refuse_what_cannot_work(self, view: JobView) -> None:
         """In the cell itself, where an error stops a Run All."""

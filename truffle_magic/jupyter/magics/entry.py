@@ -55,9 +55,9 @@ class TruffleMagics(Magics):
         """For a cell that cannot await, such as one under ``%%time``."""
         from truffle_magic.jupyter.magics.shell_cell import running_shell
 
-        with running_shell(self.session, line, cell) as attendance:
-            if attendance:
-                attendance.over.join()
+        with running_shell(self.session, line, cell) as submission:
+            if submission:
+                submission.over.join()
 
     @no_var_expand
     @line_magic
@@ -103,9 +103,9 @@ class TruffleMagics(Magics):
             return await run_agent(self.session, line, body)
         from truffle_magic.jupyter.magics.shell_cell import running_shell
 
-        with running_shell(self.session, line, body) as attendance:
-            if attendance:
-                await attendance.wait()
+        with running_shell(self.session, line, body) as submission:
+            if submission:
+                await submission.wait()
         return None
 
 

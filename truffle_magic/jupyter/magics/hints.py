@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any
 
-from truffle_magic.jobs.request import is_passable
+from truffle_magic.jobs.options import is_passable
 
 _MENTION = re.compile(r"(?<!\\)\$\{?([A-Za-z]\w*)|(?<![$\\{])\{([A-Za-z]\w*)(?:[:!][^{}\s]*)?\}")
 _ASSIGNED = re.compile(r"\b(\w+)(?:\[[^\]\n]*\])? *[+:]?=|(?:\bfor|\bselect| -v) +(\w+)")

@@ -27,8 +27,10 @@ class ShellRun(CellRun):
         self._shown: object = None
         self._saw_its_end = False
         self._asked: tuple[object, int] = None, 0
-        self.output_chars = 2 * job.request.limits.max_result_bytes
-        self.transcript.blocks += [*[Note(note)] * bool(note), self._output]
+        self.output_chars = 2 * job.spec.limits.max_result_bytes
+        if note:
+            self.transcript.blocks.append(Note(note))
+        self.transcript.blocks.append(self._output)
         self._announce()
 
     def final_outputs(self) -> list[MimeBundle]:
@@ -43,7 +45,7 @@ class ShellRun(CellRun):
 
     def hint(self) -> str:
         stop = f"%truffle stop {self._job.name} ends this job"
-        if self._job.request.keep:
+        if self._job.spec.keep:
             return f"{stop}. It outlives a kernel restart." if self._background else _OUTLIVES
         return f"{stop}, and so does a kernel restart." if self._background else ""
 
@@ -53,27 +55,28 @@ class ShellRun(CellRun):
 
     def epitaph(self) -> str:
         job = self._job
-        if job.request.keep and job.command:
+        if job.spec.keep and job.command:
             return f"Job {job.name} has outlived its kernel. Run the cell again to attach to it."
         return super().epitaph() if job.command else "This was still queued when its kernel ended."
 
     def metadata(self) -> dict[str, Any]:
-        name = self._job.name
-        return {"job": int(name) if name.isdigit() else name}
+        return {"job": self._job.name}
 
     def question(self) -> Question | None:
         job = self._job
-        if not (job.request.stdin and job.command) or job.exit or job.scope.signal.aborted:
+        if not (job.spec.stdin and job.command) or job.exit or job.scope.signal.aborted:
             return None
         prompt, (before, number) = job.command.prompt(), self._asked
         # While nothing is asked, new output must not take away a line that is being typed.
-        if (now := (job.lines_sent, prompt.secret, prompt.text * prompt.waiting)) != before:
-            self._asked = now, (number := number + 1)
+        now = job.lines_sent, prompt.secret, prompt.text if prompt.waiting else ""
+        if now != before:
+            number += 1
+            self._asked = now, number
         return Question(number, job.mask(prompt.text), prompt.secret, prompt.waiting)
 
     def answer(self, text: str) -> None:
         try:
-            self._job.send_line(text)
+            self._job.send(text)
         except TruffleError as error:
             self._asked = None, self._asked[1]  # So that it is asked again.
             if not self._job.exit:
@@ -112,7 +115,7 @@ class ShellRun(CellRun):
     def _announce(self) -> None:
         job = self._job
         state = (job.mask(job.command.status) or "running") if job.command else "queued"
-        if self._background or job.request.keep:
+        if self._background or job.spec.keep:
             text = f"Job {job.name} is {state}"
         else:
             text = state[0].upper() + state[1:]
@@ -124,7 +127,7 @@ _WANTED_INPUT = "The command asked for input, and got none. To answer it, pass -
 
 
 def _snapshot(job: Job) -> Result:
-    command, ending, limits = job.command, job.exit, job.request.limits
+    command, ending, limits = job.command, job.exit, job.spec.limits
     if command is None:
         return Result(INTERRUPTED if ending and ending.stopped else "")
     size = (limits.max_result_lines, limits.max_result_bytes) if ending else _LIVE_TAIL
@@ -143,6 +146,6 @@ def _snapshot(job: Job) -> Result:
 
 def _where_the_rest_is(job: Job) -> str:
     """The notebook is read long after a private log has gone."""
-    if (job.request.log or job.request.keep) and job.log_path:
+    if (job.spec.log or job.spec.keep) and job.log_path:
         return f"The log is {job.log_path}"
     return "To keep all of it, pass --log FILE. For now, %truffle jobs names a log."

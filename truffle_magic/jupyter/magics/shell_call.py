@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.core.limits import Limits
-from truffle_magic.jobs.attending import attending
-from truffle_magic.jobs.handle import ShellJob
-from truffle_magic.jobs.request import Request, as_text, variables
-from truffle_magic.jobs.result import ShellResult
-from truffle_magic.jobs.variables import bind, check_names
+from truffle_magic.jobs.job import Job, ShellResult
+from truffle_magic.jobs.options import as_text, check_names, variables
+from truffle_magic.jobs.submission import bind, submitted
+from truffle_magic.process.spec import CommandSpec
 
 if TYPE_CHECKING:
     from truffle_magic.jupyter.session import Session
@@ -46,6 +45,7 @@ def shell(
     Returns its result, or with ``bg=True`` a handle at once. Pass values through `env`, as in
     ``shell('train.py --lr "$LR"', env={"LR": 0.1})``, so that bash never takes them for syntax.
     """
+    keywords = dict(locals())
     caller, session = sys._getframe(1), _session()
     with advising_a_script():
         if not isinstance(script, str):
@@ -62,69 +62,66 @@ def shell(
         limits = session.settings.limits() if session else Limits()
         if grace is not None:
             limits = replace(limits, grace=_number("grace", grace, zero=True))
-        request = Request(
-            script=script,
+        for name in ("on", "cwd", "log", "keep"):
+            if keywords[name] is not None:
+                keywords[name] = as_text(keywords[name], name)
+        spec = CommandSpec.from_options(
+            keywords,
             limits=limits,
-            on=None if on is None else as_text(on, "on"),
             timeout=None if timeout is None else _number("timeout", timeout),
-            cwd=None if cwd is None else as_text(cwd, "cwd"),
             env=passed | variables(names, ChainMap(caller.f_locals, caller.f_globals)),
-            log=None if log is None else as_text(log, "log"),
-            tty=tty,
-            stdin=stdin,
-            bg=bg,
-            no_raise=no_raise,
             slots=None if slots is None else int(_number("slots", slots, whole=True)),
-            keep=None if keep is None else as_text(keep, "keep"),
             wants_result=True,
         )
         if session:
-            return _run_in_cell(session, request, caller.f_globals, out, job)
-        return _run_in_script(request, caller.f_globals, out, job)
+            return _run_in_cell(session, spec, caller.f_globals, out, job)
+        return _run_in_script(spec, caller.f_globals, out, job)
 
 
 def _run_in_script(
-    request: Request, namespace: dict[str, Any], out: str | None, handle: str | None
-) -> ShellJob | ShellResult:
+    spec: CommandSpec, namespace: dict[str, Any], out: str | None, handle: str | None
+) -> Job | ShellResult:
     job = None
     try:
-        with attending(request, lambda: False) as attendance:
-            bind(job := attendance.job, namespace, out, handle)
-            if not request.bg:
-                attendance.over.join()
+        with submitted(spec, lambda: False) as submission:
+            job = submission.job
+            bind(job, namespace, out, handle)
+            job.in_a_script = True
+            if not spec.bg:
+                submission.over.join()
                 job.mark_seen()
     except TruffleError as error:
-        if (
-            job and job.command and job.last_line and not job.problem
-        ):  # No cell shows what it printed.
+        # No cell shows what it printed.
+        if job and job.command and job.last_line and not job.problem:
             raise TruffleError(f"{error} Its last line was: {job.last_line}") from None
         raise
-    return ShellJob(job, in_a_cell=False) if request.bg else job.result()
+    return job if spec.bg else job.final_result()
 
 
 def _run_in_cell(
     session: Session,
-    request: Request,
+    spec: CommandSpec,
     namespace: dict[str, Any],
     out: str | None,
     handle: str | None,
-) -> ShellJob | ShellResult:
+) -> Job | ShellResult:
     from truffle_magic.jupyter.magics import sweep
     from truffle_magic.jupyter.magics.job_runs import ShellRun
     from truffle_magic.jupyter.magics.job_views import JobView, attach
 
     ipython, view = session.shell, JobView(session.shell)
-    sweep.raise_if_stopped()
-    request = replace(request, cell_id=view.publisher.cell_id)
-    with attending(request, lambda: bool(ipython.exit_now)) as attendance:
-        bind(job := attendance.job, namespace, out, handle)
+    sweep.raise_if_stopped(ipython)
+    spec = replace(spec, cell_id=view.publisher.cell_id)
+    with submitted(spec, lambda: bool(ipython.exit_now)) as submission:
+        job = submission.job
+        bind(job, namespace, out, handle)
         session.note_cell(lambda: attach(ipython, job))
-        if request.bg:
-            sweep.show_in_sweep(ipython, job, is_earlier=bool(attendance.note))
+        if spec.bg:
+            sweep.show_in_sweep(ipython, job, is_earlier=bool(submission.note))
         else:
-            run = ShellRun(ipython, job, background=False, note=attendance.note)
-            view.stay(run, job, attendance.over)
-    return ShellJob(job) if request.bg else job.result()
+            run = ShellRun(ipython, job, background=False, note=submission.note)
+            view.stay(run, job, submission.over)
+    return job if spec.bg else job.final_result()
 
 
 def _session() -> Session | None:
@@ -140,6 +137,7 @@ def _session() -> Session | None:
 def _number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:
     kind = numbers.Integral if whole else numbers.Real
     if not isinstance(value, kind) or not (0 < float(value) < 1e9 or (zero and float(value) == 0)):
-        what = f"a {'whole ' * whole}number {'of 0 or more' if zero else 'above 0'}"
+        what = "a whole number" if whole else "a number"
+        what += " of 0 or more" if zero else " above 0"
         raise TruffleError(f"{name} is {value!r}. Give {what}, or leave it out.")
     return float(value)

@@ -147,7 +147,7 @@ def _can_be_passed(kind: type) -> bool:
 def _jobs(*, kept: bool = False) -> list[str]:
     from truffle_magic.jobs import all_jobs
 
-    return [job.name for job in all_jobs() if job.request.keep or not kept]
+    return [job.name for job in all_jobs() if job.spec.keep or not kept]
 
 
 def _paths(start: str) -> list[str]:

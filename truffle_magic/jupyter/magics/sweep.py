@@ -21,8 +21,7 @@ from truffle_magic.stop.scope import Scope
 _LIVE_ROWS = 100
 _EARLIER = Note("Kept jobs from an earlier run are shown here, and were not started again.")
 _CELL_BOUNDS = "post_execute", "pre_execute"  # A thread may open one between two cells.
-_lock = threading.RLock()
-_open: "Sweep | None" = None
+_opening = threading.RLock()
 
 
 class Sweep(CellRun):
@@ -36,6 +35,9 @@ class Sweep(CellRun):
         self.ended = Milestone()
         self._table = Output()
         self._closed = False
+        self._events = shell.events
+        for event in _CELL_BOUNDS:
+            self._events.register(event, self.close)
         self.transcript.blocks.append(self._table)
         self.scope.add(self)
 
@@ -49,6 +51,9 @@ class Sweep(CellRun):
             job.scope.signal.abort()
 
     def close(self) -> None:
+        with _opening:
+            for event in _CELL_BOUNDS:
+                self._events.unregister(event, self.close)
         self._closed = True
         self._end_if_over()
 
@@ -59,8 +64,12 @@ class Sweep(CellRun):
     def end(self, grace: float) -> None:
         # The last first, or a queued job would take the slot of one that has just been stopped.
         for job in self.jobs[::-1]:
-            if not job.exit:
-                job.scope.signal.abort() if grace else job.scope.kill()
+            if job.exit:
+                continue
+            if grace:
+                job.scope.signal.abort()
+            else:
+                job.scope.kill()
 
     async def settle(self) -> None:
         await self.ended.wait()
@@ -72,7 +81,7 @@ class Sweep(CellRun):
         return f"{plural(len(self.jobs), 'job')} ended: {self._counts()}."
 
     def epitaph(self) -> str:
-        if any(job.request.keep for job in self.jobs):
+        if any(job.spec.keep for job in self.jobs):
             return "The kept jobs have outlived their kernel. Run the cell again to attach to them."
         return "These jobs ended with their kernel."
 
@@ -87,8 +96,10 @@ class Sweep(CellRun):
                 jobs, key=lambda job: (bool(job.exit) and not job.failed, not job.command)
             )
             jobs = sorted(telling[:_LIVE_ROWS], key=jobs.index)
-        hidden = [f"… and {len(self.jobs) - len(jobs)} more"] * (len(jobs) < len(self.jobs))
-        self._table.progress = Result("\n".join([*_rows(jobs), *hidden]))
+        rows = _rows(jobs)
+        if len(jobs) < len(self.jobs):
+            rows.append(f"… and {len(self.jobs) - len(jobs)} more")
+        self._table.progress = Result("\n".join(rows))
 
     def conclude(self) -> None:
         super().conclude()
@@ -129,29 +140,23 @@ def _rows(jobs: list[Job]) -> list[str]:
     return rows
 
 
-def raise_if_stopped() -> None:
+def raise_if_stopped(shell: InteractiveShell) -> None:
     """After its Stop, a loop that is still going starts no more."""
-    if sweep := _open:
+    if sweep := _open_sweep(shell):
         sweep.scope.signal.raise_if_aborted()
 
 
 def show_in_sweep(shell: InteractiveShell, job: Job, *, is_earlier: bool) -> None:
-    global _open
-    with _lock:
-        if _open:
-            _open.add(job, is_earlier)
+    with _opening:
+        if sweep := _open_sweep(shell):
+            sweep.add(job, is_earlier)
             return
-        sweep = _open = Sweep(shell)
-
-        def close() -> None:
-            global _open
-            for event in _CELL_BOUNDS:
-                shell.events.unregister(event, close)
-            with _lock:
-                _open = None
-            sweep.close()
-
-        for event in _CELL_BOUNDS:
-            shell.events.register(event, close)
+        sweep = Sweep(shell)
         sweep.add(job, is_earlier)
         JobView(shell).show(sweep, sweep.ended)
+
+
+def _open_sweep(shell: InteractiveShell) -> Sweep | None:
+    """The one that waits for the end of this cell."""
+    listeners = (getattr(each, "__self__", None) for each in shell.events.callbacks["post_execute"])
+    return next((each for each in listeners if isinstance(each, Sweep)), None)

@@ -1,19 +1,16 @@
 """An agent's turn among the jobs. Its log is its transcript."""
 
-import signal
-
 from truffle_magic.core.events import Notice
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.text import one_line, tail
 from truffle_magic.display.blocks import Size, render
 from truffle_magic.display.rendered import joined
 from truffle_magic.jobs import Job
-from truffle_magic.jobs.registry import enlist
-from truffle_magic.jobs.request import Request
-from truffle_magic.jobs.starting import next_number
+from truffle_magic.jobs.registry import next_number, register
 from truffle_magic.jupyter.views.cell_run import CellRun
-from truffle_magic.process.exit import Exit
+from truffle_magic.process.exit import INTERRUPTED, Exit
 from truffle_magic.process.folders import working_folder
+from truffle_magic.process.spec import CommandSpec
 
 _SIZE = Size(output_chars=16 * KB, prose_chars=200 * KB)
 _LATEST_BLOCKS = 10
@@ -21,10 +18,10 @@ _LATEST_BLOCKS = 10
 
 class TurnJob(Job):
     def __init__(self, run: CellRun, prompt: str, cell_id: str | None) -> None:
-        request = Request(script=f"%%agent {prompt}", bg=True, cell_id=cell_id)
-        super().__init__(next_number(), request, run.scope, working_folder())
+        spec = CommandSpec(script=f"%%agent {prompt}", bg=True, cell_id=cell_id)
+        super().__init__(next_number(), spec, run.scope, working_folder())
         self.run = run
-        enlist(self)
+        register(self)
 
     @property
     def state(self) -> str:
@@ -57,7 +54,7 @@ class TurnJob(Job):
         if fault:
             self.run.transcript.apply(Notice(fault, failed=True))
         self.gone.reach()
-        self._end(Exit(128 + signal.SIGINT, stopped=True) if stopped else Exit(int(bool(fault))))
+        self._end(INTERRUPTED if stopped else Exit(1 if fault else 0))
 
     def _text(self, blocks: int) -> str:
         latest = self.run.transcript.blocks[-blocks:]

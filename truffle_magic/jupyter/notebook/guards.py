@@ -74,5 +74,5 @@ class Guards:
 
 def _has_unseen_jobs() -> bool:
     """One that is queued, or runs on another machine or in another folder, may write here too."""
-    requests = (job.request for job in all_jobs(math.inf) if not job.exit)
-    return any(not each.agents and (each.on or each.slots or each.cwd) for each in requests)
+    requests = (job.spec for job in all_jobs(math.inf) if not job.exit)
+    return any(not each.agent_name and (each.on or each.slots or each.cwd) for each in requests)

@@ -18,8 +18,8 @@ from truffle_magic.core.text import one_line
 from truffle_magic.models.local import hub_worker
 from truffle_magic.models.local.files import matching, models_among
 from truffle_magic.process.command import Command
-from truffle_magic.process.launch import Launch
-from truffle_magic.process.tether import SERVER_GRACE
+from truffle_magic.process.spawn import SERVER_GRACE
+from truffle_magic.process.spec import CommandSpec, Launch
 from truffle_magic.secrets.masking import Secrets
 
 _PROGRESS_SECONDS = 0.1
@@ -81,7 +81,11 @@ async def _ask_hub(
 ) -> dict[str, Any]:
     request = json.dumps({"repository": repository, **order})
     argv = [sys.executable, "-P", hub_worker.__file__, request]
-    worker = Command(Launch(argv, os.path.dirname(sys.executable), os.environ), log=os.devnull)
+    worker = Command(
+        CommandSpec(
+            launch=Launch(argv, os.path.dirname(sys.executable), os.environ), log=os.devnull
+        )
+    )
     try:
         while not worker.ended.reached:
             with anyio.move_on_after(_PROGRESS_SECONDS):

@@ -21,8 +21,8 @@ from truffle_magic.core.limits import KB
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.text import one_line
 from truffle_magic.process.command import Command
-from truffle_magic.process.launch import Launch
 from truffle_magic.process.programs import find_program
+from truffle_magic.process.spec import CommandSpec, Launch
 
 _LOOPBACK = "127.0.0.1"
 _FEW_THREADS = 4
@@ -101,7 +101,7 @@ class Server:
         self.loaded: Loaded | None = None
         # Not the notebook's folder: llama.cpp loads libraries from the current one.
         launch = Launch(setup.argv(), os.path.dirname(setup.program), setup.environment(self.key))
-        self.child = Command(launch, log=os.devnull)
+        self.child = Command(CommandSpec(launch=launch, log=os.devnull))
 
     async def load(self) -> Loaded:
         port: int | None = None

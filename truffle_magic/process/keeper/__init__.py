@@ -5,8 +5,27 @@ relatively and nothing else of ours. Every import in `main` delays every command
 import delays an early stop. That rules out `typing`, `os` and `signal`.
 """
 
-GAP = b"\n[output truncated]\n"
-BLANK_WILL = b'["", {"log": null}]'
+ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
+"""In a job's supervisor's environment: what `orphan.Orphan` saves if the owner dies."""
+NO_RECORD = "null"
+"""The job gets all its grace if its owner dies, but nothing is saved."""
+
+
+def arguments(
+    system: str,
+    owner: int,
+    argv: "list[str]",
+    *,
+    grace: float,
+    timeout: "float | None" = None,
+    control: int = -1,
+    output: int = -1,
+    terminal: int = -1,
+    apart: bool = False,
+) -> "list[str]":
+    """For a `Supervisor`. Without `control`, the program is a server with our streams."""
+    settings = system, owner, control, output, terminal, int(apart), grace, timeout or "inf"
+    return [*map(str, settings), *argv]
 
 
 def run() -> None:

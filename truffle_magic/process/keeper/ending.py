@@ -200,7 +200,7 @@ class _Round:
         was_shell = self.programs[process] in SHELLS
         replaced = process.forked > current.forked or (was_shell and process.name != current.name)
         if replaced and not current.ignores(signal.SIGURG):  # Unless a trap did the exec.
-            current.kill()
+            _kill_quietly(current)
         process.follow_up()
         return True
 
@@ -247,11 +247,17 @@ class _Round:
             else:
                 for child in family([shell], everything):
                     if child not in self.programs:  # It was being forked as the stop came.
-                        child.kill()
+                        _kill_quietly(child)
 
 
 def _names(processes: set[Process]) -> list[str]:
     return sorted({process.name for process in processes})[:8]
+
+
+def _kill_quietly(process: Process) -> None:
+    """Its shell still lives, and would print "Killed" after SIGKILL, but says nothing of these."""
+    quiet = (number for number in (signal.SIGPIPE, signal.SIGINT) if process.dies_of(number))
+    process.send(next(quiet, signal.SIGKILL), signal.SIGCONT)
 
 
 def _end_shell(shell: Process) -> None:

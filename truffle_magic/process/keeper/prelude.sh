@@ -24,14 +24,26 @@
     _truffle_text=${BASH_EXECUTION_STRING-}
     if [ -f "$_truffle_file" ]; then read -rd '' -n 200000 _truffle_text <"$_truffle_file" || :; fi
     _truffle_file=${BASH_SOURCE[0]%/*}/startup
-    case "$_truffle_text " in
-        *[!\&\<\>\|]\&[!\&\>]*)
-            if [[ -d $_truffle_file && :${PYTHONPATH-}: != *:"$_truffle_file":* ]]; then
-                export PYTHONPATH=$_truffle_file${PYTHONPATH:+:$PYTHONPATH}
-            fi
-            ;;
-    esac
+    _truffle_has_job() {
+        case $1 in
+            *[!\&\<\>\|]\&[!\&\>]*) ;;
+            *) return 1 ;;
+        esac
+        # Quotes do not hide an & that ends a line, or one in code for another shell.
+        local nl=$'\n' nested="(sh -[a-z]*c|eval) .*[^&<>|]&[ '\"]"
+        if [[ ${#1} -gt 20000 || $1 == *[!\&]\&$nl* || $1 =~ $nested ]]; then return 0; fi
+        # There is no job if the whole text reads as these. In doubt, there is one.
+        local plain="[^\"'\\&#]|[^\"'\\&#[:space:];]#+|\\\\.|&&|&>|[<>|]&"
+        local quoted="'[^']*'|\"([^\"\\]|\\\\.)*\"" comments="[[:space:];](#[^$nl]*$nl)+"
+        local jobless="^($plain|$quoted|$comments)*\$"
+        ! [[ $nl$1$nl =~ $jobless ]]
+    }
+    if [[ -d $_truffle_file && :${PYTHONPATH-}: != *:"$_truffle_file":* ]] &&
+        _truffle_has_job "$_truffle_text "; then
+        export PYTHONPATH=$_truffle_file${PYTHONPATH:+:$PYTHONPATH}
+    fi
     unset _truffle_file _truffle_text
+    unset -f _truffle_has_job
 } 2>/dev/null
 # shellcheck source=/dev/null
 if { [ -r "${TRUFFLE_BASH_ENV-}" ]; } 2>/dev/null; then . "$TRUFFLE_BASH_ENV"; fi

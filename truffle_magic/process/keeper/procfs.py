@@ -52,6 +52,9 @@ class LinuxProcess(Process):
     def catches(self, number: int) -> bool:
         return bool(self._caught >> (number - 1) & 1)
 
+    def dies_of(self, number: int) -> bool:
+        return not (self._ignored | self._caught | self._blocked) >> (number - 1) & 1
+
     def program(self) -> str:
         program = self.executable().rpartition("/")[2]
         return self.name if program in ("", "busybox", "coreutils") else program

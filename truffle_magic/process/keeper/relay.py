@@ -2,6 +2,9 @@
 
 Two ordinary pipes lose that order. On Linux, each of these holds a single write, so a second one
 waits until the first is read, and epoll lists them in the order in which they were filled.
+
+That is slow, so the pipe of a stream that floods is enlarged until the flood pauses. Only within a
+flood can a write to the other stream land a little late.
 """
 
 import _thread
@@ -21,7 +24,7 @@ OUT, ERR = 1, 2
 _BATCH_BYTES = 1 << 18
 _BATCH_SECONDS = 0.01
 _LULL = 0.001
-_SPINS = 15
+_FLOOD_BYTES = 1 << 20
 
 
 class Relay:
@@ -34,7 +37,10 @@ class Relay:
         self._streams = {_open_in_place_of(stream): stream for stream in (OUT, ERR)}
         self._requests, self._request = posix.pipe()
         self._batch = bytearray()
-        self._current = 0
+        self._current = -1
+        self._run_length = 0
+        """How much has come from the current reader, with no pause."""
+        self._enlarged: set[int] = set()
         self._poll: select.epoll | select.poll
         if sys.platform == "linux":
             self._poll, events, self._lull = select.epoll(), select.EPOLLIN | select.EPOLLET, _LULL
@@ -51,7 +57,9 @@ class Relay:
     def _run(self) -> None:
         due, asked = 0.0, False
         while self._streams:
-            events = self._next_events()
+            events = self._poll.poll(self._lull if self._batch or self._enlarged else None)
+            if not events:
+                self._end_run()
             if not self._batch:
                 due = time.monotonic() + _BATCH_SECONDS
             for reader, event in events:
@@ -68,27 +76,28 @@ class Relay:
         posix.close(self._sink)
         self._confirm()
 
-    def _next_events(self) -> list[tuple[int, int]]:
-        if not self._batch:
-            return self._poll.poll()
-        # In a flood the next write is microseconds away, and waking from a sleep takes longer.
-        for _ in range(_SPINS):
-            if events := self._poll.poll(0):
-                return events
-        return self._poll.poll(self._lull)
-
     def _take(self, reader: int, *, closed: bool) -> None:
-        if (stream := self._streams[reader]) != self._current:
-            self._batch += _ESCAPE + bytes([stream])
-            self._current = stream
+        if reader != self._current:
+            self._batch += _ESCAPE + bytes([self._streams[reader]])
+            self._current = reader
+            self._end_run()
         # Only what is there now: the next write must wait its turn. A program may enlarge a pipe.
         left = int.from_bytes(fcntl.ioctl(reader, termios.FIONREAD, bytes(4)), sys.byteorder)
-        while left > 0 and (data := posix.read(reader, max(left, 1 << 16))):
+        self._run_length += left
+        while left > 0 and (data := posix.read(reader, 1 << 16)):
             self._batch += data.replace(_ESCAPE, b"\xff\0")
             left -= len(data)
+        if self._run_length > _FLOOD_BYTES:
+            self._run_length = 0
+            if _resize(reader, _FLOOD_BYTES):
+                self._enlarged.add(reader)
         if closed:
             self._poll.unregister(reader)
             del self._streams[reader]
+
+    def _end_run(self) -> None:
+        self._run_length = 0
+        self._enlarged = {reader for reader in self._enlarged if not _resize(reader, 1)}
 
     def _send(self) -> None:
         while self._batch:
@@ -125,12 +134,26 @@ class Splitter:
         return b"".join(streams[0]), b"".join(streams[OUT]), b"".join(streams[ERR])
 
 
+def marked(data: bytes, stream: int) -> bytes:
+    """As a relay would pass it on."""
+    return _ESCAPE + bytes([stream]) + data.replace(_ESCAPE, b"\xff\0")
+
+
+def _resize(pipe: int, size: int) -> bool:
+    """A pipe cannot shrink below what it holds, or grow beyond the user's quota."""
+    try:
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)
+    except (AttributeError, OSError):  # Only Linux has it.
+        return False
+    return True
+
+
 def _open_in_place_of(stream: int) -> int:
     reader, writer = posix.pipe()
     if sys.platform == "linux":
         try:
             fcntl.fcntl(writer, fcntl.F_SETFL, posix.O_DIRECT)  # No write joins another.
-            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
+            _resize(writer, 1)
         except OSError:
             pass  # Some sandboxes have neither, and there the order is approximate.
     posix.dup2(writer, stream)

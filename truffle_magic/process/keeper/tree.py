@@ -105,6 +105,10 @@ class Process:
     def catches(self, number: int) -> bool:
         return bool(number == signal.SIGINT)
 
+    def dies_of(self, number: int) -> bool:
+        """It is known not to ignore, catch or block that signal."""
+        return False
+
     def input(self) -> str:
         """The pipe that is its standard input. Unless it is known, any process may feed a relay."""
         return "any" if self.name in RELAYS else ""

@@ -15,14 +15,14 @@ from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import prompts
+from truffle_magic.process.command import Running
 from truffle_magic.process.exit import LOST, Exit
+from truffle_magic.process.keeper.log import LogReader
+from truffle_magic.process.keeper.messages import encode
 from truffle_magic.process.kept import stored
-from truffle_magic.process.kept.log import LogReader
 from truffle_magic.process.kept.stored import Record, State
-from truffle_magic.process.output import Screen, Tail
+from truffle_magic.process.output import Screen, Tail, plain_text
 from truffle_magic.process.prompts import Prompt
-from truffle_magic.process.running import Running
-from truffle_magic.process.stream import plain_text
 from truffle_magic.process.trees import Trees
 from truffle_magic.process.usage import Meter, TreeUsage
 
@@ -51,7 +51,7 @@ class KeptCommand(Running):
         self._meter: Meter | None = None
         self._looking = threading.Lock()
         self._screen, self._shown = Screen(Limits()), 0
-        self._look_in()
+        self._refresh()
         if not self.gone.reached:
             threading.Thread(target=self._follow, name="truffle-kept", daemon=True).start()
 
@@ -101,9 +101,11 @@ class KeptCommand(Running):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [*self._state.notes, *[_LOST] * self.lost]
-        if self.lost and (on := self.record.on):
-            notes.append(f"It may still run on {on}.")
+        notes = [*self._state.notes]
+        if self.lost:
+            notes.append(_LOST)
+        if self.lost and self.record.on:
+            notes.append(f"It may still run on {self.record.on}.")
         if self.elsewhere:
             notes.append(f"It runs on {self.host}. To stop it, run truffle stop {self.name} there.")
         elif self.exit and self._state.lingering and not self.stopping:
@@ -196,10 +198,10 @@ class KeptCommand(Running):
     def _order(self, **order: object) -> bool:
         with suppress(OSError):
             if link := self._link:
-                return bool(link.send(json.dumps(order).encode() + b"\n", socket.MSG_DONTWAIT))
+                return bool(link.send(encode(order), socket.MSG_DONTWAIT))
         return False
 
-    def _look_in(self) -> None:
+    def _refresh(self) -> None:
         """Learn how it stands from its files, and connect if it is alive."""
         held = stored.is_held(self.path, self.record)  # First: it saves its end before it exits.
         state = stored.read_state(self.path)
@@ -240,11 +242,11 @@ class KeptCommand(Running):
             if self._link:
                 self._listen(self._link)
             elif self._leftovers:
-                self._see_off(self._leftovers)
+                self._await_leftovers(self._leftovers)
             else:
                 time.sleep(_RETRY_SECONDS if self.record.is_local else _POLL_SECONDS)
             if not self.gone.reached:
-                self._look_in()
+                self._refresh()
 
     def _listen(self, link: socket.socket) -> None:
         with suppress(OSError, ValueError), link.makefile("rb") as lines:
@@ -256,7 +258,7 @@ class KeptCommand(Running):
         self._link = None
         link.close()
 
-    def _see_off(self, leftovers: Trees) -> None:
+    def _await_leftovers(self, leftovers: Trees) -> None:
         """What a killed holder left is ending by itself, unless its keeper was killed too."""
         pause = _RETRY_SECONDS
         while leftovers.remain() and not self._stop_asked.join(pause):

@@ -1,30 +1,26 @@
 """Find kept jobs by name, and start one only if none of that name is alive."""
 
-import hashlib
-import json
 import os
+import pickle
 import re
 import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.limits import Limits
-from truffle_magic.process import landlock, tether
+from truffle_magic.process import backends, landlock, spawn
 from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.command import KeptCommand
-from truffle_magic.process.launch import Launch, cannot_start, check_times, prepare
+from truffle_magic.process.spec import CommandSpec, cannot_start
 from truffle_magic.process.trees import MARK
 from truffle_magic.secrets.masking import Secrets
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
-_HASH_ROUNDS = 10_000  # A value may be a short password.
 _STRAGGLER_SECONDS = 0.5
 _ATTEMPTS = 5
 # A stop finds what Python code started by its mark, which Popen is made to set. So sh replaces it.
@@ -52,68 +48,37 @@ class Found:
     """The job has another script or other options than those asked for."""
 
 
-def start_or_attach(
-    name: str,
-    script: str,
-    *,
-    timeout: float | None = None,
-    cwd: str | None = None,
-    env: Mapping[str, str] = {},
-    args: Sequence[str] = (),
-    log: str | None = None,
-    tty: bool = False,
-    stdin: bool = False,
-    apart: bool = False,
-    limits: Limits = Limits(),  # noqa: B008 (it is frozen)
-    launch: Launch | None = None,
-    folder: str | None = None,
-) -> Found:
-    """The options are those of `Command`. A change of `apart` or `limits` alone is no change.
-
-    A start that has waited in a queue gives the `launch` that was prepared for these options, with
-    an absolute `cwd`, and the `folder` that was current then.
-    """
+def start_or_attach(spec: CommandSpec) -> Found:
+    """``spec.keep`` is its name."""
+    name = spec.keep or ""
     check_name(name)
-    check_times(timeout, limits.grace)
-    launch = launch or prepare(script, args, cwd, env, stdin=stdin)
-    if not (folder := folder or working_folder()):
+    spec = backends.prepare(spec)
+    if not spec.folder:
         raise TruffleError("The current folder no longer exists. Move to another, and retry.")
-    cwd, log = os.path.realpath(launch.cwd), log and os.path.abspath(os.path.expanduser(log))
-    seconds = timeout and float(timeout)
-    options = [
-        os.fsdecode(launch.script).strip(),
-        seconds,
-        cwd,
-        dict(env),
-        [*args],
-        log,
-        tty,
-        stdin,
-        *([launch.away.on, launch.away.cwd] if launch.away else []),
-    ]
-    identity = json.dumps(options, sort_keys=True).encode()
+    root, identity = data_folder("kept"), _identity(spec)
     for _ in range(_ATTEMPTS):
-        number, path = stored.latest(data_folder("kept"), folder, name)
+        number, path = stored.latest(root, spec.folder, name)
         if number and (old := _follow(path)):
-            changed = _digest(identity, old.record.id) != old.record.digest
+            changed = stored.digest(identity, old.record.id) != old.record.digest
             if outcome := _outcome(old, changed):
                 return Found(outcome, old, changed)
+        salt = os.urandom(16).hex()
         record = stored.Record(
-            id=(salt := os.urandom(16).hex()),
+            id=salt,
             name=name,
-            folder=folder,
-            script=Secrets.from_environment(env).mask(script),
-            digest=_digest(identity, salt),
-            log=log,
-            stdin=stdin,
-            apart=apart and not tty,
-            grace=limits.grace,
-            head=limits.max_log_bytes,
-            tail=limits.max_log_tail_bytes,
-            on=launch.away.on if launch.away else None,
+            folder=spec.folder,
+            script=Secrets.from_environment(spec.env).mask(spec.script),
+            digest=stored.digest(identity, salt),
+            log=spec.log,
+            stdin=spec.stdin,
+            apart=spec.apart,
+            grace=spec.limits.grace,
+            head=spec.limits.max_log_bytes,
+            tail=spec.limits.max_log_tail_bytes,
+            on=spec.on,
         )
-        path = stored.path_of(data_folder("kept"), folder, name, number + 1)
-        if _start(path, record, launch, cwd, timeout, tty) and (new := _follow(path)):
+        path = stored.path_of(root, spec.folder, name, number + 1)
+        if _start(path, record, spec) and (new := _follow(path)):
             return Found("started", new)
     raise TruffleError(f"Others keep starting and removing the job {name}. Run it again.")
 
@@ -160,8 +125,15 @@ def _outcome(job: KeptCommand, changed: bool) -> Outcome | None:
     return "elsewhere" if job.elsewhere else "differs" if changed else "attached"
 
 
-def _digest(identity: bytes, salt: str) -> str:
-    return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
+def _identity(spec: CommandSpec) -> list[object]:
+    """What makes it another job. Stored digests depend on it, so add an option only where set."""
+    assert spec.launch
+    timeout, cwd = spec.timeout and float(spec.timeout), os.path.realpath(spec.launch.cwd)
+    options: list[object] = [spec.script.strip(), timeout, cwd, dict(spec.env), [*spec.args]]
+    options += [spec.log, spec.tty, spec.stdin]
+    if spec.on:
+        options += [spec.on, spec.cwd]
+    return options
 
 
 def _follow(path: str) -> KeptCommand | None:
@@ -173,34 +145,22 @@ def _follow(path: str) -> KeptCommand | None:
     return None
 
 
-def _start(
-    path: str, record: stored.Record, launch: Launch, cwd: str, timeout: float | None, tty: bool
-) -> bool:
+def _start(path: str, record: stored.Record, spec: CommandSpec) -> bool:
     """False if another has started it first. Once the order is sent, it goes on without us."""
-    order = {
-        "path": path,
-        "record": asdict(record),
-        "argv": launch.argv,
-        "cwd": cwd,
-        "env": {**launch.env, MARK: record.id},
-        "script": os.fsdecode(launch.script),
-        "away": launch.away and asdict(launch.away),
-        "timeout": timeout,
-        "tty": tty,
-        "system": tether.SYSTEM,
-    }
+    assert spec.launch
+    spec = replace(spec, launch=replace(spec.launch, env={**spec.launch.env, MARK: record.id}))
 
     def run_holder() -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            [*_MARKED, record.id, *tether.module_argv(f"{__package__}.holder")],
-            input=json.dumps(order).encode() + b"\n",
+            [*_MARKED, record.id, *spawn.module_argv(f"{__package__}.holder")],
+            input=pickle.dumps((path, record, spec, spawn.SYSTEM)),
             capture_output=True,
             cwd=os.sep,
             start_new_session=True,
         )
 
     try:
-        done = run_holder() if launch.away else landlock.fenced(run_holder)
+        done = run_holder() if spec.on else landlock.fenced(run_holder)
     except OSError as error:
         raise cannot_start(error) from None
     if done.stdout not in (stored.STARTED, stored.TAKEN):

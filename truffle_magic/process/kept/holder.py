@@ -6,8 +6,8 @@ reader. If it is killed, the keeper ends the tree, so that a lost job does not r
 
 import errno
 import fcntl
-import json
 import os
+import pickle
 import selectors
 import shutil
 import signal
@@ -21,31 +21,29 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.limits import Limits
-from truffle_magic.process import prompts, tether
+from truffle_magic.process import prompts, spawn
 from truffle_magic.process.exit import LOST, Exit
-from truffle_magic.process.keeper import BLANK_WILL
+from truffle_magic.process.keeper import NO_RECORD
+from truffle_magic.process.keeper.log import Log
+from truffle_magic.process.keeper.messages import Decoder, encode
+from truffle_magic.process.keeper.supervisor import silence
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.stored import Record, State
-from truffle_magic.process.launch import Away, Launch, cannot_start
-from truffle_magic.process.logfile import LogFile
-from truffle_magic.process.places.tree import PlacedTree
-from truffle_magic.process.stream import Stream
+from truffle_magic.process.logs import users_log
+from truffle_magic.process.spec import CommandSpec, cannot_start
+from truffle_magic.process.supervised import Supervised
 from truffle_magic.process.trees import Trees
-from truffle_magic.process.watched import WatchedTree
 
 _ATTENTIVE_SECONDS = 0.05
 _RESERVE = b" " * 4096
 
 
 def main() -> None:
-    line = sys.stdin.buffer.readline()
-    if not line.endswith(b"\n") or os.fork():  # Its sender was killed, or this is the parent.
+    # If its sender was killed, this raises, and nothing has started.
+    path, record, spec, spawn.SYSTEM = pickle.load(sys.stdin.buffer)
+    if os.fork():
         os._exit(0)
     os.setsid()
-    order = json.loads(line)
-    tether.SYSTEM = order["system"]
-    record, path = stored.parse(Record, order["record"]), order["path"]
     try:
         listener = _claim(path, record)
     except OSError as error:
@@ -56,7 +54,7 @@ def main() -> None:
     if listener is None:
         return _answer(stored.TAKEN)
     try:
-        holder = Holder(record, listener, order)
+        holder = Holder(record, listener, spec)
     except (TruffleError, OSError) as error:
         stored.remove(path)
         sys.exit(str(cannot_start(error) if isinstance(error, OSError) else error))
@@ -98,44 +96,31 @@ def _create(name: str) -> int:
 def _answer(word: bytes) -> None:
     with suppress(OSError):  # Whoever asked has been killed since.
         os.write(1, word)
-    null = os.open(os.devnull, os.O_RDWR)
-    for stream in (0, 1, 2):
-        os.dup2(null, stream)
-
-
-def _start(record: Record, order: dict[str, Any]) -> WatchedTree | PlacedTree:
-    launch = Launch(order["argv"], order["cwd"], order["env"], os.fsencode(order["script"]))
-    options = {"timeout": order["timeout"], "tty": order["tty"], "apart": record.apart}
-    if away := order["away"]:
-        launch = replace(launch, away=Away(**away))
-        return PlacedTree(launch, grace=record.grace, keep=stored.key_of(record), **options)
-    return WatchedTree(launch, grace=record.grace, stdin=record.stdin, **options)
+    silence(0, 1, 2)
 
 
 class Holder:
     """Its working folder is the job's own."""
 
-    def __init__(self, record: Record, listener: socket.socket, order: dict[str, Any]) -> None:
+    def __init__(self, record: Record, listener: socket.socket, spec: CommandSpec) -> None:
         self._record, self._listener = record, listener
         self._lock = threading.RLock()
-        self._readers: dict[socket.socket, bytes] = {}
+        self._readers: dict[socket.socket, Decoder] = {}
         self._state, self._told = State(), b""
         self._doomed = self._stopping = False
-        limits = Limits(max_log_bytes=record.head, max_log_tail_bytes=record.tail)
-        names = [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]
-        self._streams = [Stream(LogFile(n, capped=True), limits, counted=True) for n in names]
-        self._copy = Stream(LogFile(record.log), limits) if record.log else None
-        self._tree = _start(record, order)
-        if isinstance(self._tree, PlacedTree):
-            self._tree.on_news = self._publish
-        self._tree.bequeath(BLANK_WILL)  # If this process is killed, the job may still save.
+        self._logs = []
+        for name in [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]:
+            self._logs.append(Log(record.head, record.tail, counted=True))
+            self._logs[-1].create(name)
+        self._copy = users_log(spec.log, spec.limits) if spec.log else None
+        self._tree = Supervised(spec, NO_RECORD)  # If this process is killed, the job may save.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._give_up)
         self._publish(pid=self._tree.pid)
 
     def run(self) -> None:
         threading.Thread(target=self._serve, daemon=True).start()
-        ending = self._tree.pump(self._write)
+        ending = self._tree.pump(self._write, self._publish)
         if self._tree.abandoned:
             Trees.marked(self._record.id).end(lambda: 0)
         self._conclude(LOST if self._doomed or self._tree.abandoned else ending)
@@ -144,21 +129,18 @@ class Holder:
     def _give_up(self, *_: object) -> None:
         """The machine is shutting down, most likely. Whatever the job then says, it is not done."""
         self._doomed = True
-        if isinstance(self._tree, PlacedTree):
-            self._tree.leave()
-        else:
-            self._tree.end(self._record.grace)
+        self._tree.leave()
 
     def _write(self, *parts: bytes) -> None:
-        for stream, part in zip(self._streams, parts, strict=False):
-            stream.write(part)
+        for log, part in zip(self._logs, parts, strict=False):
+            log.write(part)
         if self._copy:
             self._copy.write(parts[0])
 
     def _conclude(self, ending: Exit) -> None:
-        now, log = time.time(), self._streams[0]
-        for stream in self._streams:
-            stream.flush()
+        now, log = time.time(), self._logs[0]
+        for each in self._logs:
+            each.flush()
         if self._copy:
             self._copy.finish(ending.footer)
         with self._lock:
@@ -171,14 +153,14 @@ class Holder:
     def _update(self, **news: Any) -> None:
         waiting = None if self._state.exit or "exit" in news else self._tree.waiting
         deadline = waiting.deadline if waiting else None
-        copied = self._copy.log.notes if self._copy else ()
+        copied = [self._copy.problem] if self._copy and self._copy.problem else []
         state = replace(
             self._state,
-            status=self._tree.status if isinstance(self._tree, PlacedTree) else "",
+            status=self._tree.status,
             stopping=self._stopping,
             waiting_for=list(waiting.names) if waiting else [],
             deadline=deadline,
-            notes=[*self._streams[0].notes, *copied, *self._tree.notes],
+            notes=[*self._logs[0].notes, *copied, *self._tree.notes],
             **news,
         )
         if state != self._state:
@@ -192,14 +174,14 @@ class Holder:
             keyboard = self._tree.keyboard
             prompt = keyboard.prompt(self._last_line) if keyboard else prompts.Prompt()
             asked = asdict(prompt if prompt.waiting else prompts.Prompt(secret=prompt.secret))
-            line = json.dumps({"state": asdict(self._state), "prompt": asked}).encode() + b"\n"
+            line = encode({"state": asdict(self._state), "prompt": asked})
             if line != self._told:
                 self._told = line
                 for reader in self._readers:
                     _send(reader, line)
 
     def _last_line(self) -> str:
-        return prompts.last_line(self._streams[0].end(prompts.END_BYTES))
+        return prompts.last_line(self._logs[0].end(prompts.END_BYTES))
 
     def _serve(self) -> None:
         selector = selectors.DefaultSelector()
@@ -223,7 +205,7 @@ class Holder:
 
     def _admit(self, reader: socket.socket, selector: selectors.BaseSelector) -> None:
         reader.setblocking(False)
-        self._readers[reader] = b""
+        self._readers[reader] = Decoder()
         selector.register(reader, selectors.EVENT_READ)
         _send(reader, self._told)
 
@@ -231,10 +213,10 @@ class Holder:
         data = b""
         with suppress(OSError):
             data = reader.recv(1 << 16)
-        *lines, self._readers[reader] = (self._readers[reader] + data).split(b"\n")
-        for line in lines:
-            with suppress(ValueError, TruffleError):
-                self._obey(json.loads(line))
+        with suppress(ValueError):
+            for order in self._readers[reader].feed(data):
+                with suppress(TruffleError):
+                    self._obey(order)
         if not data:
             del self._readers[reader]
             selector.unregister(reader)

@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.process.exit import Exit
+from truffle_magic.process.keeper import messages
+from truffle_magic.process.spec import CommandSpec
 
 VERSION = 1
 RECORD, STATE, LOCK, SOCKET, SEEN = "job.json", "state.json", "lock", "socket", "seen"
@@ -29,6 +31,7 @@ MAX_ENDED_JOBS = 100
 MAX_ENDED_BYTES = 1024 * MB
 DRAFT = "draft-"
 _DRAFT_SECONDS = 3600
+_HASH_ROUNDS = 10_000  # A value may be a short password.
 _RUN = re.compile(r"(\w{16}-\w{16})\.(\d+)")
 _MAX_SOCKET_PATH = 100
 _Stored = TypeVar("_Stored", "Record", "State")
@@ -92,9 +95,15 @@ def path_of(root: str, folder: str, name: str, number: int) -> str:
     return os.path.join(root, f"{_key(folder)}-{_key(name)}.{number}")
 
 
-def key_of(record: Record) -> str:
+def key_of(spec: CommandSpec) -> str | None:
     """What all runs of its name and folder share, by which another machine knows the job."""
-    return _key(json.dumps([record.folder, record.name]))
+    return spec.keep and _key(json.dumps([spec.folder, spec.keep]))
+
+
+def digest(options: list[object], salt: str) -> str:
+    """Tells whether a job's options have changed, without giving any of them away."""
+    identity = json.dumps(options, sort_keys=True).encode()
+    return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
 
 
 def latest(root: str, folder: str, name: str) -> tuple[int, str]:
@@ -136,7 +145,7 @@ def parse(kind: type[_Stored], stored: dict[str, Any]) -> _Stored:
 
 
 def encode(stored: Record | State) -> bytes:
-    return json.dumps(asdict(stored)).encode() + b"\n"
+    return messages.encode(asdict(stored))
 
 
 def is_held(path: str, record: Record) -> bool:
@@ -199,7 +208,8 @@ def prune(root: str) -> None:
 def remove(path: str) -> None:
     """In one step, as far as any reader can tell."""
     with suppress(OSError):
-        os.rename(path, doomed := os.path.join(os.path.dirname(path), DRAFT + os.urandom(8).hex()))
+        doomed = os.path.join(os.path.dirname(path), DRAFT + os.urandom(8).hex())
+        os.rename(path, doomed)
         shutil.rmtree(doomed)
 
 

@@ -18,7 +18,7 @@ from truffle_magic.core.errors import setting
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.models.providers import is_this_machine
 from truffle_magic.process.programs import search_path
-from truffle_magic.process.tether import tethered
+from truffle_magic.process.spawn import under_keeper
 from truffle_magic.tools.mcp.setting import Endpoint, Program
 
 _MARK = "TRUFFLE_MCP_SERVER"
@@ -47,7 +47,7 @@ class Stdio:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Any]:
-        command, *args = tethered(self._program.argv)
+        command, *args = under_keeper(self._program.argv)
         # The SDK adds a few harmless variables, such as HOME, and no others.
         env = {"PATH": search_path(), **self._program.env, _MARK: self._mark}
         server = StdioServerParameters(command=command, args=args, env=env)

@@ -10,11 +10,11 @@ from truffle_magic.jobs import Job, all_jobs, job_named
 from truffle_magic.jobs.waiting import wait_for
 from truffle_magic.jupyter.magics import job_views
 from truffle_magic.jupyter.session import Session
-from truffle_magic.process.former import FormerJob, former_jobs
+from truffle_magic.process.orphans import OrphanRecord, orphan_records
 
 _SECONDS_TO_END = 1.0
 _NAMED_FAILURES = 5
-_FORMER_JOBS = 20
+_LISTED_ORPHANS = 20
 
 
 def jobs(session: Session) -> str:
@@ -24,16 +24,19 @@ def jobs(session: Session) -> str:
         (job.name.rjust(width), job.state, duration(job.elapsed), job.title, job.log_path or "")
         for job in listed
     ]
-    lines = _table(rows)
-    if former := former_jobs()[-_FORMER_JOBS:]:
-        heading = "These were running here when an earlier kernel ended:"
-        lines = [heading, *_table(list(map(_former_row, former))), *[""] * bool(lines), *lines]
+    lines = []
+    if orphans := orphan_records()[-_LISTED_ORPHANS:]:
+        lines.append("These were running here when an earlier kernel ended:")
+        lines += _table([_orphan_row(each) for each in orphans])
+    if orphans and rows:
+        lines.append("")
+    lines += _table(rows)
     if any(job.exit is None for job in listed):
         lines.append("To stop one, run %truffle stop JOB. To stop them all, run %truffle stop all.")
     return "\n".join(lines) or "There are no jobs. Start one with %%shell --bg."
 
 
-def _former_row(job: FormerJob) -> tuple[str, ...]:
+def _orphan_row(job: OrphanRecord) -> tuple[str, ...]:
     state = "killed" if job.killed else str(job.exit or "stopping")
     seconds = (job.ended or time.time()) - job.started
     return "   ", state, duration(seconds), one_line(job.title, 60), job.log_path or ""
@@ -58,7 +61,7 @@ def stop(session: Session, job: str) -> str:
 def _after_a_stop(job: Job, deadline: float, left_running: bool) -> str:
     if all(end.join(max(0, deadline - time.monotonic())) for end in (job.gone, job.settled)):
         job.mark_seen()
-        rest = " What it left running is stopped, unless it detached." * left_running
+        rest = " What it left running is stopped, unless it detached." if left_running else ""
         return f"Job {job.name} has ended: {job.state}.{rest}"
     waiting = (job.command and job.command.waiting) or "It is ending"
     return f"Job {job.name} is stopping. {waiting}. To kill it now, run this again."
@@ -94,18 +97,18 @@ def _outstanding() -> list[Job]:
 
 
 def _agent_dealt_with(job: Job) -> bool:
-    return bool(job.request.agents) and not job.unreported
+    return bool(job.spec.agent_name) and not job.unreported
 
 
 def _went_badly(job: Job, *, stop_counts: bool) -> bool:
     if job.exit and job.exit.stopped:
         return stop_counts
-    return job.failed and not job.request.no_raise
+    return job.failed and not job.spec.no_raise
 
 
 def _failures(bad: list[Job], total: int) -> str:
     named = [f"job {job.name} ({job.state})" for job in bad[:_NAMED_FAILURES]]
-    more = f" and {len(bad) - len(named)} more" * (len(bad) > len(named))
+    more = f" and {len(bad) - len(named)} more" if len(bad) > len(named) else ""
     return one_line(
         f"{len(bad)} of {plural(total, 'job')} failed: {', '.join(named)}{more}. "
         f"To see why, run %truffle attach {bad[0].name}."

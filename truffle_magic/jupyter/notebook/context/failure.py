@@ -89,6 +89,6 @@ def _command_output(cell: RanCell) -> str:
     magic, _, script = cell.source.lstrip().partition("\n")
     if magic.startswith("%%shell"):
         for job in reversed(all_jobs(math.inf)):
-            if job.failed and job.request.script.split() == script.split():
+            if job.failed and job.spec.script.split() == script.split():
                 return job.tail(*_OUTPUT_TAIL).rstrip()
     return ""

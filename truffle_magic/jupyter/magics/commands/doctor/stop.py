@@ -10,6 +10,7 @@ import psutil
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.process.command import Command
+from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.scope import Scope
 
 _PATIENCE = 60
@@ -27,7 +28,7 @@ _TREE = f'for kind in {" ".join(_KINDS)}; do "$1" -IS -c "$2" $kind & done; wait
 
 
 async def check_stop(scope: Scope) -> str:
-    command = Command(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER])
+    command = Command(CommandSpec(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER]))
     scope.add(command)
     try:
         tree = await _once_started(command)

@@ -1,0 +1,112 @@
+"""A Slurm job's batch script, and the folder through which its node talks to us."""
+
+import hashlib
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.process import spawn
+from truffle_magic.process.kept import stored
+from truffle_magic.process.spec import CommandSpec, Launch
+from truffle_magic.process.trees import MARK
+
+_SET_ON_THE_NODE = ("BASH_ENV", "TRUFFLE_BASH_ENV", "PYTHONUNBUFFERED")
+_CHUNK = 1 << 20
+
+
+def directives(script: str) -> list[str]:
+    """The #SBATCH lines that Slurm would read, which are those before the first command."""
+    lines = (line.strip() for line in script.splitlines())
+    head = takewhile(lambda line: not line or line.startswith("#"), lines)
+    return [line for line in head if line.startswith("#SBATCH")]
+
+
+def sets(script: str, short: str, long: str) -> bool:
+    """Whether the script's directives give that option."""
+    for line in directives(script):
+        with suppress(ValueError):  # sbatch will say what is wrong with the quotes.
+            for word in shlex.split(line[len("#SBATCH") :], comments=True):
+                if word.partition("=")[0] == long or (short and word.startswith(short)):
+                    return True
+    return False
+
+
+class SharedFolder:
+    """It is in the working folder, where Slurm itself would put the output, or else at home."""
+
+    def __init__(self, spec: CommandSpec, launch: Launch) -> None:
+        self._spec, self._launch = spec, launch
+        self._read: dict[str, int] = {}
+        identity = ascii([stored.key_of(spec), spec.script, sorted(spec.env.items())]).encode()
+        self._mark = hashlib.sha256(identity if spec.keep else os.urandom(16)).hexdigest()[:16]
+        for parent in (launch.cwd, os.path.expanduser("~")):
+            self.path = Path(parent, f".truffle-slurm-{self._mark}").absolute()
+            if "\\" not in str(self.path):  # Slurm would drop it from a file's name.
+                with suppress(OSError):
+                    self._create()
+                    return
+        raise TruffleError(
+            "Cannot write the job's output in the working folder or at home. "
+            "Pass --cwd with a folder that the compute nodes share."
+        )
+
+    @property
+    def job(self) -> str:
+        """As sbatch gave it. A kept job's is still here after this machine has restarted."""
+        return (self.path / "job").read_text()
+
+    @job.setter
+    def job(self, job: str) -> None:
+        (self.path / "job").write_text(job)
+
+    def options(self) -> list[str]:
+        script, pattern = self._spec.script, str(self.path / "slurm").replace("%", "%%")
+        output = [] if sets(script, "-o", "--output") else [f"--output={pattern}"]
+        return [*output, "--open-mode=append"] if output else []
+
+    def batch_script(self) -> bytes:
+        env = self._launch.env
+        lists = {
+            "needed": list(self._spec.env),
+            "settings": [f"{MARK}={self._mark}"]
+            + [f"{name}={env[name]}" for name in _SET_ON_THE_NODE if name in env],
+            "arguments": self._launch.argv[1:],
+            "ender": [*spawn.module_argv(f"{__package__}.node"), self._mark],
+        }
+        lines = [
+            "#!/usr/bin/env bash",
+            "#SBATCH --job-name=notebook",  # A later line wins.
+            *directives(self._spec.script),
+            f"folder={shlex.quote(str(self.path))}",
+            f"errors={'err' if self._spec.apart else 'out'}",
+            *(f"{name}=({shlex.join(words)})" for name, words in lists.items()),
+            Path(__file__).with_name("batch.sh").read_text(),
+        ]
+        return os.fsencode("\n".join(lines))
+
+    def news(self, name: str) -> Iterator[bytes]:
+        """What the file had gained when this was called. Opening it anew makes NFS look again."""
+        with suppress(OSError), open(self.path / name, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(min(self._read.get(name, 0), size))
+            while file.tell() < size and (data := file.read(_CHUNK)):
+                self._read[name] = file.tell()
+                yield data
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _create(self) -> None:
+        self.path.mkdir(0o700, exist_ok=True)
+        if self.path.lstat().st_uid != os.getuid():
+            raise PermissionError
+        for name in ("job", "events", "out", "err", "slurm"):
+            (self.path / name).touch()  # Now, since NFS remembers that a file was missing.
+        (self.path / ".gitignore").write_text("*\n")
+        if not self.job:
+            (self.path / "script").write_bytes(self._launch.input)

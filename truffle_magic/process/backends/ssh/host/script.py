@@ -1,0 +1,169 @@
+"""Run the script under a keeper, and pass on what both say."""
+
+import binascii
+import os
+import select
+import sys
+import time
+from _socket import socketpair  # `socket` imports enum and selectors.
+
+from truffle_magic.process import keeper
+from truffle_magic.process.backends.ssh.host.channel import Channel, Refusal
+from truffle_magic.process.keeper.messages import Decoder, encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+STATE = "~/.local/state/truffle"
+_STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
+_LAST_READS = 32
+
+
+def run_script(order: "dict[str, Any]", channel: Channel) -> None:
+    folder = os.path.expanduser(order["cwd"] or os.curdir)
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise Refusal(f"cannot run in {folder}: {error.strerror}. Name a folder there.") from None
+    files = _private_folder(order["files"])
+    try:
+        _Script(order, files, channel).follow()
+    finally:
+        _remove(files)
+
+
+class _Script:
+    def __init__(self, order: "dict[str, Any]", files: str, channel: Channel) -> None:
+        self._channel, self._kind = channel, "marked" if order["apart"] else "output"
+        script = _unnamed_file(order["script"], files)
+        self._control, far = (end.detach() for end in socketpair())
+        self._output, sink = _open_terminal(*order["tty"]) if order["tty"] else os.pipe()
+        owner = os.getpid()
+        if not (pid := os.fork()):
+            _become_keeper(order, files, owner, [script, sink, sink], far, self._output)
+        for descriptor in (script, far, sink):
+            os.close(descriptor)
+        channel.send("started", pid)
+
+    def follow(self) -> None:
+        channel, news, flowing, ended = self._channel, Decoder(), True, False
+        while True:
+            outputs = [self._output] if flowing and channel.has_room else []
+            ready = channel.wait(1, self._control, *outputs)
+            while channel.orders:
+                kind, seconds = channel.orders.pop(0)
+                if kind == "end":
+                    self._order(kind, seconds)
+            if self._output in ready:
+                flowing = self._pass_on()
+            if self._control not in ready:
+                continue
+            if not (data := keeper.read(self._control)):
+                return channel.send("gone" if ended else "lost")
+            for kind, *words in news.feed(data):
+                if kind == "gone":
+                    return channel.send(kind)
+                if kind == "exit":
+                    self._read_rest(_STRAGGLER_SECONDS if words[1] == "lingering" else 0)
+                    self._order("drain")
+                    flowing, ended = False, True
+                channel.send(kind, *words)
+
+    def _pass_on(self) -> bool:
+        if data := keeper.read(self._output):
+            self._channel.send(self._kind, binascii.b2a_base64(data, newline=False).decode())
+        return bool(data)
+
+    def _read_rest(self, patience: float) -> None:
+        until = time.monotonic() + patience
+        for _ in range(_LAST_READS):
+            ready, _, _ = select.select([self._output], [], [], max(0, until - time.monotonic()))
+            if not (ready and self._pass_on()):
+                return
+
+    def _order(self, *words: object) -> None:
+        try:
+            os.write(self._control, encode(words))
+        except OSError:
+            return  # The keeper has finished.
+
+
+def _become_keeper(
+    order: "dict[str, Any]", files: str, owner: int, streams: list[int], control: int, output: int
+) -> None:
+    try:
+        os.setsid()
+        for stream, descriptor in enumerate(streams):
+            os.dup2(descriptor, stream)
+        low, high = sorted((control, output))
+        for first, last in ((3, low), (low + 1, high), (high + 1, 256)):
+            os.closerange(first, last)
+        os.environ.update(order["env"])
+        if os.environ.get("BASH_ENV"):
+            os.environ["TRUFFLE_BASH_ENV"] = os.environ["BASH_ENV"]
+        os.environ["BASH_ENV"] = os.path.join(files, "prelude.sh")
+        os.environ[keeper.ORPHAN_RECORD] = keeper.NO_RECORD  # If the link goes, it may still save.
+        options = {name: order[name] for name in ("grace", "timeout", "apart")}
+        sys.argv[1:] = keeper.arguments(
+            "linux", owner, order["argv"], control=control, output=output, **options
+        )
+        keeper.run()
+    except BaseException as error:
+        print(f"The keeper failed: {error!r}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def _private_folder(files: "dict[str, str]") -> str:
+    """At home if possible, where nobody else can take its name once it has gone."""
+    for parent in (os.path.expanduser(STATE), "/tmp"):
+        folder = os.path.join(parent, f"truffle-{os.urandom(8).hex()}")
+        try:
+            os.makedirs(folder, 0o700)
+            for name, text in files.items():
+                os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+                with open(path, "wb") as file:
+                    file.write(text.encode())
+        except OSError as error:
+            _remove(folder)
+            problem = error.strerror
+        else:
+            return folder
+    raise Refusal(f"cannot write to your home or to /tmp: {problem}. Fix that and retry.")
+
+
+def _remove(folder: str) -> None:
+    """`shutil` takes longer to import than a short script takes to run."""
+    try:
+        for parent, _, names in os.walk(folder, topdown=False):
+            for name in names:
+                os.remove(os.path.join(parent, name))
+            os.rmdir(parent)
+    except OSError:
+        return  # A network disk keeps a file that is still open.
+
+
+def _unnamed_file(text: str, folder: str) -> int:
+    try:
+        file = os.memfd_create("script")
+    except (AttributeError, OSError):  # It depends on the C library that Python was built with.
+        file = os.open(path := os.path.join(folder, "script"), os.O_RDWR | os.O_CREAT, 0o600)
+        os.remove(path)
+    with open(file, "wb", closefd=False) as writer:
+        writer.write(text.encode(errors="surrogateescape"))
+    os.lseek(file, 0, os.SEEK_SET)
+    return file
+
+
+def _open_terminal(rows: int, columns: int) -> tuple[int, int]:
+    import fcntl
+    import struct
+    import termios
+
+    ours, theirs = os.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    settings = termios.tcgetattr(theirs)
+    settings[1] &= ~termios.OPOST  # Or each newline would gain a carriage return.
+    termios.tcsetattr(theirs, termios.TCSANOW, settings)
+    return ours, theirs

@@ -1,0 +1,90 @@
+"""One run of ssh, as lines of news in and orders out."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from truffle_magic.process import keeper
+from truffle_magic.process.backends.ssh import host as host_package
+from truffle_magic.process.spec import cannot_start
+
+_OPTIONS = ["-T", "-oBatchMode=yes", "-oConnectTimeout=15", "-oRemoteCommand=none"]
+# Any login shell reads this alike, and nothing of the user's is in it.
+_COMMAND = "python3 -I -S -c 'import sys;exec(sys.stdin.buffer.readline())' truffle-keeper"
+_SAID_BYTES = 1 << 14
+
+
+@cache
+def sources() -> dict[str, str]:
+    """All that is sent, by module."""
+    return {
+        f"{package.__name__}.{path.stem}".removesuffix(".__init__"): path.read_text("utf-8")
+        for package in (keeper, host_package)
+        for path in Path(package.__path__[0]).glob("*.py")
+    }
+
+
+class Session:
+    def __init__(self, host: str) -> None:
+        self._mark, self._unread = os.urandom(8).hex(), b""
+        # Not a pipe: a ControlPersist master would keep that open.
+        self._said = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            self._ssh = subprocess.Popen(
+                ["ssh", *_OPTIONS, "--", host, _COMMAND],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._said,
+                process_group=0,
+            )
+        except OSError as error:
+            raise cannot_start(error) from None
+        assert self._ssh.stdout
+        self.news = self._ssh.stdout.fileno()
+        self._lines: SimpleQueue[str] = SimpleQueue()
+        boot = sources()[f"{host_package.__name__}.boot"]
+        self._lines.put(f"exec({boot!a});boot({sources()!a},{self._mark!a})")
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def send(self, *words: object) -> None:
+        """Never blocks, and is safe in any thread."""
+        self._lines.put(json.dumps(words))
+
+    def receive(self) -> list[tuple[int, list[Any]]] | None:
+        """Once `news` is ready: each piece, with its position in a kept job's. None at the end."""
+        if not (data := keeper.read(self.news)):
+            return None
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        ours = (line.partition(self._mark.encode())[2].partition(b" ") for line in lines)
+        return [(int(position), json.loads(text)) for position, _, text in ours if text]
+
+    def close(self) -> None:
+        """Let ssh end by itself, since it may be the master of other sessions."""
+        self._lines.put("")
+
+    def cut(self, patience: float = 0) -> str:
+        """End ssh, unless it ends by itself in time. Returns what it has complained of."""
+        self.close()
+        try:
+            self._ssh.wait(patience)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._ssh.pid, signal.SIGKILL)  # With its ProxyCommand.
+            self._ssh.wait()
+        with self._said as said:
+            said.seek(max(0, said.seek(0, os.SEEK_END) - _SAID_BYTES))
+            return said.read().decode(errors="replace")
+
+    def _write(self) -> None:
+        assert self._ssh.stdin
+        with suppress(OSError), self._ssh.stdin as orders:
+            while line := self._lines.get():
+                orders.write(line.encode() + b"\n")
+                orders.flush()

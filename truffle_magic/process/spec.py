@@ -1,0 +1,81 @@
+"""What to run, and how. Every way to start a command builds one `CommandSpec`."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import IO, Any
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.limits import Limits
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the supervisor's process is started with, on this machine."""
+
+    argv: list[str]
+    cwd: str
+    env: Mapping[str, str] = field(repr=False)
+    input: bytes = field(default=b"", repr=False)
+    ordinary_terminal: bool = False
+    """Under `tty`, the terminal is its standard input too, and has the usual size and line ends."""
+
+
+@dataclass(frozen=True)
+class CommandSpec:
+    """A field with the name of a flag of ``%%shell`` means what that flag does."""
+
+    script: str = ""
+    args: Sequence[str] = ()
+    """They become ``$1`` and so on."""
+    on: str | None = None
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Only what the user asked to pass."""
+    timeout: float | None = None
+    limits: Limits = field(default_factory=Limits)
+    log: str | None = None
+    tty: bool = False
+    stdin: bool = False
+    bg: bool = False
+    no_raise: bool = False
+    slots: int | None = None
+    keep: str | None = None
+    wants_result: bool = False
+    """Someone will read its standard output and its errors, each by itself."""
+    agent_name: str | None = None
+    """The name that an agent gave it. An agent may stop only such a job."""
+    cell_id: str | None = None
+    folder: str = ""
+    """The working folder that it belongs to, which `backends.prepare` notes."""
+    launch: Launch | None = None
+    """From `backends.prepare`. Give one in place of `script` to run a program without bash."""
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any], **overrides: Any) -> "CommandSpec":
+        """Takes those flags or keywords that have a field of the same name."""
+        known = {each.name: options[each.name] for each in fields(cls) if each.name in options}
+        return cls(**(known | overrides))
+
+    @property
+    def apart(self) -> bool:
+        """Whether the two streams are told apart, which a terminal cannot do."""
+        return self.wants_result and not self.tty
+
+
+def input_file(data: bytes) -> IO[bytes]:
+    """An open file that holds `data`. On Linux it needs no writable folder."""
+    in_memory = hasattr(os, "memfd_create")
+    file = open(os.memfd_create("script"), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file
+
+
+def cannot_start(error: OSError) -> TruffleError:
+    if error.errno == errno.E2BIG:
+        return TruffleError("An argument or variable is too large to pass. Put it in a file.")
+    where = f" ({error.filename})" if error.filename else ""
+    return TruffleError(f"Cannot start the command: {error.strerror}{where}. Fix that and retry.")
