@@ -18,7 +18,7 @@ from truffle_magic.stop.scope import Scope
 TRAINER = """
 import pathlib, subprocess, sys, time
 try:
-    print("ready")
+    sys.stdout.write("ready\\n")  # In one write, which a stop cannot cut in two.
     while True:
         time.sleep(0.01)
 except KeyboardInterrupt:

@@ -15,7 +15,7 @@ def asked(command, text):
     return wait_until(lambda: (p := command.prompt()).waiting and p.text.endswith(text) and p)
 
 
-@pytest.mark.parametrize("options", [{}, {"tty": True}, {"apart": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"tty": True}, {"wants_result": True}], ids=str)
 def test_an_answer_is_read_and_echoed(either, options):
     command = either('echo first; read -p "Name? " x; echo "hi $x"', stdin=True, **options)
     assert not asked(command, "Name? ").secret

@@ -12,7 +12,6 @@ import pytest
 
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
-from truffle_magic.process import spawn
 from truffle_magic.process.spawn import under_keeper
 
 FORK_A_WORKER = "if not os.fork(): os.read(0, 1); os._exit(0)"  # Lives until the test's end.
@@ -121,12 +120,3 @@ def test_a_supervised_server_dies_with_its_owner(owner, marker):
     assert marker.survivors()
     kernel.kill()
     wait_until(lambda: not marker.survivors())
-
-
-@pytest.mark.parametrize("removal", ["del _ctypes.call_function", "_ctypes.dlsym = None"])
-def test_without_the_private_calls_of_ctypes_the_keeper_still_adopts_orphans(
-    run, marker, monkeypatch, removal
-):
-    monkeypatch.setattr(spawn, "KEEPER_CODE", f"import _ctypes;{removal};{spawn.KEEPER_CODE}")
-    run(TREES["double-forked daemon"]).until().stop()
-    assert marker.survivors() == []

@@ -11,7 +11,6 @@ SYSTEM = "linux" if sys.platform == "linux" else "portable"
 SERVER_GRACE = 1.5  # Under the 2 s after which an MCP client kills what it started.
 _FOLDER, _PACKAGE = os.path.split(keeper.__path__[0])
 _ADD_FOLDERS = "import sys;sys.path+=sys.argv.pop(1).split('\\n');"
-KEEPER_CODE = f"{_ADD_FOLDERS}import {_PACKAGE};{_PACKAGE}.{keeper.run.__name__}()"
 
 
 def under_keeper(argv: Sequence[str]) -> list[str]:
@@ -26,7 +25,7 @@ def under_keeper(argv: Sequence[str]) -> list[str]:
 
 
 def keeper_argv(arguments: list[str]) -> list[str]:
-    return [*_python(KEEPER_CODE, _FOLDER), *arguments]
+    return [*_python(f"{_ADD_FOLDERS}from {_PACKAGE}.main import main;main()", _FOLDER), *arguments]
 
 
 def module_argv(module: str) -> list[str]:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.process.conftest import TRAINER
 from tests.support.waiting import wait_until
+from truffle_magic import shell
 from truffle_magic.core.errors import TruffleError
 
 pytestmark = pytest.mark.full

@@ -16,6 +16,7 @@ from tests.support.waiting import wait_until
 from truffle_magic import shell
 from truffle_magic.cli import main
 from truffle_magic.process.kept.directory import find
+from truffle_magic.process.orphans import orphan_records
 
 RELEASE = "2f3c413"
 PACKAGE = Path(truffle_magic.__file__).parent
@@ -43,17 +44,29 @@ def options(there, marker):
 
 
 @pytest.fixture
-def start_then_upgrade(archive, keep, options, tmp_path):
+def site(archive, tmp_path):
+    """Where the release is installed."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(tmp_path / "site", filter="data")
+    return tmp_path / "site"
+
+
+def upgrade(site, keeper):
+    if keeper:  # In its first moments, it imports what a stop needs.
+        wait_until(lambda: list(site.rglob("own_tree.*.pyc")))
+        wait_until(lambda: psutil.Process(keeper).status() == psutil.STATUS_SLEEPING)
+    shutil.rmtree(site / PACKAGE.name)
+    shutil.copytree(PACKAGE, site / PACKAGE.name)
+
+
+@pytest.fixture
+def start_then_upgrade(site, keep, options):
     def start(script):
-        site = tmp_path / "site"
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(site, filter="data")
         code = START.format(folder=str(site), script=script, options=options)
         env = os.environ | {"PYTHONPATH": str(site)}
         subprocess.run([sys.executable, "-c", code], env=env, check=True)
         job = find("train").until()
-        shutil.rmtree(site / PACKAGE.name)
-        shutil.copytree(PACKAGE, site / PACKAGE.name)
+        upgrade(site, keeper=None if options["on"] else job.pid)
         return job
 
     return start
@@ -89,3 +102,18 @@ def test_one_on_another_machine_is_found_after_this_one_restarts(start_then_upgr
     Path("go").touch()
     assert (again.finish().exit.status, again.stdout()) == (3, "ready\ndone\n")
     assert Path("starts").read_text() == "run\n"
+
+
+def test_a_plain_job_still_saves_when_its_old_kernel_goes(site, run, owner, marker):
+    kernel = owner(
+        f"import sys; sys.path.insert(0, {str(site)!r})\n"
+        "for name in [each for each in sys.modules if 'truffle' in each]: del sys.modules[name]\n"
+        "from truffle_magic.process.command import Command\n"
+        "job = Command('python train.py', env=env, log_name='1')\n"
+        "while 'ready' not in job.output(): time.sleep(0.01)\n"
+        "print(job.pid)"
+    )
+    upgrade(site, keeper=int(kernel.said))
+    kernel.kill()
+    (record,) = wait_until(lambda: [each for each in orphan_records() if each.exit])
+    assert Path(record.log_path).read_text().startswith("ready\nsaving\nsaved\n")

@@ -1,8 +1,8 @@
 """The small process that each command runs under. See docs/architecture.md.
 
-It runs as ``python -I -S`` with this folder as a top-level package, so it imports its own modules
-relatively and nothing else of ours. Every import in `main` delays every command, and every other
-import delays an early stop. That rules out `typing`, `os` and `signal`.
+It runs as ``python -I -S`` with this folder as a top-level package, and is sent to ssh hosts. So it
+imports its own modules relatively and nothing else of ours, and must run on Python 3.8. Every
+import in `main` delays every command, which rules out `typing`, `json` and `signal` there.
 """
 
 ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
@@ -28,23 +28,12 @@ def arguments(
     return [*map(str, settings), *argv]
 
 
-def run() -> None:
-    from .main import main  # Not above: Windows imports this package, and has no keeper.
-
-    main()
-
-
 def call_libc(name: str, *arguments: int) -> int:
     """Returns -1, as a failed call does, if the C library has no such function."""
-    try:
-        from _ctypes import call_function, dlopen, dlsym  # `ctypes` takes three times as long.
+    import ctypes
 
-        return int(call_function(dlsym(dlopen(None), name), arguments))  # type: ignore[arg-type]
-    except (ImportError, OSError, TypeError):
-        import ctypes
-
-        function = getattr(ctypes.CDLL(None), name, None)
-        return int(function(*arguments)) if function else -1
+    function = getattr(ctypes.CDLL(None), name, None)
+    return int(function(*arguments)) if function else -1
 
 
 def read(reader: int) -> bytes:

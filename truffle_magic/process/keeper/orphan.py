@@ -1,4 +1,7 @@
-"""What a supervisor does for a job whose kernel has gone: finish its log, and say how it ended."""
+"""What a supervisor does for a job whose kernel has gone: finish its log, and say how it ended.
+
+A released keeper imports this only then, perhaps after an upgrade. So keep `Orphan`'s signatures.
+"""
 
 import json
 import os

@@ -23,7 +23,8 @@ _ESCAPE = b"\xff"  # Never in UTF-8. The next byte names a stream, or is 0 for t
 OUT, ERR = 1, 2
 _BATCH_BYTES = 1 << 18
 _BATCH_SECONDS = 0.01
-_LULL = 0.001
+_LULL = 0.001  # A batch is sent after this much silence,
+_PAUSE = 0.02  # and a flood is over after this much.
 _FLOOD_BYTES = 1 << 20
 
 
@@ -35,6 +36,8 @@ class Relay:
         self._on_flushed = on_flushed
         self._sink = posix.dup(OUT)
         self._streams = {_open_in_place_of(stream): stream for stream in (OUT, ERR)}
+        self._writers = {reader: posix.dup(stream) for reader, stream in self._streams.items()}
+        """Only through these can a pipe's mode be changed. They keep it open, so go at the end."""
         self._requests, self._request = posix.pipe()
         self._batch = bytearray()
         self._current = -1
@@ -43,9 +46,9 @@ class Relay:
         self._enlarged: set[int] = set()
         self._poll: select.epoll | select.poll
         if sys.platform == "linux":
-            self._poll, events, self._lull = select.epoll(), select.EPOLLIN | select.EPOLLET, _LULL
+            self._poll, events, self._second = select.epoll(), select.EPOLLIN | select.EPOLLET, 1
         else:
-            self._poll, events, self._lull = select.poll(), select.POLLIN, _LULL * 1000
+            self._poll, events, self._second = select.poll(), select.POLLIN, 1000
         for reader in (*self._streams, self._requests):
             self._poll.register(reader, events)
         _thread.start_new_thread(self._run, ())
@@ -57,9 +60,7 @@ class Relay:
     def _run(self) -> None:
         due, asked = 0.0, False
         while self._streams:
-            events = self._poll.poll(self._lull if self._batch or self._enlarged else None)
-            if not events:
-                self._end_run()
+            events = self._next_events()
             if not self._batch:
                 due = time.monotonic() + _BATCH_SECONDS
             for reader, event in events:
@@ -72,9 +73,21 @@ class Relay:
             if asked:
                 self._confirm()
                 asked = False
+                self._enlarged.clear()
+                while self._writers:
+                    posix.close(self._writers.popitem()[1])
         self._send()
         posix.close(self._sink)
         self._confirm()
+
+    def _next_events(self) -> list[tuple[int, int]]:
+        if self._batch:
+            return self._poll.poll(_LULL * self._second)
+        while self._run_length or self._enlarged:
+            if events := self._poll.poll(_PAUSE * self._second):
+                return events
+            self._end_run()
+        return self._poll.poll()
 
     def _take(self, reader: int, *, closed: bool) -> None:
         if reader != self._current:
@@ -84,12 +97,12 @@ class Relay:
         # Only what is there now: the next write must wait its turn. A program may enlarge a pipe.
         left = int.from_bytes(fcntl.ioctl(reader, termios.FIONREAD, bytes(4)), sys.byteorder)
         self._run_length += left
-        while left > 0 and (data := posix.read(reader, 1 << 16)):
+        while left > 0 and (data := posix.read(reader, max(left, 1 << 16))):
             self._batch += data.replace(_ESCAPE, b"\xff\0")
             left -= len(data)
         if self._run_length > _FLOOD_BYTES:
             self._run_length = 0
-            if _resize(reader, _FLOOD_BYTES):
+            if reader in self._writers and _set_mode(self._writers[reader], flooding=True):
                 self._enlarged.add(reader)
         if closed:
             self._poll.unregister(reader)
@@ -97,7 +110,9 @@ class Relay:
 
     def _end_run(self) -> None:
         self._run_length = 0
-        self._enlarged = {reader for reader in self._enlarged if not _resize(reader, 1)}
+        for reader in list(self._enlarged):
+            if _set_mode(self._writers[reader], flooding=False):
+                self._enlarged.remove(reader)
 
     def _send(self) -> None:
         while self._batch:
@@ -117,11 +132,12 @@ class Splitter:
 
     def split(self, data: bytes) -> tuple[bytes, bytes, bytes]:
         """Both streams as they came, standard output, and standard error."""
-        first, *marked = (self._held + data).split(_ESCAPE)
+        data = self._held + data
+        first, *pieces = data.split(_ESCAPE) if _ESCAPE in data else [data]  # `in` is far quicker.
         self._held = b""
         streams: list[list[bytes]] = [[first], [], []]
         streams[self._stream].append(first)
-        for piece in marked:
+        for piece in pieces:
             if not piece:
                 self._held = _ESCAPE
                 continue
@@ -139,23 +155,21 @@ def marked(data: bytes, stream: int) -> bytes:
     return _ESCAPE + bytes([stream]) + data.replace(_ESCAPE, b"\xff\0")
 
 
-def _resize(pipe: int, size: int) -> bool:
-    """A pipe cannot shrink below what it holds, or grow beyond the user's quota."""
+def _set_mode(writer: int, *, flooding: bool) -> bool:
+    """False if the pipe holds too much to shrink, or if this system cannot do it."""
     try:
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)
-    except (AttributeError, OSError):  # Only Linux has it.
+        flags = fcntl.fcntl(writer, fcntl.F_GETFL) & ~posix.O_DIRECT
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _FLOOD_BYTES if flooding else 1)
+        # With O_DIRECT, no write joins another.
+        fcntl.fcntl(writer, fcntl.F_SETFL, flags if flooding else flags | posix.O_DIRECT)
+    except (AttributeError, OSError):
         return False
     return True
 
 
 def _open_in_place_of(stream: int) -> int:
     reader, writer = posix.pipe()
-    if sys.platform == "linux":
-        try:
-            fcntl.fcntl(writer, fcntl.F_SETFL, posix.O_DIRECT)  # No write joins another.
-            _resize(writer, 1)
-        except OSError:
-            pass  # Some sandboxes have neither, and there the order is approximate.
+    _set_mode(writer, flooding=False)  # Where this fails, the order is approximate.
     posix.dup2(writer, stream)
     posix.close(writer)
     return reader

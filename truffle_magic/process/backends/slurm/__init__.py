@@ -20,7 +20,6 @@ from truffle_magic.process.exit import INTERRUPTED, LOST, Exit
 from truffle_magic.process.keeper.relay import ERR, OUT
 from truffle_magic.process.programs import find_program
 from truffle_magic.process.spec import CommandSpec, Launch
-from truffle_magic.process.trees import killed_late
 
 _LONGEST_POLL = 60.0
 _ENDS = {

@@ -9,6 +9,7 @@ from _socket import socketpair  # `socket` imports enum and selectors.
 
 from truffle_magic.process import keeper
 from truffle_magic.process.backends.ssh.host.channel import Channel, Refusal
+from truffle_magic.process.keeper.main import main as run_keeper
 from truffle_magic.process.keeper.messages import Decoder, encode
 
 TYPE_CHECKING = False
@@ -108,7 +109,7 @@ def _become_keeper(
         sys.argv[1:] = keeper.arguments(
             "linux", owner, order["argv"], control=control, output=output, **options
         )
-        keeper.run()
+        run_keeper()
     except BaseException as error:
         print(f"The keeper failed: {error!r}", file=sys.stderr, flush=True)
     finally:
