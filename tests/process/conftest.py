@@ -67,6 +67,16 @@ class KeptRun(Steps, KeptCommand):
         self.watch()
 
 
+def outcome(found):
+    """What `start_or_attach` found, in a word."""
+    job = found.command
+    if found.started:
+        return "started"
+    if job.lost or job.gone.reached:
+        return "lost" if job.lost else "ended"
+    return "elsewhere" if job.elsewhere else "differs" if found.changed else "attached"
+
+
 @pytest.fixture
 def marker():
     marker = Marker()

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.process.conftest import outcome
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.core.errors import TruffleError
@@ -43,12 +44,12 @@ def plant(name="train", **changes):
 
 def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
     spec = f"CommandSpec({GATED!r}, keep='train', env=env)"
-    kernel = owner(f"{KEEP}print(start_or_attach({spec}).outcome)")
-    assert kernel.said == "started"
+    kernel = owner(f"{KEEP}print(start_or_attach({spec}).started)")
+    assert kernel.said == "True"
     assert psutil.Process(kernel.pid).children() == []
     kernel.kill()
     found = keep(GATED)
-    assert found.outcome == "attached"
+    assert outcome(found) == "attached"
     Path("go").touch()
     job = found.command.finish()
     assert (job.exit, job.output(), job.text) == (Exit(3), "ready\ndone\n", "ready\ndone\n")
@@ -57,11 +58,11 @@ def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
 
 def test_an_unseen_end_is_found_until_it_is_marked(keep):
     first = keep("echo run >> runs").command.finish()
-    assert [keep(script).outcome for script in ("echo run >> runs", "true")] == ["ended"] * 2
+    assert [outcome(keep(script)) for script in ("echo run >> runs", "true")] == ["ended"] * 2
     assert keep("true").changed
     first.mark_seen()
     again = keep("echo run >> runs")
-    assert (again.outcome, again.command.finish().exit) == ("started", Exit(0))
+    assert (outcome(again), again.command.finish().exit) == ("started", Exit(0))
     assert Path("runs").read_text() == "run\n" * 2
     assert all_kept() == [again.command] == [find("train")]
 
@@ -75,8 +76,8 @@ def test_another_script_or_option_starts_nothing(keep):
         {"tty": True},
         {"log": "f"},
     ]:
-        assert keep("sleep 300", **{"env": {"LR": "1"}} | change).outcome == "differs"
-    assert keep("touch f", env={"LR": "1"}).outcome == "differs"
+        assert outcome(keep("sleep 300", **{"env": {"LR": "1"}} | change)) == "differs"
+    assert outcome(keep("touch f", env={"LR": "1"})) == "differs"
     assert keep("sleep 300\n", env={"LR": "1"}, wants_result=True).command is job
     assert not Path("f").exists()
 
@@ -84,7 +85,7 @@ def test_another_script_or_option_starts_nothing(keep):
 def test_starts_at_the_same_moment_make_one_job(keep):
     with ThreadPoolExecutor() as pool:
         found = list(pool.map(keep, [f"echo run >> runs; {GATED}"] * 4))
-    assert sorted(each.outcome for each in found) == ["attached"] * 3 + ["started"]
+    assert sorted(outcome(each) for each in found) == ["attached"] * 3 + ["started"]
     found[0].command.until()
     assert Path("runs").read_text() == "run\n"
 
@@ -95,7 +96,7 @@ def test_a_name_belongs_to_its_folder(keep, monkeypatch):
     monkeypatch.chdir("other")
     assert (find("train"), all_kept()) == (None, [])
     assert all_kept(everywhere=True) == [first]
-    assert keep("sleep 300").outcome == "started"
+    assert outcome(keep("sleep 300")) == "started"
 
 
 @pytest.mark.parametrize("system", ["linux", "portable"])
@@ -138,7 +139,7 @@ def test_options_work_as_for_a_plain_command(keep):
 def test_what_its_script_leaves_running_keeps_the_name_until_a_stop(keep, marker):
     job = keep("sleep 300 &").command.finish()
     job.mark_seen()
-    assert keep("sleep 300 &").outcome == "attached"
+    assert outcome(keep("sleep 300 &")) == "attached"
     assert "still run" in job.notes[0]
     job.signal.abort()
     wait_until(lambda: job.gone.reached and not marker.survivors())
@@ -151,10 +152,10 @@ def test_without_its_keeper_it_is_lost_and_nothing_runs_on(keep, marker, victim)
     process.send_signal(signal.SIGTERM if victim == "shutdown" else signal.SIGKILL)
     assert job.finish().exit == LOST
     wait_until(lambda: job.gone.reached and not marker.survivors())
-    assert keep("true").outcome == "lost"
+    assert outcome(keep("true")) == "lost"
     assert job.output().startswith("ready\n")  # Bash may add that its child was killed.
     job.mark_seen()
-    assert keep("true").outcome == "started"
+    assert outcome(keep("true")) == "started"
 
 
 @pytest.mark.full
@@ -172,7 +173,7 @@ def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
         for process in reversed(both):
             process.send_signal(number)
     job.finish().mark_seen()
-    assert keep("true").outcome == "lost"
+    assert outcome(keep("true")) == "lost"
     assert "still run" in job.notes[-1]
     job.signal.abort()
     wait_until(lambda: job.gone.reached)
@@ -220,7 +221,7 @@ def test_version_1_still_opens(keep):
 
 def test_after_a_reboot_a_job_is_lost(keep):
     (plant(host=os.uname().nodename) / "state.json").write_text('{"pid": 1}')
-    assert (keep("true").outcome, find("train").exit) == ("lost", LOST)
+    assert (outcome(keep("true")), find("train").exit) == ("lost", LOST)
 
 
 @pytest.mark.full
@@ -228,7 +229,7 @@ def test_a_job_on_another_host_is_alive_while_it_gives_signs_of_life(keep):
     (path := plant()).joinpath("state.json").write_text('{"pid": 1}')
     (path / "lock").touch()
     found = keep("true")
-    assert (found.outcome, found.command.usage()) == ("elsewhere", None)
+    assert (outcome(found), found.command.usage()) == ("elsewhere", None)
     assert "node7" in found.command.notes[0]
     os.utime(path / "lock", (0, 0))
     assert found.command.finish().exit == LOST

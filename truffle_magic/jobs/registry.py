@@ -68,7 +68,7 @@ def _adopt(command: KeptCommand) -> Job:
             if (job.name, job.folder) == (record.name, record.folder):
                 own = job.command
                 # A queued one finds the command in its turn, and one that never started is newer.
-                if own is command or (own is None and (not job.exit or _is_past(command))):
+                if own is command or (own is None and (not job.exit or command.is_past)):
                     return job
         spec = CommandSpec(
             script=record.script,
@@ -84,11 +84,6 @@ def _adopt(command: KeptCommand) -> Job:
         job.begin(command)
         register(job)
         return job
-
-
-def _is_past(command: KeptCommand) -> bool:
-    """Whether the next run of its name starts afresh."""
-    return command.gone.reached and command.seen
 
 
 def register(job: Job) -> None:
@@ -150,14 +145,15 @@ def _earlier(name: str, spec: CommandSpec) -> tuple[Job, str] | None:
                 raise _changed(name, "is queued", f"Run %truffle stop {name}")
             job.take(spec)
             return job, f"Job {name} was already queued, so no second one was."
-    if not (command := kept.find(name)) or _is_past(command):
+    command = kept.find(name)
+    if not command or command.is_past:
         return None
     found = _start_or_attach(spec)
     job = _adopt(found.command)
     job.take(spec)
     if spec.slots:
         _slots.count(job)
-    if found.outcome == "started":
+    if found.started:
         return job, ""
     if not job.exit:
         return job, f"Job {name} was already running, so this cell attached to it."

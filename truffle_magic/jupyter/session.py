@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -25,6 +25,8 @@ class Session:
         """For Tab: by provider, what ``%truffle models`` last found."""
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
+        self.unheard_updates: Final[dict[str, dict[str, Any]]] = {}
+        """By display id: the latest update of each job's view, which a runner may have dropped."""
         self._show_last_cell: Callable[[], object] | None = None
         self._held: ExitStack | None = None
 

@@ -10,6 +10,7 @@ from truffle_magic.core.text import tail
 
 _BATCH = 64 * KB  # How much output may arrive before its redraws are collapsed.
 _OVERLAP = 8 * KB  # How far above a batch its cursor moves may reach.
+_PLAIN = b"\t\n" + bytes(range(32, 127))
 _MOVES = (b"\r", b"\b", b"\x1b")
 _ABSOLUTE_MOVE = re.compile(rb"\x1b\[[\d;]*[Hd]")
 _CURSOR_BACK = re.compile(rb"\x1b\[(\d{0,3})[ADFG]")
@@ -82,6 +83,8 @@ class Screen:
 
 def plain_text(data: bytes) -> str:
     text = data.decode(errors="replace")
+    if not data.translate(None, _PLAIN):  # Far quicker than the searches below.
+        return text
     return strip_colour(resolve(strip_colour(text)))  # Text without colours resolves faster.
 
 

@@ -1,6 +1,8 @@
 """What to run, and how. Every way to start a command builds one `CommandSpec`."""
 
 import errno
+import hashlib
+import json
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,6 +11,8 @@ from typing import IO, Any
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
+
+_HASH_ROUNDS = 10_000  # A value may be a short password.
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,21 @@ class CommandSpec:
     def apart(self) -> bool:
         """Whether the two streams are told apart, which a terminal cannot do."""
         return self.wants_result and not self.tty
+
+    @property
+    def keep_key(self) -> str | None:
+        """What all runs of a kept job share, by which another machine knows it."""
+        return self.keep and short_hash(json.dumps([self.folder, self.keep]))
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def digest(options: Sequence[object], salt: str) -> str:
+    """Tells whether a job's options have changed, without giving any of them away."""
+    identity = json.dumps(options, sort_keys=True).encode()
+    return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
 
 
 def input_file(data: bytes) -> IO[bytes]:

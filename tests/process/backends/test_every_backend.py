@@ -94,13 +94,13 @@ def test_a_kept_job_outlives_its_kernel(keep, there, owner):
     kernel = owner(
         "from truffle_magic.process.kept.directory import start_or_attach\n"
         f"options = {there!r}; options['env'] |= env\n"
-        f"print(start_or_attach(CommandSpec({GATED!r}, keep='train', **options)).outcome)"
+        f"print(start_or_attach(CommandSpec({GATED!r}, keep='train', **options)).started)"
     )
     kernel.kill()
     found = keep(GATED, **there)
     Path("go").touch()
     job = found.command.finish()
-    assert (found.outcome, job.exit, job.output()) == ("attached", Exit(3), "ready\ndone\n")
+    assert (found.started, job.exit, job.output()) == (False, Exit(3), "ready\ndone\n")
 
 
 @pytest.mark.full

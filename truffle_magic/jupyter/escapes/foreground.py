@@ -1,12 +1,15 @@
-"""Runs one command while the calling code waits, within whatever scope that code has."""
+"""Runs one command as IPython would while the calling code waits, within that code's scope."""
 
+import os
 import queue
+import shutil
 import sys
 from contextlib import suppress
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.jupyter.escapes.outlet import Outlet
 from truffle_magic.jupyter.escapes.waits import announcing_waits
+from truffle_magic.process.backends.local import with_prelude
 from truffle_magic.process.command import Command
 from truffle_magic.process.spec import CommandSpec, Launch
 from truffle_magic.stop.interrupts import interruptible
@@ -15,6 +18,24 @@ from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.user_code import is_handling_a_stop
 
 _TICK_SECONDS = 0.1
+# IPython reads until the pipes close, so it waits for a background job that still holds them. So
+# does `cat`. This shell's own errors are dropped, since it would remark on a program's signal.
+_UNSEEN = "set -o pipefail; ((SHLVL--)); "
+_ON_ONE_PIPE = _UNSEEN + 'exec 2>/dev/null; "$@" 2>&1 | {cat}'
+_ON_TWO_PIPES = _UNSEEN + (
+    'exec 4>&2 2>/dev/null; {{ "$@" 2>&1 >&3 3>&- 4>&- | {cat} >&4 3>&-; }} 3>&1 | {cat}'
+)
+
+
+def on_terminal(argv: list[str]) -> Launch:
+    return Launch(argv, os.curdir, with_prelude(dict(os.environ)), ordinary_terminal=True)
+
+
+def on_pipes(argv: list[str], stdin: bytes, *, apart: bool) -> Launch:
+    code = (_ON_TWO_PIPES if apart else _ON_ONE_PIPE).format(cat=_tool("cat"))
+    env = with_prelude(dict(os.environ))
+    # With -p, bash reads no BASH_ENV, and passes exported functions on untouched.
+    return Launch([_tool("bash"), "-pc", code, "bash", *argv], os.curdir, env, stdin)
 
 
 def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: bool = False) -> int:
@@ -91,3 +112,8 @@ def _interruption() -> KeyboardInterrupt:
     error = KeyboardInterrupt()
     error._render_traceback_ = lambda: ["KeyboardInterrupt"]  # type: ignore[attr-defined]
     return error
+
+
+def _tool(name: str) -> str:
+    """Even if the notebook has spoiled its PATH."""
+    return shutil.which(name, path=os.defpath) or name

@@ -15,8 +15,7 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from truffle_magic.compat.ipython import running_commands_with
 from truffle_magic.core.patching import wrapped
-from truffle_magic.jupyter.escapes.foreground import run_in_foreground
-from truffle_magic.jupyter.escapes.launches import on_pipes, on_terminal
+from truffle_magic.jupyter.escapes.foreground import on_pipes, on_terminal, run_in_foreground
 from truffle_magic.jupyter.escapes.outlet import Outlet
 from truffle_magic.jupyter.settings import Truffle
 

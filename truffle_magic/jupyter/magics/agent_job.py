@@ -29,13 +29,13 @@ _TOLD = "You are working in the background. You cannot use the notebook's variab
 
 
 async def start_agent_job(session: Session, flags: Namespace, prompt: str) -> None:
-    view, scope = JobView(session.shell), Scope(session.settings.grace)
+    view, scope = JobView(session), Scope(session.settings.grace)
     run = BackgroundRun(session, flags, scope, view)
     prompt = run.run.secrets.mask(clean(prompt))
     with interruptible(scope), cancel_on_abort(scope.signal):
         await run.brief(prompt)
     job = run.start(prompt)
-    session.note_cell(lambda: attach(session.shell, job))
+    session.note_cell(lambda: attach(session, job))
     view.show(run, job.ended)
 
 

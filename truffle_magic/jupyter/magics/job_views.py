@@ -3,12 +3,11 @@
 import sys
 from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
-
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.turn_job import TurnJob
+from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.jupyter.views.publisher import Publisher
@@ -16,36 +15,38 @@ from truffle_magic.jupyter.views.publisher import Publisher
 _BRIEF_SECONDS = 0.25
 _REMEMBERED_SLOTS = 2_000
 
-_unheard: dict[str, dict[str, Any]] = {}
-
 
 class _RunnersPublisher(Publisher):
     """nbconvert and papermill drop an update unless it answers the cell that they are running."""
 
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.shell)
+        self._unheard = session.unheard_updates
+
     def repeat(self) -> None:
-        for slot in list(_unheard):
-            super()._send("update_display_data", _unheard.pop(slot))
+        for slot in list(self._unheard):
+            super()._send("update_display_data", self._unheard.pop(slot))
 
     def _send(self, kind: str, content: dict[str, Any]) -> None:
         if kind == "update_display_data":
             slot = content["transient"]["display_id"]
-            if slot in _unheard or len(_unheard) < _REMEMBERED_SLOTS:
-                _unheard[slot] = content
+            if slot in self._unheard or len(self._unheard) < _REMEMBERED_SLOTS:
+                self._unheard[slot] = content
         super()._send(kind, content)
 
 
-def repeat_updates(shell: InteractiveShell) -> None:
+def repeat_updates(session: Session) -> None:
     """Bring earlier cells up to date for a runner, in the name of the current cell."""
-    _RunnersPublisher(shell).repeat()
+    _RunnersPublisher(session).repeat()
 
 
 class JobView(CellView):
     """It adds to the cell's output, and never clears what the cell has printed."""
 
-    def __init__(self, shell: InteractiveShell) -> None:
-        super().__init__(shell)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.shell)
         if not self.publisher.has_a_user:
-            self.publisher = _RunnersPublisher(shell)
+            self.publisher = _RunnersPublisher(session)
 
     def show(self, run: CellRun, ended: Milestone) -> None:
         sys.stdout.flush()  # So that earlier prints stay above it.
@@ -62,7 +63,7 @@ class JobView(CellView):
         over.join()
 
 
-def attach(shell: InteractiveShell, job: Job, note: str = "") -> None:
+def attach(session: Session, job: Job) -> None:
     """Show `job` in the current cell, live if it is still running."""
-    run = job.run if isinstance(job, TurnJob) else ShellRun(shell, job, background=True, note=note)
-    JobView(shell).show(run, job.ended)
+    run = job.run if isinstance(job, TurnJob) else ShellRun(session.shell, job, background=True)
+    JobView(session).show(run, job.ended)

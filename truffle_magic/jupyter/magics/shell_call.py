@@ -109,15 +109,15 @@ def _run_in_cell(
     from truffle_magic.jupyter.magics.job_runs import ShellRun
     from truffle_magic.jupyter.magics.job_views import JobView, attach
 
-    ipython, view = session.shell, JobView(session.shell)
+    ipython, view = session.shell, JobView(session)
     sweep.raise_if_stopped(ipython)
     spec = replace(spec, cell_id=view.publisher.cell_id)
     with submitted(spec, lambda: bool(ipython.exit_now)) as submission:
         job = submission.job
         bind(job, namespace, out, handle)
-        session.note_cell(lambda: attach(ipython, job))
+        session.note_cell(lambda: attach(session, job))
         if spec.bg:
-            sweep.show_in_sweep(ipython, job, is_earlier=bool(submission.note))
+            sweep.show_in_sweep(session, job, is_earlier=bool(submission.note))
         else:
             run = ShellRun(ipython, job, background=False, note=submission.note)
             view.stay(run, job, submission.over)

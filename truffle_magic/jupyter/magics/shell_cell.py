@@ -32,11 +32,11 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Submissi
             raise
         job = submission.job
         bind(job, shell.user_ns, flags.out, flags.job)
-        session.note_cell(lambda: attach(shell, job))
+        session.note_cell(lambda: attach(session, job))
         hint = variable_hint(line, script, shell.user_ns, spec.env)
         run = ShellRun(shell, job, background=flags.bg, note=submission.note or hint)
         if flags.bg:
-            JobView(shell).show(run, job.ended)
+            JobView(session).show(run, job.ended)
             yield None
         else:
             with CellView(shell).showing(run, submission.over):

@@ -15,6 +15,7 @@ from truffle_magic.core.work import Waiting
 from truffle_magic.display.transcript import Note, Output
 from truffle_magic.jobs import Job
 from truffle_magic.jupyter.magics.job_views import JobView
+from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.stop.scope import Scope
 
@@ -146,14 +147,15 @@ def raise_if_stopped(shell: InteractiveShell) -> None:
         sweep.scope.signal.raise_if_aborted()
 
 
-def show_in_sweep(shell: InteractiveShell, job: Job, *, is_earlier: bool) -> None:
+def show_in_sweep(session: Session, job: Job, *, is_earlier: bool) -> None:
+    shell = session.shell
     with _opening:
         if sweep := _open_sweep(shell):
             sweep.add(job, is_earlier)
             return
         sweep = Sweep(shell)
         sweep.add(job, is_earlier)
-        JobView(shell).show(sweep, sweep.ended)
+        JobView(session).show(sweep, sweep.ended)
 
 
 def _open_sweep(shell: InteractiveShell) -> Sweep | None:

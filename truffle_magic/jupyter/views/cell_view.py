@@ -15,7 +15,7 @@ from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.jupyter.views.live import LiveOutput
 from truffle_magic.jupyter.views.publisher import Publisher
 
-_BLINK_SECONDS = 0.025
+_BLINK_SECONDS = 0.06  # Enough for a keeper to start, and run a quick command.
 _WHOLE_CELL = re.compile(r"\s*(?:%%.*\n\s*)*?%%(?:agent|shell)\b")
 _STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 

@@ -14,6 +14,10 @@ from . import read
 from .log import Log
 from .relay import Splitter
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 VERSION = 1
 MAX_RECORDS = 100
 MAX_LOG_BYTES = 256 << 20
@@ -25,7 +29,8 @@ class Orphan:
     """`record` is JSON: the folder to save it in, and its fields. With none, output is dropped."""
 
     def __init__(self, record: bytes, sources: list[int], *, apart: bool, grace: float) -> None:
-        self._folder, self._record = json.loads(record or b"null") or ("", {"log": None})
+        saved: list[Any] = json.loads(record or b"null") or ["", {"log": None}]
+        self._folder, self._record = saved
         self._path = os.path.join(self._folder, f"{time.time_ns()}-{os.getpid()}.json")
         self._splitters = {sources[0]: Splitter()} if apart else {}
         self._ended = False

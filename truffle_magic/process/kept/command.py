@@ -1,6 +1,5 @@
 """A kept job, as any kernel or terminal sees it: files to read, and a socket for orders."""
 
-import json
 import math
 import os
 import socket
@@ -18,7 +17,7 @@ from truffle_magic.process import prompts
 from truffle_magic.process.command import Running
 from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.keeper.log import LogReader
-from truffle_magic.process.keeper.messages import encode
+from truffle_magic.process.keeper.messages import Decoder, encode
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.output import Screen, Tail, plain_text
@@ -73,6 +72,11 @@ class KeptCommand(Running):
     @property
     def seen(self) -> bool:
         return os.path.exists(os.path.join(self.path, stored.SEEN))
+
+    @property
+    def is_past(self) -> bool:
+        """Whether the next run of its name starts afresh."""
+        return self.gone.reached and self.seen
 
     @property
     def pid(self) -> int:
@@ -249,12 +253,12 @@ class KeptCommand(Running):
                 self._refresh()
 
     def _listen(self, link: socket.socket) -> None:
-        with suppress(OSError, ValueError), link.makefile("rb") as lines:
-            for news in map(json.loads, lines):
-                self._prompt = Prompt(**news["prompt"])
-                self._take(stored.parse(State, news["state"]))
-                if self.gone.reached:
-                    break
+        decoder = Decoder()
+        with suppress(OSError, ValueError):
+            while not self.gone.reached and (data := link.recv(1 << 16)):
+                for news in decoder.feed(data):
+                    self._prompt = Prompt(**news["prompt"])
+                    self._take(stored.parse(State, news["state"]))
         self._link = None
         link.close()
 

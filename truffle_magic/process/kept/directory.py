@@ -8,15 +8,15 @@ import sys
 import threading
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import NamedTuple
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import backends, landlock, spawn
 from truffle_magic.process.folders import data_folder, working_folder
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.command import KeptCommand
-from truffle_magic.process.spec import CommandSpec, cannot_start
+from truffle_magic.process.spec import CommandSpec, cannot_start, digest
 from truffle_magic.process.trees import MARK
 from truffle_magic.secrets.masking import Secrets
 
@@ -29,27 +29,16 @@ _MARKED = ("/bin/sh", "-c", f'export {MARK}="$0"; exec "$@"')
 _followed: weakref.WeakValueDictionary[str, KeptCommand] = weakref.WeakValueDictionary()
 _following = threading.RLock()
 
-Outcome = Literal["started", "attached", "ended", "differs", "lost", "elsewhere"]
 
-
-@dataclass(frozen=True)
-class Found:
-    outcome: Outcome
-    """Only "started" has started anything.
-
-    - "attached": it is alive, or what its script left in the background is.
-    - "differs": it is alive, with another script or other options.
-    - "elsewhere": it is alive on `command.host`, and can only be watched from here.
-    - "ended", "lost": nobody has seen that yet. After `command.mark_seen()`, the next call starts
-      it anew, unless processes of a lost job still run, which a note says and a stop ends.
-    """
+class Found(NamedTuple):
     command: KeptCommand
+    started: bool
     changed: bool = False
-    """The job has another script or other options than those asked for."""
+    """It was there already, with another script or other options than those asked for."""
 
 
 def start_or_attach(spec: CommandSpec) -> Found:
-    """``spec.keep`` is its name."""
+    """Starts nothing while a job named ``spec.keep`` has processes, or an end that nobody saw."""
     name = spec.keep or ""
     check_name(name)
     spec = backends.prepare(spec)
@@ -58,17 +47,17 @@ def start_or_attach(spec: CommandSpec) -> Found:
     root, identity = data_folder("kept"), _identity(spec)
     for _ in range(_ATTEMPTS):
         number, path = stored.latest(root, spec.folder, name)
-        if number and (old := _follow(path)):
-            changed = stored.digest(identity, old.record.id) != old.record.digest
-            if outcome := _outcome(old, changed):
-                return Found(outcome, old, changed)
+        old = _follow(path) if number else None
+        if old and not _makes_way(old):
+            changed = digest(identity, old.record.id) != old.record.digest
+            return Found(old, started=False, changed=changed)
         salt = os.urandom(16).hex()
         record = stored.Record(
             id=salt,
             name=name,
             folder=spec.folder,
             script=Secrets.from_environment(spec.env).mask(spec.script),
-            digest=stored.digest(identity, salt),
+            digest=digest(identity, salt),
             log=spec.log,
             stdin=spec.stdin,
             apart=spec.apart,
@@ -79,7 +68,7 @@ def start_or_attach(spec: CommandSpec) -> Found:
         )
         path = stored.path_of(root, spec.folder, name, number + 1)
         if _start(path, record, spec) and (new := _follow(path)):
-            return Found("started", new)
+            return Found(new, started=True)
     raise TruffleError(f"Others keep starting and removing the job {name}. Run it again.")
 
 
@@ -115,14 +104,10 @@ def check_name(name: str) -> None:
         )
 
 
-def _outcome(job: KeptCommand, changed: bool) -> Outcome | None:
+def _makes_way(job: KeptCommand) -> bool:
     if job.ended.reached or job.is_ending():
         job.gone.join(_STRAGGLER_SECONDS)
-    if job.lost:
-        return None if job.seen and job.gone.reached else "lost"
-    if job.gone.reached:
-        return None if job.seen else "ended"
-    return "elsewhere" if job.elsewhere else "differs" if changed else "attached"
+    return job.is_past
 
 
 def _identity(spec: CommandSpec) -> list[object]:

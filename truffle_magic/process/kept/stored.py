@@ -1,6 +1,5 @@
 """A kept job's folder, as docs/kept-jobs-format.md describes it."""
 
-import hashlib
 import json
 import os
 import re
@@ -19,7 +18,7 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper import messages
-from truffle_magic.process.spec import CommandSpec
+from truffle_magic.process.spec import short_hash
 
 VERSION = 1
 RECORD, STATE, LOCK, SOCKET, SEEN = "job.json", "state.json", "lock", "socket", "seen"
@@ -31,7 +30,6 @@ MAX_ENDED_JOBS = 100
 MAX_ENDED_BYTES = 1024 * MB
 DRAFT = "draft-"
 _DRAFT_SECONDS = 3600
-_HASH_ROUNDS = 10_000  # A value may be a short password.
 _RUN = re.compile(r"(\w{16}-\w{16})\.(\d+)")
 _MAX_SOCKET_PATH = 100
 _Stored = TypeVar("_Stored", "Record", "State")
@@ -92,28 +90,17 @@ class State:
 
 
 def path_of(root: str, folder: str, name: str, number: int) -> str:
-    return os.path.join(root, f"{_key(folder)}-{_key(name)}.{number}")
-
-
-def key_of(spec: CommandSpec) -> str | None:
-    """What all runs of its name and folder share, by which another machine knows the job."""
-    return spec.keep and _key(json.dumps([spec.folder, spec.keep]))
-
-
-def digest(options: list[object], salt: str) -> str:
-    """Tells whether a job's options have changed, without giving any of them away."""
-    identity = json.dumps(options, sort_keys=True).encode()
-    return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
+    return os.path.join(root, f"{short_hash(folder)}-{short_hash(name)}.{number}")
 
 
 def latest(root: str, folder: str, name: str) -> tuple[int, str]:
     """The number and path of a name's latest run. The number is 0 if there is none."""
-    number = _latest_numbers(root).get(f"{_key(folder)}-{_key(name)}", 0)
+    number = _latest_numbers(root).get(f"{short_hash(folder)}-{short_hash(name)}", 0)
     return number, path_of(root, folder, name, number)
 
 
 def all_latest(root: str, folder: str | None) -> list[str]:
-    start = "" if folder is None else _key(folder)
+    start = "" if folder is None else short_hash(folder)
     numbers = _latest_numbers(root).items()
     return [os.path.join(root, f"{key}.{n}") for key, n in numbers if key.startswith(start)]
 
@@ -219,10 +206,6 @@ def _latest_numbers(root: str) -> dict[str, int]:
         for run in filter(None, map(_RUN.fullmatch, os.listdir(root))):
             numbers[run[1]] = max(numbers.get(run[1], 0), int(run[2]))
     return numbers
-
-
-def _key(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def _known(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def wait(session: Session, job: str | None) -> str:
         print("The jobs run on. To end them, run %truffle stop all.")
         raise Aborted from None
     finally:
-        job_views.repeat_updates(session.shell)
+        job_views.repeat_updates(session)
     judged = [each for each in awaited if not (everything and _agent_dealt_with(each))]
     bad = [each for each in judged if _went_badly(each, stop_counts=each not in excused)]
     for each in awaited:
@@ -117,10 +117,10 @@ def _failures(bad: list[Job], total: int) -> str:
 
 def attach(session: Session, job: str | None) -> None:
     if job is not None:
-        job_views.attach(session.shell, job_named(job))
+        job_views.attach(session, job_named(job))
     elif session.show_last_cell():
         return
     elif running := [each for each in all_jobs(0) if each.exit is None]:
-        job_views.attach(session.shell, running[-1])  # From before a reload or a restart.
+        job_views.attach(session, running[-1])  # From before a reload or a restart.
     else:
         raise TruffleError("There is nothing to show yet. Run a %%shell or %%agent cell first.")

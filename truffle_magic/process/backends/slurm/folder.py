@@ -11,7 +11,6 @@ from pathlib import Path
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import spawn
-from truffle_magic.process.kept import stored
 from truffle_magic.process.spec import CommandSpec, Launch
 from truffle_magic.process.trees import MARK
 
@@ -42,7 +41,7 @@ class SharedFolder:
     def __init__(self, spec: CommandSpec, launch: Launch) -> None:
         self._spec, self._launch = spec, launch
         self._read: dict[str, int] = {}
-        identity = ascii([stored.key_of(spec), spec.script, sorted(spec.env.items())]).encode()
+        identity = ascii([spec.keep_key, spec.script, sorted(spec.env.items())]).encode()
         self._mark = hashlib.sha256(identity if spec.keep else os.urandom(16)).hexdigest()[:16]
         for parent in (launch.cwd, os.path.expanduser("~")):
             self.path = Path(parent, f".truffle-slurm-{self._mark}").absolute()

@@ -14,12 +14,10 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.process.backends import local
 from truffle_magic.process.backends.remote import RemoteSupervisor
-from truffle_magic.process.backends.ssh.faults import explain
-from truffle_magic.process.backends.ssh.session import Session
+from truffle_magic.process.backends.ssh.session import Session, explain
 from truffle_magic.process.exit import INTERRUPTED, OUT_OF_REACH, SIGNALLED, Exit
 from truffle_magic.process.keeper.relay import Splitter
-from truffle_magic.process.kept import stored
-from truffle_magic.process.spec import CommandSpec
+from truffle_magic.process.spec import CommandSpec, digest
 from truffle_magic.process.trees import could_not_end
 
 _SILENCE_SECONDS = 60.0
@@ -46,7 +44,7 @@ class Follower:
         supervisor, pause = self._supervisor, _RETRY_SECONDS[0]
         supervisor.status(f"connecting to {self._host}")
         while True:
-            said = self._attend(Session(self._host))
+            said = self._follow_session(Session(self._host))
             if self._refusal and not self._started:
                 raise TruffleError(f"{self._host} {self._refusal}")
             if self._over or (self._lingers and not self._spec.keep):
@@ -66,7 +64,7 @@ class Follower:
             supervisor.status(status)
             supervisor.pause(min(pause, 1) if supervisor.stopping else pause)
 
-    def _attend(self, session: Session) -> str:
+    def _follow_session(self, session: Session) -> str:
         """Returns at the end of the script or of the session, with ssh's complaints."""
         self._greeted, self._refusal, self._told_deadline = False, "", math.inf
         heard, ended = time.monotonic(), threading.Event()
@@ -86,7 +84,7 @@ class Follower:
                         if not self._over:
                             self._take(words, session)
                     heard = time.monotonic()
-            self._take_leave(session)
+            self._close(session)
             return ""
         finally:
             ended.set()
@@ -164,7 +162,7 @@ class Follower:
             self._lingers = True
             self._supervisor.finish(self._ending, lingering=True)
 
-    def _take_leave(self, session: Session) -> None:
+    def _close(self, session: Session) -> None:
         """A kept job's files go before its end is told, or the next run would find them."""
         if self._spec.keep:
             session.send("done", 0)
@@ -176,7 +174,7 @@ class Follower:
 
     def _what_to_run(self) -> dict[str, object]:
         spec = self._spec
-        key = stored.key_of(spec)
+        key = spec.keep_key
         options = [spec.script.strip(), spec.cwd, dict(spec.env), spec.timeout, spec.tty]
         terminal = {"TERM": "xterm-256color"} if spec.tty else {}
         return {
@@ -194,7 +192,7 @@ class Follower:
             "apart": spec.apart,
             "silence": self._silence,
             "keep": key,
-            "digest": key and stored.digest(options, key),
+            "digest": key and digest(options, key),
             "position": self._position,
             "has_started": self._started,
         }

@@ -1,7 +1,8 @@
-"""One run of ssh, as lines of news in and orders out."""
+"""One run of ssh, as lines of news in and orders out, and why it failed if it did."""
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,14 +13,47 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from truffle_magic.core.text import one_line
 from truffle_magic.process import keeper
 from truffle_magic.process.backends.ssh import host as host_package
+from truffle_magic.process.backends.ssh.host.boot import UNFIT
+from truffle_magic.process.keeper.messages import encode
 from truffle_magic.process.spec import cannot_start
 
 _OPTIONS = ["-T", "-oBatchMode=yes", "-oConnectTimeout=15", "-oRemoteCommand=none"]
 # Any login shell reads this alike, and nothing of the user's is in it.
 _COMMAND = "python3 -I -S -c 'import sys;exec(sys.stdin.buffer.readline())' truffle-keeper"
 _SAID_BYTES = 1 << 14
+_NEEDS = (
+    "A cell needs Linux there, with Python 3.8 or later as python3 on the PATH of ssh commands."
+)
+_CAUSES = {
+    r"Could not resolve hostname": (
+        "ssh knows no host {host}",
+        "Check the name, your network and ~/.ssh/config.",
+    ),
+    r"IDENTIFICATION HAS CHANGED": (
+        "The host key of {host} has changed",
+        "Run ssh {host} in a terminal to see what to do.",
+    ),
+    r"Host key verification failed": (
+        "The host key of {host} is not known yet",
+        "Run ssh {host} once in a terminal, to check it.",
+    ),
+    r"Permission denied \(.*(password|keyboard-interactive)": (
+        "{host} took no key and wants a password, which a cell cannot give",
+        "Run ssh-copy-id {host}, or log in from a terminal with ControlMaster set.",
+    ),
+    r"Permission denied \(|Too many authentication failures": (
+        "{host} refused your key",
+        "Load the right one with ssh-add, or name it in ~/.ssh/config.",
+    ),
+    UNFIT + r"(.*)": ("{host} {0}", _NEEDS),
+    r"python3.*(not found|No such file)|(not found|Unknown command): python3": (
+        "{host} has no python3",
+        _NEEDS,
+    ),
+}
 
 
 @cache
@@ -49,14 +83,14 @@ class Session:
             raise cannot_start(error) from None
         assert self._ssh.stdout
         self.news = self._ssh.stdout.fileno()
-        self._lines: SimpleQueue[str] = SimpleQueue()
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
         boot = sources()[f"{host_package.__name__}.boot"]
-        self._lines.put(f"exec({boot!a});boot({sources()!a},{self._mark!a})")
+        self._lines.put(f"exec({boot!a});boot({sources()!a},{self._mark!a})\n".encode())
         threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, *words: object) -> None:
         """Never blocks, and is safe in any thread."""
-        self._lines.put(json.dumps(words))
+        self._lines.put(encode(words))
 
     def receive(self) -> list[tuple[int, list[Any]]] | None:
         """Once `news` is ready: each piece, with its position in a kept job's. None at the end."""
@@ -68,7 +102,7 @@ class Session:
 
     def close(self) -> None:
         """Let ssh end by itself, since it may be the master of other sessions."""
-        self._lines.put("")
+        self._lines.put(b"")
 
     def cut(self, patience: float = 0) -> str:
         """End ssh, unless it ends by itself in time. Returns what it has complained of."""
@@ -86,5 +120,16 @@ class Session:
         assert self._ssh.stdin
         with suppress(OSError), self._ssh.stdin as orders:
             while line := self._lines.get():
-                orders.write(line.encode() + b"\n")
+                orders.write(line)
                 orders.flush()
+
+
+def explain(host: str, said: str) -> tuple[str, str]:
+    """The cause, and a line with the way out too. `said` is ssh's standard error."""
+    for pattern, (cause, way_out) in _CAUSES.items():
+        if found := re.search(pattern, said):
+            cause = cause.format(*found.groups(), host=host)
+            return cause, f"{cause}. {way_out.format(host=host)}"
+    cause = one_line(said.strip().rpartition("\n")[2], 200).rstrip(".") or "it gave no answer"
+    check = f"Check that ssh {host} python3 -V works in a terminal."
+    return cause, f"Cannot run on {host}: {cause}. {check}"
