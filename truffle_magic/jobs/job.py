@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Generator
-from dataclasses import dataclass
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.terminal import strip_colour
-from truffle_magic.core.text import duration, one_line, shorten
+from truffle_magic.core.text import duration, one_line
 from truffle_magic.jobs.options import option
+from truffle_magic.jobs.result import ShellResult
 from truffle_magic.jobs.waiting import wait_awake, wait_for
 from truffle_magic.process.command import Running
 from truffle_magic.process.exit import INTERRUPTED, Exit
@@ -22,26 +22,6 @@ from truffle_magic.stop.scope import Scope
 AGENT_PREFIX = "agent:"
 """Starts the name of each job that an agent starts. No kept job's name has a colon."""
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
-
-
-@dataclass(frozen=True, repr=False)
-class ShellResult:
-    output: str
-    """Both streams, in the order of their writing."""
-    status: int
-    stopped: bool
-    timed_out: bool
-    stdout: str = ""
-    stderr: str = ""
-    truncated: bool = False
-    """Whether the middle of the output is missing, for its size."""
-
-    def __repr__(self) -> str:
-        cut = ", truncated=True" if self.truncated else ""
-        return (
-            f"ShellResult(output={shorten(self.output, 1_000)!r}, status={self.status}, "
-            f"stopped={self.stopped}, timed_out={self.timed_out}{cut})"
-        )
 
 
 class Job:

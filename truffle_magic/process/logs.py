@@ -70,7 +70,7 @@ class PrivateLog(Log):
     def __init__(self, limits: Limits, name: str | None = None) -> None:
         super().__init__(limits.max_log_bytes, limits.max_log_tail_bytes)
         try:
-            self.create(_folder.new_path(name))
+            self.create(_folder.new_path(name), os.O_EXCL)
         except OSError as error:
             self.problem = (
                 f"No log file could be made ({error.strerror or error}), so only the end of the "

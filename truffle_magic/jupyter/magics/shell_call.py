@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.core.limits import Limits
-from truffle_magic.jobs.job import Job, ShellResult
+from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.options import as_text, check_names, variables
+from truffle_magic.jobs.result import ShellResult
 from truffle_magic.jobs.submission import bind, submitted
 from truffle_magic.process.spec import CommandSpec
 

@@ -1,6 +1,7 @@
 """Where a command runs. To add a backend, write one module and name it in `BACKENDS`."""
 
 import os
+import sys
 from dataclasses import replace
 from importlib import import_module
 from typing import Protocol
@@ -36,6 +37,8 @@ def prepare(spec: CommandSpec) -> CommandSpec:
         raise TruffleError(f"The timeout is {spec.timeout}. Give seconds above 0, or leave it out.")
     if not spec.limits.grace >= 0:
         raise TruffleError(f"The grace period is {spec.limits.grace}. Give 0 or more seconds.")
+    if spec.on and sys.platform == "win32":
+        raise TruffleError("Windows cannot run a cell on another machine. Run Jupyter in WSL.")
     spec = replace(spec, script=spec.script.replace("\r\n", "\n"), folder=working_folder())
     launch = backend_for(spec.on).prepare(spec)
     log = spec.log and os.path.abspath(os.path.expanduser(spec.log))

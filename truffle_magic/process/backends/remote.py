@@ -33,8 +33,6 @@ class RemoteBackend(Backend, Protocol):
 
 def prepare(spec: CommandSpec) -> Launch:
     """How a remote backend's `prepare` ends."""
-    if sys.platform == "win32":
-        raise TruffleError("Windows cannot run a cell on another machine. Run Jupyter in WSL.")
     checked = local.prepare(replace(spec, cwd=None))
     env = {**os.environ, "PATH": search_path()}
     # By this path, the stop of Python code knows the process for ours, and leaves it to its job.

@@ -41,9 +41,9 @@ class Log:
         self._timer: threading.Timer | None = None
         self._ends_line = True
 
-    def create(self, path: str) -> None:
+    def create(self, path: str, flags: int = os.O_TRUNC) -> None:
         mode = 0o600 if self._capped else 0o666
-        self._descriptor = os.open(path, _APPEND | os.O_CREAT | os.O_TRUNC, mode)
+        self._descriptor = os.open(path, _APPEND | os.O_CREAT | flags, mode)
         self.path = path
 
     def resume(self, path: str) -> None:
