@@ -8,7 +8,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import spawn
@@ -408,7 +407,8 @@ def test_only_a_script_with_a_background_job_gets_our_pythonpath(run, script, ha
     assert path.endswith("/startup:mine\n") if has_a_job else path == "mine\n"
 
 
-@pytest.mark.soak
-def test_a_shell_that_is_stopped_as_it_forks_says_nothing_of_its_child(run):
-    for _ in range(60 if FULL else 6):
-        assert run("echo ready; while :; do sleep 0.001; done").until().stop().text == "ready\n"
+@pytest.mark.parametrize("first", ["", "trap : EXIT"])
+def test_a_shell_that_is_stopped_as_it_forks_says_nothing_of_its_child(run, first):
+    # The slow expansion holds bash between its last look at its traps and the fork.
+    script = f'{first}\nprintf -v x %08000d 0; echo ready; sleep "300${{x//0/}}"'
+    assert run(script).until().stop().text == "ready\n"
