@@ -12,21 +12,20 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.process.conftest import outcome
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.limits import Limits
-from truffle_magic.process import tether
+from truffle_magic.process import spawn
 from truffle_magic.process.exit import LOST, Exit
-from truffle_magic.process.kept import all_kept, find, stored
-from truffle_magic.process.kept.log import LogReader
-from truffle_magic.process.logfile import LogFile
+from truffle_magic.process.keeper.log import Log, LogReader
+from truffle_magic.process.kept import stored
+from truffle_magic.process.kept.directory import all_kept, find
 from truffle_magic.process.prompts import Prompt
-from truffle_magic.process.stream import Stream
 
 FIXTURE = Path(__file__).parent / "fixtures" / "kept-v1"
 GATED = "echo ready; until [ -e go ]; do sleep 0.01; done; echo done; exit 3"
-KEEP = "from truffle_magic.process.kept import start_or_attach\n"
+KEEP = "from truffle_magic.process.kept.directory import start_or_attach\n"
 
 
 def holder_of(job):
@@ -44,12 +43,13 @@ def plant(name="train", **changes):
 
 
 def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
-    kernel = owner(f"{KEEP}print(start_or_attach('train', {GATED!r}, env=env).outcome)")
-    assert kernel.said == "started"
+    spec = f"CommandSpec({GATED!r}, keep='train', env=env)"
+    kernel = owner(f"{KEEP}print(start_or_attach({spec}).started)")
+    assert kernel.said == "True"
     assert psutil.Process(kernel.pid).children() == []
     kernel.kill()
     found = keep(GATED)
-    assert found.outcome == "attached"
+    assert outcome(found) == "attached"
     Path("go").touch()
     job = found.command.finish()
     assert (job.exit, job.output(), job.text) == (Exit(3), "ready\ndone\n", "ready\ndone\n")
@@ -58,11 +58,11 @@ def test_it_outlives_its_owner_of_which_it_is_no_descendant(keep, owner):
 
 def test_an_unseen_end_is_found_until_it_is_marked(keep):
     first = keep("echo run >> runs").command.finish()
-    assert [keep(script).outcome for script in ("echo run >> runs", "true")] == ["ended"] * 2
+    assert [outcome(keep(script)) for script in ("echo run >> runs", "true")] == ["ended"] * 2
     assert keep("true").changed
     first.mark_seen()
     again = keep("echo run >> runs")
-    assert (again.outcome, again.command.finish().exit) == ("started", Exit(0))
+    assert (outcome(again), again.command.finish().exit) == ("started", Exit(0))
     assert Path("runs").read_text() == "run\n" * 2
     assert all_kept() == [again.command] == [find("train")]
 
@@ -76,16 +76,16 @@ def test_another_script_or_option_starts_nothing(keep):
         {"tty": True},
         {"log": "f"},
     ]:
-        assert keep("sleep 300", **{"env": {"LR": "1"}} | change).outcome == "differs"
-    assert keep("touch f", env={"LR": "1"}).outcome == "differs"
-    assert keep("sleep 300\n", env={"LR": "1"}, apart=True).command is job
+        assert outcome(keep("sleep 300", **{"env": {"LR": "1"}} | change)) == "differs"
+    assert outcome(keep("touch f", env={"LR": "1"})) == "differs"
+    assert keep("sleep 300\n", env={"LR": "1"}, wants_result=True).command is job
     assert not Path("f").exists()
 
 
 def test_starts_at_the_same_moment_make_one_job(keep):
     with ThreadPoolExecutor() as pool:
         found = list(pool.map(keep, [f"echo run >> runs; {GATED}"] * 4))
-    assert sorted(each.outcome for each in found) == ["attached"] * 3 + ["started"]
+    assert sorted(outcome(each) for each in found) == ["attached"] * 3 + ["started"]
     found[0].command.until()
     assert Path("runs").read_text() == "run\n"
 
@@ -96,12 +96,12 @@ def test_a_name_belongs_to_its_folder(keep, monkeypatch):
     monkeypatch.chdir("other")
     assert (find("train"), all_kept()) == (None, [])
     assert all_kept(everywhere=True) == [first]
-    assert keep("sleep 300").outcome == "started"
+    assert outcome(keep("sleep 300")) == "started"
 
 
 @pytest.mark.parametrize("system", ["linux", "portable"])
 def test_a_stop_is_total_also_under_a_long_path(keep, marker, monkeypatch, tmp_path, system):
-    monkeypatch.setattr(tether, "SYSTEM", system)
+    monkeypatch.setattr(spawn, "SYSTEM", system)
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / ("long" * 50)))
     assert keep(TREES["setsid"]).command.until().stop().exit.stopped
     wait_until(lambda: not marker.survivors())
@@ -126,14 +126,6 @@ def test_any_reader_can_answer_it(keep):
     assert job.finish().output() == "Word: 7\n"
 
 
-def test_a_second_press_kills(keep):
-    job = keep("python train.py never").command.until()
-    job.signal.abort()
-    job.until("saving").scope.kill()
-    assert job.finish().exit.stopped
-    assert not Path("checkpoint").exists()
-
-
 def test_options_work_as_for_a_plain_command(keep):
     os.mkdir("sub")
     script = 'echo "$A $1 ${PWD##*/}"; [ -t 1 ] && echo ready; sleep 300'
@@ -147,7 +139,7 @@ def test_options_work_as_for_a_plain_command(keep):
 def test_what_its_script_leaves_running_keeps_the_name_until_a_stop(keep, marker):
     job = keep("sleep 300 &").command.finish()
     job.mark_seen()
-    assert keep("sleep 300 &").outcome == "attached"
+    assert outcome(keep("sleep 300 &")) == "attached"
     assert "still run" in job.notes[0]
     job.signal.abort()
     wait_until(lambda: job.gone.reached and not marker.survivors())
@@ -160,10 +152,10 @@ def test_without_its_keeper_it_is_lost_and_nothing_runs_on(keep, marker, victim)
     process.send_signal(signal.SIGTERM if victim == "shutdown" else signal.SIGKILL)
     assert job.finish().exit == LOST
     wait_until(lambda: job.gone.reached and not marker.survivors())
-    assert keep("true").outcome == "lost"
+    assert outcome(keep("true")) == "lost"
     assert job.output().startswith("ready\n")  # Bash may add that its child was killed.
     job.mark_seen()
-    assert keep("true").outcome == "started"
+    assert outcome(keep("true")) == "started"
 
 
 @pytest.mark.full
@@ -181,7 +173,7 @@ def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
         for process in reversed(both):
             process.send_signal(number)
     job.finish().mark_seen()
-    assert keep("true").outcome == "lost"
+    assert outcome(keep("true")) == "lost"
     assert "still run" in job.notes[-1]
     job.signal.abort()
     wait_until(lambda: job.gone.reached)
@@ -191,7 +183,7 @@ def test_what_a_lost_job_left_is_never_doubled_and_can_be_stopped(keep, marker):
 def test_its_files_are_private_and_hold_no_value(keep, monkeypatch):
     monkeypatch.setenv("INHERITED", "value-one")
     monkeypatch.setenv("MY_KEY", key := "value-0123456789abcdef")
-    job = keep(f": {key}", env={"LR": "value-two"}, args=["value-three"], apart=True).command
+    job = keep(f": {key}", env={"LR": "value-two"}, args=["value-three"], wants_result=True).command
     wait_until(lambda: not stored.is_held(job.path, job.record))
     assert Path(job.path).stat().st_mode & 0o777 == 0o700
     for file in filter(Path.is_file, Path(job.path).iterdir()):
@@ -229,7 +221,7 @@ def test_version_1_still_opens(keep):
 
 def test_after_a_reboot_a_job_is_lost(keep):
     (plant(host=os.uname().nodename) / "state.json").write_text('{"pid": 1}')
-    assert (keep("true").outcome, find("train").exit) == ("lost", LOST)
+    assert (outcome(keep("true")), find("train").exit) == ("lost", LOST)
 
 
 @pytest.mark.full
@@ -237,7 +229,7 @@ def test_a_job_on_another_host_is_alive_while_it_gives_signs_of_life(keep):
     (path := plant()).joinpath("state.json").write_text('{"pid": 1}')
     (path / "lock").touch()
     found = keep("true")
-    assert (found.outcome, found.command.usage()) == ("elsewhere", None)
+    assert (outcome(found), found.command.usage()) == ("elsewhere", None)
     assert "node7" in found.command.notes[0]
     os.utime(path / "lock", (0, 0))
     assert found.command.finish().exit == LOST
@@ -265,10 +257,10 @@ def test_seen_jobs_are_pruned_first_and_a_live_one_never(keep, monkeypatch):
 
 
 def test_a_reader_keeps_its_place_while_the_log_is_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr("truffle_magic.process.stream._REWRITE_SECONDS", 0.001)
+    monkeypatch.setattr("truffle_magic.process.keeper.log._REWRITE_SECONDS", 0.001)
     whole, path = b"".join(b"%d\n" % n for n in range(200_000)), str(tmp_path / "log")
-    limits = Limits(max_log_bytes=1000, max_log_tail_bytes=1000)
-    stream, reader = Stream(LogFile(path, capped=True), limits, counted=True), LogReader(path, 1000)
+    stream, reader = Log(1000, 1000, counted=True), LogReader(path, 1000)
+    stream.create(path)
 
     def write():
         for at in range(0, len(whole), 100):

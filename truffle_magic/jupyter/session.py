@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
@@ -28,6 +29,8 @@ class Session:
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
         self._learnt_of_models: dict[object, Any] = {}
+        self.unheard_updates: Final[dict[str, dict[str, Any]]] = {}
+        """By display id: the latest update of each job's view, which a runner may have dropped."""
         self._show_last_cell: Callable[[], object] | None = None
         self.cleanup: Final = ExitStack()
         """Takes out all that the extension has put into IPython and the kernel."""
@@ -75,5 +78,3 @@ class Session:
         self.cleanup.close()
         if local := sys.modules.get("truffle_magic.models.local.slot"):
             local.SLOT.unload_if_unused()
-        if forking := sys.modules.get("truffle_magic.process.forking"):
-            forking.dismiss_forker()

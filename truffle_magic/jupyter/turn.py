@@ -394,7 +394,7 @@ class AgentTurn(CellRun):
         if self._replayed:
             metadata["replayed"] = self._replayed[1]
         if self.job:
-            metadata["job"] = int(self.job.name)
+            metadata["job"] = self.job.name
         return metadata
 
     def refresh(self) -> None:
@@ -411,8 +411,8 @@ def _users_tools(names: dict[str, Any]) -> dict[str, AnyTool]:
 
 def _has_unseen_jobs() -> bool:
     """One that is queued, or runs on another machine or in another folder, may write here too."""
-    requests = (job.request for job in all_jobs(math.inf) if not job.exit)
-    return any(not each.agents and (each.on or each.slots or each.cwd) for each in requests)
+    specs = (job.spec for job in all_jobs(math.inf) if not job.exit)
+    return any(not each.agent_name and (each.on or each.slots or each.cwd) for each in specs)
 
 
 def _type_named(name: str, names: dict[str, Any]) -> object:

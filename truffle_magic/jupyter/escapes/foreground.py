@@ -1,24 +1,48 @@
-"""Runs one command while the calling code waits, within whatever scope that code has."""
+"""Runs one command as IPython would while the calling code waits, within that code's scope."""
 
+import os
 import queue
+import shutil
 import sys
 from contextlib import suppress
 
 from truffle_magic.core.limits import Limits
 from truffle_magic.jupyter.escapes.outlet import Outlet
 from truffle_magic.jupyter.escapes.waits import announcing_waits
+from truffle_magic.process.backends.local import with_prelude
 from truffle_magic.process.command import Command
-from truffle_magic.process.launch import Launch
+from truffle_magic.process.spec import CommandSpec, Launch
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.owner import acting_for, current_ledger, current_owner
 from truffle_magic.stop.scope import Scope
 from truffle_magic.stop.user_code import is_handling_a_stop
 
 _TICK_SECONDS = 0.1
+# IPython reads until the pipes close, so it waits for a background job that still holds them. So
+# does `cat`. This shell's own errors are dropped, since it would remark on a program's signal.
+_UNSEEN = "set -o pipefail; ((SHLVL--)); "
+_ON_ONE_PIPE = _UNSEEN + 'exec 2>/dev/null; "$@" 2>&1 | {cat}'
+_ON_TWO_PIPES = _UNSEEN + (
+    'exec 4>&2 2>/dev/null; {{ "$@" 2>&1 >&3 3>&- 4>&- | {cat} >&4 3>&-; }} 3>&1 | {cat}'
+)
+
+
+def on_terminal(argv: list[str]) -> Launch:
+    return Launch(argv, os.curdir, with_prelude(dict(os.environ)), ordinary_terminal=True)
+
+
+def on_pipes(argv: list[str], stdin: bytes, *, apart: bool) -> Launch:
+    code = (_ON_TWO_PIPES if apart else _ON_ONE_PIPE).format(cat=_tool("cat"))
+    env = with_prelude(dict(os.environ))
+    # With -p, bash reads no BASH_ENV, and passes exported functions on untouched.
+    return Launch([_tool("bash"), "-pc", code, "bash", *argv], os.curdir, env, stdin)
 
 
 def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: bool = False) -> int:
     """Returns the exit status. One outlet gets all output, and two get a stream each."""
+    spec = CommandSpec(
+        launch=launch, limits=limits, tty=tty, stdin=tty, wants_result=len(outlets) > 1
+    )
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
     owner, ledger = current_owner(), current_ledger()
@@ -29,7 +53,7 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
         cleans_up = scope.signal.aborted and is_handling_a_stop()
         if scope.signal.aborted and not cleans_up:
             raise _interruption()
-        run = _Run(launch, limits, outlets, tty)
+        run = _Run(spec, outlets)
         if not cleans_up:
             scope.add(run.command)
         with acting_for(owner):  # What it prints is the caller's output.
@@ -45,17 +69,14 @@ def run_in_foreground(launch: Launch, limits: Limits, *outlets: Outlet, tty: boo
 class _Run:
     """The calling thread does the printing, since a kernel tells cells apart by thread."""
 
-    def __init__(self, launch: Launch, limits: Limits, outlets: tuple[Outlet, ...], tty: bool):
+    def __init__(self, spec: CommandSpec, outlets: tuple[Outlet, ...]) -> None:
         self._outlets = outlets
         self._arrivals: queue.SimpleQueue[tuple[bytes, ...]] = queue.SimpleQueue()
-        apart = len(outlets) > 1
 
         def take(both: bytes, out: bytes, err: bytes) -> None:
-            self._arrivals.put((out, err) if apart else (both,))
+            self._arrivals.put((out, err) if spec.apart else (both,))
 
-        self.command = Command(
-            launch, tty=tty, stdin=tty, apart=apart, limits=limits, on_output=take
-        )
+        self.command = Command(spec, on_output=take)
         self.command.ended.then(lambda: self._arrivals.put(()))
 
     def follow(self, scope: Scope) -> None:
@@ -91,3 +112,8 @@ def _interruption() -> KeyboardInterrupt:
     error = KeyboardInterrupt()
     error._render_traceback_ = lambda: ["KeyboardInterrupt"]  # type: ignore[attr-defined]
     return error
+
+
+def _tool(name: str) -> str:
+    """Even if the notebook has spoiled its PATH."""
+    return shutil.which(name, path=os.defpath) or name

@@ -52,7 +52,7 @@ async def run_agent(session: Session, line: str, body: str) -> object:
 
 
 async def _start_job(session: Session, flags: Namespace, prompt: str) -> None:
-    view, scope = JobView(session.shell), Scope(session.settings.grace)
+    view, scope = JobView(session), Scope(session.settings.grace)
     turn = AgentTurn(session, flags, scope, view)
     prompt = turn.masked(prompt)
     with interruptible(scope), cancel_on_abort(scope.signal):
@@ -62,7 +62,7 @@ async def _start_job(session: Session, flags: Namespace, prompt: str) -> None:
     with acting_for(None):
         work = partial(contextvars.copy_context().run, _work, turn, job, prompt, flags.out)
         threading.Thread(target=work, name="truffle-agent", daemon=True).start()
-    session.note_cell(lambda: attach(session.shell, job))
+    session.note_cell(lambda: attach(session, job))
     view.show(turn, job.ended)
 
 

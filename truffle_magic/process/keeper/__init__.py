@@ -1,31 +1,39 @@
 """The small process that each command runs under. See docs/architecture.md.
 
-It runs as ``python -I -S`` with this folder as a top-level package, so it imports its own modules
-relatively and nothing else of ours. Every import in `main` delays every command, and every other
-import delays an early stop. That rules out `typing`, `os` and `signal`.
+It runs as ``python -I -S`` with this folder as a top-level package, and is sent to ssh hosts. So it
+imports its own modules relatively and nothing else of ours, and must run on Python 3.8. Every
+import in `main` delays every command, which rules out `typing`, `json` and `signal` there.
 """
 
-GAP = b"\n[output truncated]\n"
-BLANK_WILL = b'["", {"log": null}]'
+ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
+"""In a job's supervisor's environment: what `orphan.Orphan` saves if the owner dies."""
+NO_RECORD = "null"
+"""The job gets all its grace if its owner dies, but nothing is saved."""
 
 
-def run() -> None:
-    from .main import main  # Not above: Windows imports this package, and has no keeper.
-
-    main()
+def arguments(
+    system: str,
+    owner: int,
+    argv: "list[str]",
+    *,
+    grace: float,
+    timeout: "float | None" = None,
+    control: int = -1,
+    output: int = -1,
+    terminal: int = -1,
+    apart: bool = False,
+) -> "list[str]":
+    """For a `Supervisor`. Without `control`, the program is a server with our streams."""
+    settings = system, owner, control, output, terminal, int(apart), grace, timeout or "inf"
+    return [*map(str, settings), *argv]
 
 
 def call_libc(name: str, *arguments: int) -> int:
     """Returns -1, as a failed call does, if the C library has no such function."""
-    try:
-        from _ctypes import call_function, dlopen, dlsym  # `ctypes` takes three times as long.
+    import ctypes
 
-        return int(call_function(dlsym(dlopen(None), name), arguments))  # type: ignore[arg-type]
-    except (ImportError, OSError, TypeError):
-        import ctypes
-
-        function = getattr(ctypes.CDLL(None), name, None)
-        return int(function(*arguments)) if function else -1
+    function = getattr(ctypes.CDLL(None), name, None)
+    return int(function(*arguments)) if function else -1
 
 
 def read(reader: int) -> bytes:

@@ -1,6 +1,5 @@
 """A kept job's folder, as docs/kept-jobs-format.md describes it."""
 
-import hashlib
 import json
 import os
 import re
@@ -18,6 +17,8 @@ from typing import Any, TypeVar
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.process.exit import Exit
+from truffle_magic.process.keeper import messages
+from truffle_magic.process.spec import short_hash
 
 VERSION = 1
 RECORD, STATE, LOCK, SOCKET, SEEN = "job.json", "state.json", "lock", "socket", "seen"
@@ -89,22 +90,17 @@ class State:
 
 
 def path_of(root: str, folder: str, name: str, number: int) -> str:
-    return os.path.join(root, f"{_key(folder)}-{_key(name)}.{number}")
-
-
-def key_of(record: Record) -> str:
-    """What all runs of its name and folder share, by which another machine knows the job."""
-    return _key(json.dumps([record.folder, record.name]))
+    return os.path.join(root, f"{short_hash(folder)}-{short_hash(name)}.{number}")
 
 
 def latest(root: str, folder: str, name: str) -> tuple[int, str]:
     """The number and path of a name's latest run. The number is 0 if there is none."""
-    number = _latest_numbers(root).get(f"{_key(folder)}-{_key(name)}", 0)
+    number = _latest_numbers(root).get(f"{short_hash(folder)}-{short_hash(name)}", 0)
     return number, path_of(root, folder, name, number)
 
 
 def all_latest(root: str, folder: str | None) -> list[str]:
-    start = "" if folder is None else _key(folder)
+    start = "" if folder is None else short_hash(folder)
     numbers = _latest_numbers(root).items()
     return [os.path.join(root, f"{key}.{n}") for key, n in numbers if key.startswith(start)]
 
@@ -136,7 +132,7 @@ def parse(kind: type[_Stored], stored: dict[str, Any]) -> _Stored:
 
 
 def encode(stored: Record | State) -> bytes:
-    return json.dumps(asdict(stored)).encode() + b"\n"
+    return messages.encode(asdict(stored))
 
 
 def is_held(path: str, record: Record) -> bool:
@@ -199,7 +195,8 @@ def prune(root: str) -> None:
 def remove(path: str) -> None:
     """In one step, as far as any reader can tell."""
     with suppress(OSError):
-        os.rename(path, doomed := os.path.join(os.path.dirname(path), DRAFT + os.urandom(8).hex()))
+        doomed = os.path.join(os.path.dirname(path), DRAFT + os.urandom(8).hex())
+        os.rename(path, doomed)
         shutil.rmtree(doomed)
 
 
@@ -209,10 +206,6 @@ def _latest_numbers(root: str) -> dict[str, int]:
         for run in filter(None, map(_RUN.fullmatch, os.listdir(root))):
             numbers[run[1]] = max(numbers.get(run[1], 0), int(run[2]))
     return numbers
-
-
-def _key(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def _known(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
