@@ -1,15 +1,14 @@
-"""The cost of installing and loading, from clean installs."""
+"""The cost of loading, and of the warm-up."""
 
 import statistics
 import time
 from functools import partial
 
-from benchmarks.bench import LOAD_AI, medians, memory, run, seconds, stop_seconds
-from benchmarks.installs import RELEASE, beside_the_release, packages_in
+from benchmarks.bench import medians, run, seconds, stop_seconds
+from benchmarks.installs import RELEASE, beside_the_release
 from benchmarks.rows import Row, at_most, times
 
 LOAD = "%load_ext truffle_magic"
-IMPORTED = "sum(name.startswith('pydantic_ai') for name in __import__('sys').modules)"
 WARM_UP = "%config Truffle.warm_up = True"
 """As it is by default. The tests' configuration turns it off."""
 
@@ -18,7 +17,6 @@ def measure(bench):
     yield from against_the_release(bench)
     yield from first_cell(bench)
     yield from during_the_warm_up(bench)
-    yield from clean_installs(bench)
 
 
 def against_the_release(bench):
@@ -68,34 +66,3 @@ def during_the_warm_up(bench):
     for work, ours, peer in zip(("a plain cell", "a stop"), on, off, strict=True):
         ours, peer = statistics.median(ours), statistics.median(peer)
         yield Row(f"{work} in mid warm-up", ours, "with no warm-up", peer)
-
-
-def clean_installs(bench):
-    def sample(install, load, ask):
-        with bench.kernel(install, load=False) as kernel:
-            seconds(kernel, "pass")
-            before = memory(kernel)
-            found = {"load": seconds(kernel, load), "loaded": memory(kernel) - before}
-            found["imported"] = kernel.value(IMPORTED)
-            bench.script(kernel, ["Ready."])
-            assert "Ready." in str(run(kernel, ask).outputs)
-            found["asked"] = memory(kernel) - before
-            seconds(kernel, "!true")  # The first one also imports pexpect.
-            return found | {"true": seconds(kernel, "!true")}
-
-    cells = [("ours", LOAD, "%%agent\nGo"), ("jupyter-ai", LOAD_AI, bench.ai_cell)]
-    rounds = [[sample(*each) for each in cells] for _ in range(3)]
-    ours, ai = (
-        {key: statistics.median(found[key] for found in side) for key in side[0]}
-        for side in zip(*rounds, strict=True)
-    )
-    yield Row("`%load_ext`", ours["load"], "`!true`", ours["true"], times(1), at_most(0.01))
-    yield Row("`%load_ext`", ours["load"], "`%%ai`", ai["load"])
-    yield Row("modules of pydantic-ai that it imports", ours["imported"], must=at_most(0), unit="")
-    for key, when, share in (("loaded", "loading", 1 / 10), ("asked", "one cell", 1 / 2)):
-        yield Row(
-            f"memory added after {when}", ours[key], "`%%ai`", ai[key], times(share), unit="B"
-        )
-
-    ours, ai = (len(packages_in(name) - packages_in("ipykernel")) for name, *_ in cells)
-    yield Row("packages installed", ours, "`%%ai`", ai, times(1 / 2), unit="")

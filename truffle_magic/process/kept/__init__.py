@@ -1,1 +1,1 @@
-"""Jobs that outlive the kernel. See docs/kept-jobs-format.md."""
+"""Jobs that outlive the kernel. See docs/reference/kept-jobs-format.md."""

@@ -1,4 +1,4 @@
-"""A kept job's folder, as docs/kept-jobs-format.md describes it."""
+"""A kept job's folder, as docs/reference/kept-jobs-format.md describes it."""
 
 import json
 import os
