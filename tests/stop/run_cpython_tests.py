@@ -9,6 +9,12 @@ import threading
 import unittest
 from pathlib import Path
 
+LEFT_OUT = (
+    ".test_closerange",  # It skips or runs by which descriptors happen to be free.
+    # A child sends SIGINT to its parent, which cannot be told from an interrupt.
+    ".WithProcessesTestCondition.test_wait_result",
+)
+
 
 def flattened(suite):
     for each in suite:
@@ -23,8 +29,7 @@ def outcomes(module, step):
 
     support.use_resources, support.verbose = [], 0  # No network, and nothing that is marked slow.
     tests = list(flattened(unittest.defaultTestLoader.loadTestsFromName(f"test.{module}")))
-    # These skip or run by which descriptors happen to be free.
-    tests = [test for test in tests if not test.id().endswith(".test_closerange")][::step]
+    tests = [test for test in tests if not test.id().endswith(LEFT_OUT)][::step]
     found = {test.id(): "passed" for test in tests}
     result = unittest.TextTestRunner(sys.stderr, verbosity=2).run(unittest.TestSuite(tests))
     found |= {test.id(): "skipped" for test, _ in result.skipped}
