@@ -161,3 +161,11 @@ def test_large_data_set_leaves_room_for_the_rest():
     save("data/.env", f"MY_KEY={KEY[::-1]}")
     save("services/api/config/.env")
     assert mask(f"{KEY} {KEY[::-1]}") == f"{MASKED} {MASKED}"
+
+
+@pytest.mark.parametrize("written", ["Zq29Xk29pLmé4", r'"Ab55\\kQ8yy"'])
+def test_password_is_masked_however_its_file_is_printed(written):
+    save(".env", f"DB_PASSWORD={written}\n")
+    data = Path(".env").read_bytes()
+    for text in (repr(data), repr(data.decode()), data.decode("ascii", "replace")):
+        assert written.strip('"')[:4] not in mask(text)

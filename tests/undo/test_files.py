@@ -318,10 +318,12 @@ def test_write_refuses_that_after_a_restart_too(own_project):
     assert (own_project / "notes.txt").read_text() == "mine"
 
 
-def test_name_never_reaches_a_file_of_another_project(project):
+def test_name_never_reaches_a_file_of_another_project(own_project):
+    project = own_project
     project.make({"notes.txt": "old"})
     project.turn(bash("echo new > notes.txt"))
     project.crash()
+    assert "%truffle resume" in project.truffle("undo")
     project.kernel.run_silently(f"__import__('os').chdir({str(project.outside)!r})")
     assert project.kernel.run("%truffle undo notes.txt").error
     assert (project / "notes.txt").read_text() == "new\n"

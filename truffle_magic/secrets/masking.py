@@ -211,11 +211,13 @@ def _telling(names: tuple[str | bytes, ...]) -> list[str]:
 def _forms_of(value: str) -> list[str]:
     """Line by line, since tools number lines and print single ones, and as code prints it."""
     lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= LONG]
-    forms = [
-        form
-        for line in [value, *lines]
-        for form in (line, repr(line)[1:-1], json.dumps(line)[1:-1])
-    ]
+    forms = []
+    for line in [value, *lines]:
+        quoted = json.dumps(line)[1:-1]  # As a file may hold it, whose text is then printed.
+        as_bytes = repr(line.encode(errors="replace"))[2:-1]
+        forms += [line, repr(line)[1:-1], quoted, repr(quoted)[1:-1], as_bytes]
+        if not line.isascii():  # A wrong decoding garbles only the rest.
+            forms += re.findall(rf"[!-~]{{{_MIN_ANYWHERE},}}", line)
     return list(dict.fromkeys(forms))
 
 

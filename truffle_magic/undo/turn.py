@@ -101,13 +101,13 @@ class TurnChanges:
 
     def undo(self, target: Target | None) -> tuple[Outcome, Undone]:
         """The whole turn is tried only once. A variable or cell that is refused by name stays."""
+        files = Outcome()
+        if not target or target.kind == "file":  # First, since it may refuse the whole undo.
+            files = self.files.undo(target.name if target else None)
         steps = [step for step in self.steps if not target or step.name == str(target)]
         cells, back = _undo_steps(steps)
         if back or not target:
             self.steps = [step for step in self.steps if target and step.name != str(target)]
-        files = Outcome()
-        if not target or target.kind == "file":
-            files = self.files.undo(target.name if target else None)
         if not target:
             variables, replaced = self.variables.undo_all()
         else:

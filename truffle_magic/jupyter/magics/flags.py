@@ -98,7 +98,7 @@ class Flags(argparse.ArgumentParser):
         try:
             return lexer.get_token() or "", lexer.instream.read()  # type: ignore[call-arg]
         except ValueError:
-            self.error("a quotation mark is not closed")
+            self.error("a quotation mark is not closed (write Bob's as \"Bob's\")")
 
 
 def variable(text: str) -> str:

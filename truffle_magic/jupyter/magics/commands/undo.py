@@ -1,6 +1,7 @@
 """Subcommands that show the agent's work, take it back, and take that back in turn."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 
 from truffle_magic.agent.conversation import Conversation, Turn
@@ -17,6 +18,7 @@ from truffle_magic.stop.scope import Scope
 from truffle_magic.undo.fence import project_of
 from truffle_magic.undo.files import Files, stored_records
 from truffle_magic.undo.review import review
+from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.turn import Target
 
 
@@ -29,7 +31,7 @@ def undo(session: Session, name: list[str]) -> str:
         if not (changes := history.latest(target)):
             if history.has_forgotten:
                 return "There is nothing to undo. Older turns were forgotten, to save memory."
-            return "There is nothing to undo."
+            return f"There is nothing to undo.{_way_to_earlier_turns(session)}"
         had_variables = bool(changes.variables.changes or changes.variables.unchecked)
         outcome, undone = history.undo(changes, target)
         if changes.turn and (undone.variables.changes or (had_variables and not target)):
@@ -72,7 +74,7 @@ def diff(session: Session, name: list[str]) -> str:
     with session.chat.undo.history() as history:
         target = history.find(wanted) if wanted else None
         if not (changes := history.latest(target)):
-            return "There are no changes to show."
+            return f"There are no changes to show.{_way_to_earlier_turns(session)}"
     files, folder = changes.files, working_folder()
     lines = [f'Changes of "{_prompt(changes)}":']
     if not target or target.kind != "file":
@@ -96,12 +98,24 @@ def _look_up_files(session: Session, name: str) -> None:
     with stack.history() as history:
         if not name or history.meanings(name):
             return
+    for record in _records_of_the_project():
+        if Files(record).knows(name):
+            stack.recall(record, Turn("an earlier turn"))
+            return
+
+
+def _records_of_the_project() -> Iterator[Record]:
     project = project_of(working_folder())
     for _, record in stored_records():
         with suppress(ValueError):  # A newer release's.
-            if record.read() and record.project == project and Files(record).knows(name):
-                stack.recall(record, Turn("an earlier turn"))
-                return
+            if record.read() and record.project == project:
+                yield record
+
+
+def _way_to_earlier_turns(session: Session) -> str:
+    if session.chat.conversation.turns or not any(_records_of_the_project()):
+        return ""
+    return " To reach the turns from before a restart, run %truffle resume."
 
 
 def _prompt(changes: Changes) -> str:
