@@ -1,6 +1,7 @@
 """The agent changes and runs cells in the open page."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 from playwright.sync_api import expect
 
+from tests.support.kernelspec import kernel_environment
 from tests.support.model import call
 from tests.support.waiting import wait_until
 
@@ -216,3 +218,41 @@ def test_shared_document_gets_a_change_once_even_if_the_first_page_closes(start_
     model.wait_for_requests(4)
     assert model.requests[-1].results[-1].startswith("Inserted")
     wait_until(lambda: sources(second)[3:] == ["'one'", "'two'"])
+
+
+def test_fix_the_cell_above_gives_the_same_result_after_restart_and_run_all(lab, model):
+    top = f"{LOAD}\n%truffle replay t.jsonl --record-new --strict\nshare, runs = 1500, 0"
+    ask = "%%agent\nFix the cell above, and plot the result."
+    notebook = lab.open(cells(load=top, fix="share /= hundred", ask=ask, end="share, runs"))
+    model.reply(tool("read", "above"), call("python", code="print(share)"))
+    model.reply(tool("replace", "fix", "share /= 100\nshare"), tool("run", "fix"))
+    model.reply(tool("insert", source="runs += 1\nprint('plotted', share)"))
+    model.respond = lambda request: (
+        [tool("run", request.results[-1].split()[2][:-1])]
+        if request.results[-1].startswith("Inserted")
+        else ["Done."]
+    )
+    run(notebook, 0, 1, 2, 4)
+    expect(notebook.output(4)).to_contain_text("(15.0, 1)")
+    written = sources(notebook)
+    model.reset()
+    notebook.restart()
+    notebook.run_all()
+    notebook.wait_idle()
+    assert notebook.evaluate("panel.model.cells.get(4).executionCount") == 5
+    expect(notebook.output(4)).to_contain_text("(15.0, 1)")
+    expect(notebook.output(1)).to_contain_text("15.0")
+    expect(notebook.output(3)).to_contain_text("plotted 15.0")
+    assert "differ" not in notebook.output(2).inner_text()
+    assert (sources(notebook), model.requests) == (written, [])
+
+    notebook.save()
+    check = "assert (share, runs) == (15.0, 1)"
+    saved = nbformat.read(notebook.path, as_version=4)
+    saved.cells.append(new_code_cell(check))
+    nbformat.write(saved, lab.folder / "copy.ipynb")
+    nbval = "pytest --disable-plugin-autoload -p nbval --nbval-lax copy.ipynb"
+    for runner in ("papermill copy.ipynb out.ipynb", nbval):
+        argv, env = [sys.executable, "-m", *runner.split()], kernel_environment({})
+        done = subprocess.run(argv, cwd=lab.folder, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr

@@ -8,9 +8,10 @@ from pydantic_ai.messages import ModelResponse, TextPart
 from tests.store.support import FIXTURES
 from tests.support.size import FULL
 from truffle_magic.agent.compaction import view
-from truffle_magic.agent.conversation import Compaction, Conversation, Snippet
+from truffle_magic.agent.conversation import Compaction, Conversation
 from truffle_magic.agent.history import user_message
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.journal import Journal
 from truffle_magic.store.lines import LinesFile
@@ -210,9 +211,13 @@ def test_saving_takes_the_same_steps_and_bytes_late_as_early(tmp_path, monkeypat
 def test_code_and_how_it_went_come_back_also_from_the_comment_that_a_release_stored(path):
     released = rb'"code": ["x = 1\n# truffle: [\"figure\"]", "y = 2"]'
     conversation, warnings = conversation_of(path, CONVERSATION.replace(b'"code": []', released))
-    code = conversation.turns[-1].code
-    assert code == [Snippet("x = 1", frozenset({"figure"})), Snippet("y = 2")]
+    ran = conversation.turns[-1].ran
+    assert [(each.source, each.facts) for each in ran] == [
+        ("x = 1", {"figure"}),
+        ("y = 2", {"unknown"}),
+    ]
     assert not warnings
-    code.append(Snippet('z = 3\n# truffle: ["failed"]', frozenset({"table"})))
+    ran.append(Execution("undo", facts={"whole"}, restored={"x": "removed"}))
     journal_at(path.with_name("new.jsonl")).checkpoint(conversation)
-    assert journal_at(path.with_name("new.jsonl")).load()[0].turns[-1].code == code
+    loaded = journal_at(path.with_name("new.jsonl")).load()[0].turns[-1].ran
+    assert list(map(vars, loaded)) == list(map(vars, ran))

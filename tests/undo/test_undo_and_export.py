@@ -9,13 +9,15 @@ import sys
 import weakref
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
+import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from truffle_magic.agent.conversation import PromptPosition, Snippet
+from truffle_magic.agent.conversation import PromptPosition
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.magics.commands import export, undo
 from truffle_magic.jupyter.session import Session
@@ -52,7 +54,8 @@ class Desk:
     def __init__(self, shell):
         self.shell, self.names = shell, shell.user_ns
         self.session = Session(shell, Truffle(save_conversations=False))
-        self.user = lambda code: shell.run_cell(code).raise_error()
+        self.session.cleanup.enter_context(self.session.record.following())
+        self.user = lambda code: shell.run_cell(code, store_history=True).raise_error()
 
     def turn(self, *calls, shown=(), cell=None, above=(), steps=()):
         chat = self.session.chat
@@ -82,8 +85,17 @@ class Desk:
     def export(self, last=False):
         self.shell.rl_next_input = ""
         with contextlib.suppress(TruffleError):
-            export.export(self.session, last)
-        return self.shell.rl_next_input
+            self.said = export.export(self.session, last)
+        if not (written := Path("export.ipynb")).exists():
+            return self.shell.rl_next_input
+        cells = nbformat.read(written, 4).cells
+        written.unlink()
+        return "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -365,7 +377,7 @@ def test_changes_to_cells_are_listed_undone_newest_first_and_not_exported(desk):
         step = SimpleNamespace(verb="replaced", name=name, caveat="")
         step.undo = lambda step=step, obstacle=obstacle: order.append(step.name) or obstacle or step
         changes.note_step(step)
-    with changes.not_exported(), changes.running("x = 1") as record:
+    with changes.running_cell("a"), changes.running("x = 1") as record:
         desk.names["x"], record.finished = 1, 1
     chat.undo.finish(changes, chat.conversation.begin("Go"))
     assert changes.summary() == ["made x", "replaced cell a, cell b"]
@@ -384,13 +396,11 @@ def test_deleting_what_the_agent_made_frees_it(desk):
     assert alive() is None
 
 
-def test_export_of_a_replaced_turn_and_of_old_stored_code(desk):
+def test_export_of_a_replaced_turn(desk):
     desk.user("rows = [1]")
     desk.turn("import math\nrows.append(2)\nunused = 1", cell="a")
     desk.turn("rows.append(math.pi)\n!ls\n!true", cell="a")
     assert desk.export() == "import math\nrows.append(2)\nrows.append(math.pi)\n!true"
-    desk.session.chat.conversation.turns[-1].code = [Snippet("a = 1; print(a)")]
-    assert desk.export() == "a = 1\nprint(a)"
 
 
 START = "a = [1]; b = {'k': [2]}; c = [3]\ndef grow(): c.append(len(c))"
@@ -551,6 +561,23 @@ def test_turn_that_outlives_a_rerun_is_exported_once_and_can_be_undone(desk):
     desk.turn("print(d)", cell="lower")
     desk.turn("d[0] *= 2", cell="upper")
     desk.turn("print(d)", cell="lower", above=["upper"])
-    assert desk.export() == "d[0] *= 2"
+    assert desk.export() == "d[0] *= 2\nprint(d)"
     desk.undo()
-    assert desk.export() == ""
+    assert desk.export() == "print(d)"
+
+
+def test_export_reads_as_typed_and_takes_a_secret_from_the_environment(desk, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "correct-horse-battery")
+    desk.user(FRAME)
+    typed = "import io\nbuf = io.StringIO()\ndf.info(buf=buf)\nif buf:\n    names = !echo a\n"
+    desk.turn(typed + "url = 'db:correct-horse-battery'", "print(len(df))")
+    url = """url = f'db:{os.environ["DB_PASSWORD"]}'"""
+    assert desk.export() == f"import os\n{typed}{url}\nprint(len(df))"
+    assert "Set DB_PASSWORD in the environment" in desk.said
+
+
+def test_export_to_a_notebook_refuses_what_a_stop_left_half_done(desk, monkeypatch):
+    monkeypatch.setattr("builtins.stop", stop, raising=False)
+    desk.turn("rows = []\nfor n in (1, 2):\n rows.append(n)\n stop()")
+    with pytest.raises(TruffleError, match="No code can give rows again"):
+        export.export(desk.session, False, "all.ipynb")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.seen import SeenFiles
 from truffle_magic.notebook.cells import Notebook, is_prompt
+from truffle_magic.notebook.record import Execution
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
@@ -31,18 +32,6 @@ def _new_id() -> str:
     return os.urandom(6).hex()
 
 
-@dataclass(frozen=True)
-class Snippet:
-    """The Python that one call ran."""
-
-    source: str
-    facts: frozenset[str] = frozenset({"unknown"})
-    """``figure`` and ``table``: it showed one. ``pyplot``: that was loaded. ``failed``: its last
-    statement raised part way. ``stopped``: a statement was cut short, and is missing. ``holds``: an
-    undo left it. ``unknown``: it was stored without facts.
-    """
-
-
 @dataclass(eq=False)
 class Turn:
     prompt: str
@@ -53,7 +42,8 @@ class Turn:
     """As of this turn, so that dropping later turns also drops their summaries."""
     effects: list[str] = field(default_factory=list)
     """What the turn changed, as phrases such as ``wrote a.py``."""
-    code: list[Snippet] = field(default_factory=list)
+    ran: list[Execution] = field(default_factory=list)
+    """Its part of the record: what ran since the turn before, and later undos of its work."""
     saw_other_data: bool = False
     """It was replayed, and its tools' results were not the recorded ones."""
 

@@ -14,6 +14,7 @@ from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.companion.page import Pages
 from truffle_magic.jupyter.context import Context
 from truffle_magic.jupyter.live_notebook import LiveNotebook
+from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.undo.stack import UndoStack
 from truffle_magic.models.usage import Usage
@@ -27,21 +28,28 @@ from truffle_magic.undo.files import Files
 from truffle_magic.undo.guard import Memory
 
 if TYPE_CHECKING:
+    from truffle_magic.jupyter.rerun import Rerun
     from truffle_magic.store.journal import Journal
 
 
 class Chat:
     def __init__(
-        self, shell: InteractiveShell, settings: Truffle, log: ExecutionLog, pages: Pages
+        self,
+        shell: InteractiveShell,
+        settings: Truffle,
+        log: ExecutionLog,
+        pages: Pages,
+        record: KernelRecord,
     ) -> None:
         self._settings = settings
         self.notebook: Final = LiveNotebook(shell, log, pages)
         self.seen_cells: Final = SeenCells()
         self.context: Final = Context(shell, self.notebook, self.seen_cells)
         self.mcp: Final = McpServers()
-        self.undo: Final = UndoStack(shell, settings)
+        self.undo: Final = UndoStack(shell, settings, record)
         self.guard_memory: Final = Memory()
         self.record_replay: RecordReplay | None = None
+        self.rerun: Rerun | None = None
         self.offered_changes: Final[set[str]] = set()
         """The recorded changes to cells that the user has been offered."""
         self.last_model: object = None
@@ -66,6 +74,12 @@ class Chat:
     def close(self) -> None:
         self.mcp.close()
         self.undo.close()
+        self.end_rerun()
+
+    def end_rerun(self) -> None:
+        if self.rerun:
+            self.rerun.close()
+        self.rerun = None
 
     def switch_to(
         self, conversation: Conversation, journal: Journal | None = None, home: Home | None = None

@@ -36,6 +36,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         for registry, entry in hooks:
             registry.insert(0, entry)
             undo.callback(registry.remove, entry)
+        undo.enter_context(session.record.following())
         if kernel := ipykernel.kernel_of(shell):
             ipykernel.probe(kernel)
             undo.enter_context(session.log.following(kernel.session))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.notebook.executions import ExecutionLog
 
@@ -24,6 +25,7 @@ class Session:
         self.shell: Final = shell
         self.settings: Final = settings
         self.log: Final = ExecutionLog()
+        self.record: Final = KernelRecord(shell)
         self.listed_models: Final[dict[str, list[str]]] = {}
         """For Tab: by provider, what ``%truffle models`` last found."""
         self.listed_tools: list[str] = []
@@ -42,7 +44,7 @@ class Session:
         """Made on first use, so that a shell cell pays for none of it."""
         from truffle_magic.jupyter.chat import Chat
 
-        chat = Chat(self.shell, self.settings, self.log, self.pages)
+        chat = Chat(self.shell, self.settings, self.log, self.pages, self.record)
         self.cleanup.callback(chat.close)
         return chat
 

@@ -66,6 +66,7 @@ class AgentTurn(CellRun):
         """The job that it runs as, with ``--bg``."""
         self.changes = self._chat.undo.begin()
         self._conversation = self._chat.conversation
+        self._rerun = None if flags.bg else self._chat.rerun
         self._approval = Approval(view, self, busy=not flags.bg)
         self._commands: list[Command] = []
         self._background_lead: Sequence[str | Image] = ()
@@ -311,7 +312,10 @@ class AgentTurn(CellRun):
             raise TruffleError(f"{mode.lack(prompt, cell_id)} {error}") from None
         if mode:
             self.transcript.add_caption(mode.recording.caption(model))
-        recording = mode and mode.recording_of(prompt, cell_id, model, run, self._emit)
+        if rerun := self._rerun:
+            rerun.begin_live_turn(has_page=self._session.pages.current() is not None)
+        trace = rerun.trace if rerun else lambda turn: None
+        recording = mode and mode.recording_of(prompt, cell_id, model, run, self._emit, trace)
         options = self._setup.model_options
         with recording or nullcontext(self._emit) as emit:
             async with open_model(model, run.limits, self._emit, **options) as replier:
@@ -328,7 +332,8 @@ class AgentTurn(CellRun):
         async with playing as (replay, follow):
             before = conversation.turns[-1:]
             try:
-                yield replay.replier, follow
+                with self._rerun.replaying(turn, replay) if self._rerun else nullcontext():
+                    yield replay.replier, follow
             finally:
                 if conversation.turns[-1:] != before:
                     conversation.turns[-1].saw_other_data = bool(replay.differences)

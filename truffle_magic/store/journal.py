@@ -4,6 +4,7 @@ Each turn names its parent, so the file is a tree. Running a cell again starts a
 does a second kernel: neither overwrites anything.
 """
 
+import ast
 import json
 import os
 from contextlib import suppress
@@ -17,16 +18,19 @@ from pydantic_ai.messages import (
     ModelResponse,
 )
 
-from truffle_magic.agent.conversation import Compaction, Conversation, Snippet, Turn
+from truffle_magic.agent.conversation import Compaction, Conversation, Turn
 from truffle_magic.agent.history import tool_return
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import INTERRUPTED
+from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.lines import Line, LinesFile
 
 _LOST = Result(f"The kernel ended during this call, so its effects are unknown.\n{INTERRUPTED}")
-_STATE = TypeAdapter(tuple[Compaction, list[str], list[str], list[frozenset[str]] | None])
+_STATE = TypeAdapter(tuple[Compaction, list[str], list[str]])
+_CALLS_IN_A_TURN = 1_000_000
+_RAN = TypeAdapter(list[Execution])
 
 
 class Journal:
@@ -120,12 +124,15 @@ class _Reader:
             self.turns[turn_id].messages += messages
         elif kind == "head" and turn_id is not None:
             turn = self.turns[turn_id]
-            state = line["compaction"], line["effects"], line["code"], line.get("facts")
-            turn.compaction, turn.effects, sources, facts = _STATE.validate_python(state)
-            if facts is None:
-                turn.code = [_released_snippet(source) for source in sources]
+            state = line["compaction"], line["effects"], line.get("code", [])
+            turn.compaction, turn.effects, code = _STATE.validate_python(state)
+            if "code" in line:
+                first = list(self.turns).index(turn_id) * _CALLS_IN_A_TURN
+                turn.ran = [
+                    _from_version_1(each, turn_id, first + n) for n, each in enumerate(code)
+                ]
             else:
-                turn.code = [Snippet(*each) for each in zip(sources, facts, strict=True)]
+                turn.ran = _RAN.validate_python(line["ran"])
         elif kind != "head":
             raise ValueError(kind)
         self._head = turn_id
@@ -158,13 +165,18 @@ class _Reader:
         return chain[::-1]
 
 
-def _released_snippet(stored: str) -> Snippet:
-    """Release 0.1.0 stored the facts in a comment at the end of the source."""
+def _from_version_1(stored: str, turn_id: str, place: int) -> Execution:
+    """It has only the agent's code, with the facts in a comment at its end."""
+    execution = Execution("agent", stored, facts={"unknown"}, turn=turn_id, at=place)
     source, mark, facts = stored.rpartition("\n# truffle: ")
     with suppress(ValueError, TypeError):
         if mark:
-            return Snippet(source, frozenset(map(str, json.loads(facts))))
-    return Snippet(stored)
+            execution.facts, execution.source = set(map(str, json.loads(facts))), source
+    if "failed" in execution.facts:  # In its last statement, which is a loop or a block.
+        with suppress(SyntaxError):
+            execution.finished = len(ast.parse(source).body) - 1
+            execution.outcome = "failed"
+    return execution
 
 
 def _between_steps(compaction: Compaction, messages: list[ModelMessage]) -> Compaction:
@@ -208,6 +220,5 @@ def _message_lines(turn: Turn, messages: list[ModelMessage]) -> list[Line]:
 
 def _state_line(turn: Turn) -> Line:
     state: Line = {"compaction": asdict(turn.compaction), "effects": turn.effects}
-    state["code"] = [snippet.source for snippet in turn.code]
-    state["facts"] = [sorted(snippet.facts) for snippet in turn.code]
+    state["ran"] = _RAN.dump_python(turn.ran, mode="json", exclude_defaults=True)
     return {"type": "head", "turn": turn.id, **state}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from truffle_magic.models.usage import Usage
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Occurrences, Recording
     from truffle_magic.store.replay import Replay
-    from truffle_magic.store.steps import RecordedTurn
+    from truffle_magic.store.steps import RecordedTurn, Trace
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,13 @@ class RecordReplay:
 
     @contextmanager
     def recording_of(
-        self, prompt: str, cell_id: str | None, model: object, run: Run, emit: Emit
+        self,
+        prompt: str,
+        cell_id: str | None,
+        model: object,
+        run: Run,
+        emit: Emit,
+        trace: Callable[[RecordedTurn], Trace | None],
     ) -> Iterator[Emit]:
         from truffle_magic.store.recorder import Recorder
         from truffle_magic.store.steps import Start
@@ -115,6 +121,7 @@ class RecordReplay:
             # A stop before any reply must not cost the cell the turn that it has.
             if turn and (turn.steps or key not in self.recording.turns):
                 self.occurrences.take(prompt, cell_id, occurrence)
+                turn.end.trace = trace(turn)
                 refused = any(getattr(step, "outcome", None) == "refused" for step in turn.steps)
                 if failure or refused:
                     self.unfinished.add(key)

@@ -16,7 +16,7 @@ from truffle_magic.store.lines import LinesFile
 from truffle_magic.store.steps import STEP, End, Middle, RecordedTurn, Start
 
 MAX_BYTES = 64 * MB
-VERSION = 3
+VERSION = 4
 
 
 class Recording:

@@ -42,6 +42,10 @@ class Replay:
                     self._within[place].append(n)
         self.differences: list[str] = []
         """What was not as recorded, as phrases such as ``the result of read``."""
+        self.is_out_of_step = False
+        """A cell has run sooner than it did for the author, so results cannot be compared."""
+        self.excused_calls = 0
+        """How many running calls of the ``notebook`` tool have results that are no data."""
         self._cut_short = digest(WAIT_CUT_SHORT)
         self._messages = _messages_by_reply(turn)
         run.steering.replay(self._messages[0])
@@ -63,6 +67,11 @@ class Replay:
         place, name = self._calls[event.id]
         self._settle(self._within[place])
         recorded = self._results.get(place)
+        if name == "notebook" and self.excused_calls:
+            self.excused_calls -= 1
+            return None
+        if self.is_out_of_step and name == "python":
+            return None
         if event.outcome == "interrupted" or not (recorded and recorded.sha256):
             return None
         if digest(event.result.text) == recorded.sha256:
@@ -73,6 +82,15 @@ class Replay:
     def check_attached(self, sha256: str | None) -> str | None:
         """Returns a warning if what the prompt attaches is not what the model was sent."""
         return None if self._turn.start.attached in (None, sha256) else self._differs("attachment")
+
+    def note_other_values(self, names: str) -> None:
+        """After the last reply, when an abort would come too late."""
+        if self._strict:
+            raise TruffleError(
+                f"The value of {names} differs from the recording. "
+                "Record it again, or drop --strict."
+            )
+        self.differences.append(f"the value of {names}")
 
     def _differs(self, what: str, more: str = "") -> str | None:
         warning = f"The {what} differs from the recording.{more}"

@@ -17,6 +17,7 @@ from truffle_magic.store.home import Home, read_home
 from truffle_magic.store.lines import LinesFile
 
 MAX_BYTES = 512 * MB
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -71,4 +72,4 @@ def described(path: Path) -> Saved:
 
 def _file(saved_id: str, **about: str) -> LinesFile:
     path = str(folder() / f"{saved_id}.jsonl")
-    return LinesFile(path, saved_id, "conversation", MAX_BYTES, about)
+    return LinesFile(path, saved_id, "conversation", MAX_BYTES, about, VERSION)

@@ -62,10 +62,56 @@ class Message(BaseModel):
     text: str
 
 
+class CellRan(BaseModel):
+    cell: str
+    source: str
+    sha256: str
+    """Of the source before it was masked."""
+
+
+class CellPlan(BaseModel):
+    """How a cell that the turn changed or ran takes effect in a replay."""
+
+    cell: str
+    sha256: str
+    """Of its source at the turn's end."""
+    way: Literal["not_run", "in_place", "in_turn", "deleted"] = "not_run"
+    above: bool = False
+    offered: bool = False
+    """There was no page, so the user may have put the code anywhere."""
+    once: bool = False
+    """The author did not run it again after the turn."""
+    ran: list[str] = []
+    """The Python that the author's own runs of its earlier forms carried out."""
+    were: list[str] = []
+    """The hashes of those forms."""
+    before: str = ""
+    """For a deleted cell, the hash of the one that the author ran next."""
+    twins: int = 0
+    """How many cells with this source, or with that of `before`, ran above it."""
+    others: int = 0
+    """The same, for the sources of `were`."""
+
+
+class Trace(BaseModel):
+    """What ran in the author's kernel, as far as a replay needs it."""
+
+    runs: dict[str, CellRan] = {}
+    """By call of the ``notebook`` tool."""
+    edits: dict[str, str] = {}
+    """By call, the hash of the source that it replaced or deleted."""
+    cells: list[CellPlan] = []
+    users: list[str] = []
+    """The hashes of the cells that the author ran since the turn before."""
+    variables: dict[str, tuple[str, str]] = {}
+    """A hash of how each was made, and one of its value."""
+
+
 class End(BaseModel):
     type: Literal["end"] = "end"
     outcome: Literal["success", "stopped", "failed"]
     error: str = ""
+    trace: Trace | None = None
 
 
 Middle = Reply | Returned | Message

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -19,10 +19,12 @@ _LOOKING_METHODS = set(
     duplicated memory_usage glimpse null_count format get_ipython""".split()  # noqa: SIM905
 )
 _DRAWING = {"plot", "hist", "scatter", "bar", "barh", "line", "boxplot", "imshow", "show"}
+_TARGETS = {"out", "file", "buf"}
 _SHELL = {"system", "getoutput"}
 _LOOKING_MAGIC = re.compile(
     r"%(pinfo2?|psource|whos?|pwd|ls)\b.*|!(ls|pwd|cat|head|tail|wc)\b[^>|;&]*"
 )
+_REWRITTEN = re.compile(r"(?m)^([ \t]*)([\w, ]+= *)?(get_ipython\(\)\..*\))$")
 _MAGICS_OF_CODE = {"time", "timeit", "capture", "prun"}
 _BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
 _WRITING = re.compile(r"to_(csv|parquet|excel|pickle|feather)|save.*|write.*|dump|unlink|rmtree")
@@ -111,6 +113,25 @@ def as_magic(node: ast.AST) -> str | None:
     return None
 
 
+def as_typed(statements: Sequence[Statement], *, is_cell: bool = True) -> str:
+    """With magics as a person writes them. One of a whole cell has to be alone in `is_cell`."""
+    match statements:
+        case [Statement(ast.Expr(call))] if is_cell and (as_magic(call) or "").startswith("%%"):
+            return str(as_magic(call)).rstrip("\n")
+    text = "\n".join(each.text for each in statements).strip("\n")
+    return _REWRITTEN.sub(_as_typed, text)
+
+
+def _as_typed(line: re.Match[str]) -> str:
+    match parse(line[3]):
+        case [Statement(ast.Expr(call))] if (magic := as_magic(call)) and "\n" not in magic:
+            if not (line[2] and magic.startswith("!")):
+                return line[1] + (line[2] or "") + magic
+            if magic.startswith("!!"):  # An assignment captures the output anyway.
+                return line[1] + line[2] + magic[1:]
+    return line[0]
+
+
 def called(node: ast.AST) -> str:
     """The last name of what a call calls."""
     match node:
@@ -159,13 +180,14 @@ def _study_call(call: ast.Call, statement: Statement) -> None:
         _study_magic(magic, statement)
         return
     looking = _LOOKING_FUNCTIONS if isinstance(call.func, ast.Name) else _LOOKING_METHODS
-    if name == "get_ipython" or (name in looking and not keywords & {"inplace", "out", "file"}):
+    if name == "get_ipython" or (name in looking and not (keywords & {"inplace", *_TARGETS})):
         return
     statement.acts = True
     statement.is_opaque |= name in _BEYOND_FILES
     statement.leaves_kernel |= name in _BEYOND_FILES or bool(_WRITING.fullmatch(name))
     if name not in _DRAWING:
         statement.alters.add(root(call))
+    statement.alters.update(root(each.value) for each in call.keywords if each.arg in _TARGETS)
     if isinstance(call.func, ast.Name) or name == "shuffle" or "out" in keywords:
         statement.alters.update(map(root, [*call.args, *(each.value for each in call.keywords)]))
 

@@ -71,9 +71,9 @@ def subcommands() -> dict[str, Flags]:
         "name", metavar="NAME", nargs="*", help="only this variable, cell or file"
     )
     add("redo", "take back the latest undo")
-    add("export", "put the agent's Python into new cells").flag(
-        "--last", action="store_true", help="of the last turn only"
-    )
+    export = add("export", "put the agent's Python into new cells")
+    export.add_argument("file", metavar="FILE", nargs="?", help="write all that ran to a notebook")
+    export.flag("--last", action="store_true", help="of the last turn only")
     record = add("record", "write each turn to a recording")
     replay = add("replay", "take replies from a recording, and run its calls")
     for recording in (record, replay):

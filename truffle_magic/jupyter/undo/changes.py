@@ -1,6 +1,7 @@
 """Follows a turn in the kernel, to learn what it changes and which code it runs."""
 
 import ast
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +9,12 @@ from dataclasses import dataclass, field
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.agent.conversation import Snippet
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.job import Job
-from truffle_magic.undo.export import Piece
+from truffle_magic.jupyter.record import KernelRecord
+from truffle_magic.notebook.record import Execution
+from truffle_magic.undo.lineage import all_statements
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.statements import Statement, as_magic, parse
 from truffle_magic.undo.turn import TurnChanges
@@ -36,6 +38,7 @@ class Changes(TurnChanges):
     def __init__(
         self,
         shell: InteractiveShell,
+        record: KernelRecord,
         keep_values: bool,
         on_assign: Callable[["Changes"], object],
         is_agents: Callable[[str], bool],
@@ -44,10 +47,10 @@ class Changes(TurnChanges):
         super().__init__(Variables(shell.user_ns, shell.user_ns_hidden, keep_values))
         self._shell, self._on_assign, self._is_agents = shell, on_assign, is_agents
         self.jobs: list[Job] = []
-        self.code: list[Snippet] = []
+        self.id, self._record = os.urandom(6).hex(), record
         self.is_running = False
         self._started: dict[tuple[str, ...], CallStarted] = {}
-        self._exporting = True
+        self._cell: str | None = None
 
     @contextmanager
     def running(self, code: str) -> Iterator[Record]:
@@ -60,25 +63,27 @@ class Changes(TurnChanges):
             with self.variables.watching(reads, alters):
                 yield record
             stopped = False
-            if self._exporting:  # A cell of the notebook is meant to set its variables.
+            if not self._cell:  # A cell of the notebook is meant to set its variables.
                 record.notes = self._replaced(known)
         finally:
             self.is_running = False
-            self._note_code(statements, record, stopped)
+            self._note_code(code, statements, record, stopped)
 
     @contextmanager
-    def not_exported(self) -> Iterator[None]:
-        """For the run of a cell, whose code is in the notebook already."""
-        before, self._exporting = self._exporting, False
+    def running_cell(self, cell_id: str) -> Iterator[None]:
+        self._cell = cell_id
         try:
             yield
         finally:
-            self._exporting = before
+            self._cell = None
 
     def assign(self, name: str, value: object) -> None:
         """For ``--out``, after the turn."""
         with self.variables.watching((), ()):
             self._shell.user_ns[name] = value
+        execution = self._record.add(Execution("agent", f"{name} = {value!r}", turn=self.id))
+        if self.turn:
+            self.turn.ran.append(execution)
         self._on_assign(self)
 
     def follow(self, event: Event) -> None:
@@ -98,7 +103,9 @@ class Changes(TurnChanges):
                 groups.setdefault(change.verb, []).append(name)
         return [f"This {verb} the user's {listed(names)}." for verb, names in groups.items()]
 
-    def _note_code(self, statements: list[Statement], record: Record, stopped: bool) -> None:
+    def _note_code(
+        self, code: str, statements: list[Statement], record: Record, stopped: bool
+    ) -> None:
         ran, broken = statements[: record.finished], statements[record.finished :][:1]
         for each in ran + broken:
             if each.is_opaque:
@@ -107,12 +114,14 @@ class Changes(TurnChanges):
         facts = {*record.shown} - {"other"}
         if "figure" in facts and "matplotlib.pyplot" in sys.modules:
             facts.add("pyplot")
-        # A loop or a block may have done part of its work.
-        if any(hasattr(each.node, "body") and (each.binds or each.alters) for each in broken):
-            facts.add("stopped" if stopped else "failed")
-            ran += [] if stopped else broken
-        if self._exporting and (ran or "stopped" in facts):
-            self.code.append(Piece(ran, facts).snippet())
+        execution = Execution("agent", code, self._cell, facts=facts, turn=self.id)
+        if stopped or record.failed:
+            execution.outcome = "stopped" if stopped else "failed"
+            execution.finished = record.finished
+        python = "\n".join(each.text for each in statements)
+        if python != "\n".join(each.text for each in all_statements(execution)):
+            execution.python = python
+        self._record.add(execution)
 
 
 def _statements_of(shell: InteractiveShell, code: str) -> list[Statement]:

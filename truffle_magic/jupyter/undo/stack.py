@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 from truffle_magic.agent.conversation import Turn
+from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.undo.changes import Changes
 from truffle_magic.jupyter.undo.tracker import StatementTracker
 from truffle_magic.undo.files import Files
 from truffle_magic.undo.history import History
-from truffle_magic.undo.retract import Retractions
 from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.statements import needed_later
 from truffle_magic.undo.survey import through_functions
@@ -23,10 +23,11 @@ _UNTIL_RESET = "_truffle_undo"
 
 
 class UndoStack:
-    def __init__(self, shell: InteractiveShell, settings: Truffle) -> None:
-        self._shell, self._settings = shell, settings
+    def __init__(self, shell: InteractiveShell, settings: Truffle, record: KernelRecord) -> None:
+        self._shell, self._settings, self._record = shell, settings, record
+        self._handed_out = 0
+        """How much of the record belongs to a turn, and is saved with it."""
         self._history: History[Changes] = History()
-        self.retractions = Retractions()
         self._begun: weakref.WeakSet[Changes] = weakref.WeakSet()
         self._lock = threading.RLock()
         self._tracker = StatementTracker(shell, self._watched)
@@ -35,10 +36,6 @@ class UndoStack:
         self._beside_the_user: weakref.WeakSet[Files] = weakref.WeakSet()
         self._visible_depth = 0
         """The same, without a front end's silent requests, and with the agent's."""
-        self.order: list[str] = []
-        """The ids of the turns, as they ended."""
-        self._set_after: dict[str, int] = {}
-        """For each name that a user's cell has set, how many turns had ended by then."""
         self._events: dict[str, Callable[..., None]] = {
             "pre_execute": self._before_cell,
             "post_execute": self._after_cell,
@@ -50,7 +47,9 @@ class UndoStack:
         shell.ast_transformers.append(self._tracker)
 
     def begin(self) -> Changes:
-        changes = Changes(self._shell, self._settings.undo_variables, self.push, self._is_agents)
+        changes = Changes(
+            self._shell, self._record, self._settings.undo_variables, self.push, self._is_agents
+        )
         with self._lock:
             self._catch_up()
             self._begun.add(changes)
@@ -58,8 +57,10 @@ class UndoStack:
 
     def finish(self, changes: Changes, turn: Turn) -> None:
         """From any thread."""
-        turn.effects, turn.code, changes.turn = changes.effects(), changes.code, turn
-        self.order.append(turn.id)
+        turn.effects, changes.turn = changes.effects(), turn
+        with self._lock:
+            turn.ran += self._record.executions[self._handed_out :]
+            self._handed_out = len(self._record.executions)
         self.push(changes)
 
     def push(self, changes: Changes) -> None:
@@ -91,18 +92,10 @@ class UndoStack:
             self._catch_up()
             yield self._history
 
-    def remade_since(self, turn: Turn) -> set[str] | None:
-        """The names that the user has set since. None for a turn of an earlier kernel."""
-        if turn.id not in self.order:
-            return None
-        place = self.order.index(turn.id)
-        return {name for name, turns in self._set_after.items() if turns > place}
-
     def clear(self) -> None:
         with self._lock:
             self._clear_variables()
-            self._history, self.retractions = History(), Retractions()
-            self.order, self._set_after = [], {}
+            self._history, self._handed_out = History(), 0
 
     def close(self) -> None:
         self.clear()
@@ -163,7 +156,6 @@ class UndoStack:
         for each in executed:
             if each.binds:
                 binds |= dict.fromkeys(each.binds, needed_later(each.node))
-        self._set_after |= dict.fromkeys(binds, len(self.order))
         for variables in self._history.variables():
             variables.note_users_code(binds, uses)
 

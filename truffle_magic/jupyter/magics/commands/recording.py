@@ -55,9 +55,11 @@ def recording_in_use(session: Session) -> str | None:
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
     if file == "off":
         session.chat.record_replay = None
+        session.chat.end_rerun()
         return "Replies now come from the model, and are not recorded."
     if (forced := os.environ.get(_FORCE, "")) not in ("", "record", "replay"):
         raise TruffleError(f"{_FORCE} is {forced!r}. Set it to record or replay, or unset it.")
+    from truffle_magic.jupyter.rerun import Rerun
     from truffle_magic.store.recording import Occurrences, Recording  # Slow, as pydantic is.
 
     mode = forced or asked
@@ -79,6 +81,14 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
     replays, records = mode != "record", mode != "replay"
     session.chat.record_replay = RecordReplay(
         recording, occurrences, replays, records, strict, results
+    )
+    session.chat.end_rerun()
+    session.chat.rerun = Rerun(
+        session.shell,
+        session.settings,
+        session.record,
+        session.chat.record_replay,
+        is_first=not before,
     )
     # A line that serves both modes says the same in each, so that saved output still matches.
     return "\n".join([_announcement("both" if asked == "both" else mode, recording), *warnings])

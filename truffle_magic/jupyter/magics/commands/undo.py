@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Literal
 
 from truffle_magic.agent.conversation import Conversation, Turn
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
 from truffle_magic.jupyter.magics.blocking import call_stoppably
-from truffle_magic.jupyter.magics.commands.export import all_turns
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.undo.changes import Changes
+from truffle_magic.notebook.record import Execution
 from truffle_magic.process.folders import working_folder
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
@@ -20,6 +21,7 @@ from truffle_magic.undo.files import Files, stored_records
 from truffle_magic.undo.review import review
 from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.turn import Target
+from truffle_magic.undo.variables import Change
 
 
 def undo(session: Session, name: list[str]) -> str:
@@ -32,16 +34,13 @@ def undo(session: Session, name: list[str]) -> str:
             if history.has_forgotten:
                 return "There is nothing to undo. Older turns were forgotten, to save memory."
             return f"There is nothing to undo.{_way_to_earlier_turns(session)}"
-        had_variables = bool(changes.variables.changes or changes.variables.unchecked)
         outcome, undone = history.undo(changes, target)
-        if changes.turn and (undone.variables.changes or (had_variables and not target)):
-            standing = [
-                each.turn
-                for each in [changes, *history.turns]
-                if each.turn and each.variables.stands()
-            ]
-            turns = all_turns(session)
-            _save_code(session, chat.undo.retractions.undo(undone, changes.turn, turns, standing))
+        execution = Execution("undo", turn=changes.id, files=list(outcome.paths))
+        for each, inverse in undone.variables.changes.items():
+            execution.restored[each] = _how(inverse)
+        if not target:
+            execution.facts = {"whole"} if changes.variables.stands() else {"whole", "clean"}
+        _note(session, changes, execution)
     chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
@@ -59,8 +58,11 @@ def redo(session: Session) -> str:
             return "There is nothing to redo."
         changes, undone = latest
         outcome, names = history.redo(changes, undone)
-        if names:
-            _save_code(session, chat.undo.retractions.redo(undone, names, all_turns(session)))
+        execution = Execution("redo", turn=changes.id, files=list(outcome.paths))
+        for each in names:
+            change = changes.variables.changes[each]
+            execution.restored[each] = _how(change)
+        _note(session, changes, execution)
     chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
@@ -126,12 +128,23 @@ def _heading(verb: str, target: Target | None, prompt: str) -> str:
     return f'{verb} {target} in "{prompt}".' if target else f'{verb} "{prompt}".'
 
 
-def _save_code(session: Session, turns: list[Turn]) -> None:
-    """A checkpoint saves the last turn alone, so each takes its turn as the last."""
-    autosave = session.chat.autosave
-    if autosave.journal and session.settings.save_conversations:
-        for turn in turns if os.path.exists(autosave.journal.file.path) else ():
-            alone = Conversation()
-            alone.turns = [turn]
-            autosave.journal.checkpoint(alone)
+def _how(change: Change) -> Literal["rebound", "edited", "removed"]:
+    if not change.exists:
+        return "removed"
+    return "edited" if change.edited else "rebound"
+
+
+def _note(session: Session, changes: Changes, execution: Execution) -> None:
+    """A checkpoint saves the last turn alone, so the undone one takes its turn as the last."""
+    session.record.add(execution)
+    autosave, turns = session.chat.autosave, session.chat.conversation.turns
+    if not (changes.turn and changes.turn.messages):
+        return
+    changes.turn.ran.append(execution)
+    journal = autosave.journal if session.settings.save_conversations else None
+    if journal and os.path.exists(journal.file.path):
+        alone = Conversation()
+        # One that outlived an earlier turn's rerun is a copy.
+        alone.turns = [each for each in turns if each.ran is changes.turn.ran] or [changes.turn]
+        journal.checkpoint(alone)
     autosave.checkpoint()

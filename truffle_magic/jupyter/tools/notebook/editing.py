@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
@@ -29,8 +30,12 @@ from truffle_magic.jupyter.tools.notebook.recorded import RecordedCall
 from truffle_magic.notebook.cells import Cell, Notebook
 from truffle_magic.notebook.seen import SeenCells
 
+if TYPE_CHECKING:
+    from truffle_magic.jupyter.rerun import Rerun
+
 _LEFT_OUT = Result("This failed in the recording, so it is left out.", failed=True)
 _MADE_BEFORE = Result("The notebook has had this change before, so it is not made again.")
+_EDITED = Result("The cell has been edited since the recording was made, so it stays as it is.")
 _SAME = "That is the cell's source already, so nothing changed."
 _NOW_CODE = "It was a Markdown cell, and is now code. If it is text, start it with %%markdown."
 _STILL_TEXT = "It is still a Markdown cell. If that is code, insert it and delete this cell."
@@ -69,8 +74,13 @@ class Asked:
 
 
 class Editor:
-    def __init__(self, seen: SeenCells, look: Callable[[Target, AbortSignal], Notebook]) -> None:
-        self._seen, self._look = seen, look
+    def __init__(
+        self,
+        seen: SeenCells,
+        look: Callable[[Target, AbortSignal], Notebook],
+        rerun: "Rerun | None",
+    ) -> None:
+        self._seen, self._look, self._rerun = seen, look, rerun
         self._last_after: dict[str, str] = {}
         """So that cells which are put after the same cell come in the order of their calls."""
 
@@ -89,24 +99,32 @@ class Editor:
             asked.done(recorded.id, False),
             asked.offered(recorded.id),
         ]
+        if recorded.is_replay and self._rerun and not asked.path:
+            self._rerun.note_replayed_change()
+        is_offer = isinstance(target, Offering)
+        if recorded.is_replay and is_offer and asked.action == "delete":
+            return recorded.reword(_MADE_BEFORE, *wordings)
         if recorded.is_replay and await off_loop(lambda: target.has_had(recorded.id, signal)):
             return recorded.reword(_MADE_BEFORE, *wordings)
-        edit, anchor = await off_loop(
+        edit, anchor, notebook = await off_loop(
             lambda: self._plan(target, asked, recorded, signal, call.limits)
         )
         cell = edit.cell
         # A file's cell that was text has no old outputs to speak of.
         is_code = cell.kind == "code" and not (asked.path and edit.changes_kind)
         texts = asked.done(cell.id, is_code), asked.offered(cell.id)
-        is_offer = isinstance(target, Offering)
         done = Result(texts[1] if is_offer else texts[0], diff=edit.diff)
         is_same = edit.before == cell.source and not (edit.changes_kind or cell.offered)
         if edit.action == "replace" and is_same:
             result = replace(done, diff="", shown=(_SAME,), notes=(_SAME,))
+        elif self._rerun and not is_offer and self._rerun.would_overwrite(recorded.id, edit.before):
+            return recorded.reword(_EDITED, *wordings)
         else:
             if edit.action == "replace" and edit.kind_before == "markdown":
                 done = replace(done, notes=_about_kind(cell, asked))
             result = await target.apply(edit, done, signal, call)
+        if self._rerun and not (recorded.is_replay or result.failed):
+            self._rerun.note_change(recorded.id, edit, None if asked.path else notebook)
         if anchor is not None:
             self._last_after[anchor] = cell.id
         if edit.action != "delete" and not (is_offer or result.failed):
@@ -120,8 +138,8 @@ class Editor:
         recorded: RecordedCall,
         signal: AbortSignal,
         limits: Limits,
-    ) -> tuple[Edit, str | None]:
-        """Also, for an insertion, the key of its place."""
+    ) -> tuple[Edit, str | None, Notebook]:
+        """Also, for an insertion, the key of its place. Last, the notebook as it was."""
         notebook, source = self._look(target, signal), clean(asked.source)
         if (
             isinstance(target, Offering)
@@ -164,7 +182,7 @@ class Editor:
         lines = _diff(before, "" if action == "delete" else cell.source, limits)
         mark = recorded.id if recorded.is_recorded else None
         diff = with_notes(one_line(heading, 300), lines)
-        return Edit(action, cell, before, kind_before, after, name, diff, mark), anchor
+        return Edit(action, cell, before, kind_before, after, name, diff, mark), anchor, notebook
 
 
 def _about_kind(cell: Cell, asked: Asked) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -18,19 +18,24 @@ from truffle_magic.jupyter.tools.notebook.in_page import InPage
 from truffle_magic.notebook.cells import Cell
 from truffle_magic.secrets.masking import Secrets
 
+if TYPE_CHECKING:
+    from truffle_magic.jupyter.rerun import Rerun
+
 _SECONDS_AFTER_A_STOP = 0.25
 
 
 class Runner:
     def __init__(
         self,
-        python: Callable[[str, AbortSignal, Call], Awaitable[Result]],
+        python: Callable[[Cell, AbortSignal, Call], Awaitable[Result]],
         page: InPage | None,
         secrets: Secrets,
         count: int,
+        rerun: "Rerun | None",
     ) -> None:
         """`count` is that of the agent's own cell, in whose execution these cells run."""
         self._python, self._page, self._secrets, self._count = python, page, secrets, count
+        self._rerun = rerun
 
     async def run(
         self, cell: Cell, name: str, label: str, signal: AbortSignal, call: Call
@@ -44,7 +49,7 @@ class Runner:
             await call.approve(Result(f"Run {label}:\n{cell.source}"))
         signal.raise_if_aborted()
         try:
-            result = await self._python(cell.source, signal, call)
+            result = await self._python(cell, signal, call)
         except BaseException:
             if shown := call.progress().shown:  # With nothing to show, the old outputs are better.
                 with (
@@ -65,11 +70,19 @@ class Runner:
         return result
 
     async def _show(self, cell: Cell, name: str, shown: tuple[str | MimeBundle, ...]) -> bool:
-        if page := self._page:
-            safe = Result(shown=shown).made_safe(self._secrets).shown or ()
-            outputs = [_output(item, self._count) for item in safe if item]
+        safe = Result(shown=shown).made_safe(self._secrets).shown or ()
+        outputs = [_output(item, self._count) for item in safe if item]
+        if self._rerun:
+            self._rerun.note_early_run(cell, outputs)
+        if not (page := self._page):
+            return False
+        try:
             await off_loop(lambda: page.show(cell, name, outputs, self._count))
-        return page is not None
+        except TruffleError:
+            if self._rerun and self._rerun.is_replaying:  # The page has the cell's last form.
+                return False
+            raise
+        return True
 
 
 def _output(item: str | MimeBundle, count: int) -> dict[str, Any]:

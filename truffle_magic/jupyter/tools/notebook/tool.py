@@ -45,13 +45,14 @@ class NotebookTool:
         self._page, self._read_own = session.pages.current(), chat.notebook.reader()
         self._seen = chat.seen_cells
         self._recorded_calls = RecordedCalls(chat, run, "notebook")
-        self._editor = Editor(self._seen, self._look)
+        self._rerun = chat.rerun
+        self._editor = Editor(self._seen, self._look, self._rerun)
         in_page = InPage(self._page, changes) if self._page else None
         self._own: Target = in_page or Offering(
             shell, self._read_own, lambda: run.is_replayed, chat.offered_changes
         )
         count = shell.displayhook.prompt_count
-        self._runner = Runner(self._run_python, in_page, run.secrets, count)
+        self._runner = Runner(self._run_python, in_page, run.secrets, count, self._rerun)
 
     def as_tool(self) -> AnyTool:
         async def notebook(
@@ -68,10 +69,12 @@ class NotebookTool:
             with cancel_on_abort(signal):
                 path = await off_loop(lambda: self._unless_own(path, signal))
             target = OnDisk(path, self._seen.without_ids) if path else self._own
+            if self._rerun and not path and action != "run":
+                self._rerun.excuse()
             if action == "read":
                 return await off_loop(lambda: self._read(target, cell, recorded, signal, call))
             if action == "run":
-                return await self._run_cell(target, cell, source, signal, call)
+                return await self._run_cell(target, cell, source, recorded, signal, call)
             asked = Asked(action, cell, source, path)
             return await self._editor.change(target, asked, recorded, signal, call)
 
@@ -142,22 +145,35 @@ class NotebookTool:
         return recorded.reword(doubted, plain.text, with_notes(plain.text, notebook.doubt))
 
     async def _run_cell(
-        self, target: Target, name: str, source: str, signal: AbortSignal, call: Call
+        self,
+        target: Target,
+        name: str,
+        source: str,
+        recorded: RecordedCall,
+        signal: AbortSignal,
+        call: Call,
     ) -> Result:
         if target is not self._own:
             raise TruffleError("Only this notebook's cells can be run. Use python for that code.")
         if self._run.tools.get(self._python.name) is not self._python:
             raise TruffleError("You may not run Python in this turn. Ask the user to run the cell.")
         notebook = await off_loop(lambda: self._look(target, signal))
-        cell = await off_loop(lambda: target.whole(changeable(notebook, name, "run"), signal))
-        if source.strip() not in ("", cell.source.strip()):
+        rerun = self._rerun
+        as_recorded = rerun.recorded_cell(recorded.id, notebook) if rerun else None
+        found = as_recorded or changeable(notebook, name, "run")
+        cell = await off_loop(lambda: target.whole(found, signal))
+        if not as_recorded and source.strip() not in ("", cell.source.strip()):
             raise TruffleError("That is not the cell's source. Use action replace first, then run.")
-        return await self._runner.run(
-            cell, f"cell {notebook.name(cell)}", notebook.label(cell), signal, call
-        )
+        label = notebook.label(cell)
+        if rerun and rerun.has_run(cell):
+            rerun.excuse()
+            return Result(f"The {label} has run in its own place, so it is not run again.")
+        if rerun and cell.kind == "code":
+            rerun.note_run(recorded.id, notebook, cell)
+        return await self._runner.run(cell, f"cell {notebook.name(cell)}", label, signal, call)
 
-    async def _run_python(self, code: str, signal: AbortSignal, call: Call) -> Result:
-        async with call.guard(Intent(text=code), call):
-            with self._changes.not_exported():
-                result: Result = await self._python(code, signal=signal, call=call)
+    async def _run_python(self, cell: Cell, signal: AbortSignal, call: Call) -> Result:
+        async with call.guard(Intent(text=cell.source), call):
+            with self._changes.running_cell(cell.id):
+                result: Result = await self._python(cell.source, signal=signal, call=call)
         return result

@@ -1,0 +1,461 @@
+"""Makes each cell take effect in a replay as often as it did for the author, and checks the result.
+
+Run All runs every cell once, in its own place and in its last form. The author's kernel ran the
+earlier forms too, and ran the agent's cells during the turn. So a recorded turn has a `Trace`, with
+a plan for each cell that it changed or ran:
+
+- A cell above runs in its place, and the turn leaves its run out, if that gives the same values.
+- Otherwise its place gets what the author ran there, and the turn runs the cell.
+- A cell below runs in the turn, and in its place it only shows that run's output.
+- What a deleted cell did is done again, before the cell that followed it.
+"""
+
+import ast
+import sys
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.utils.capture import capture_output
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import one_line
+from truffle_magic.jupyter.record import KernelRecord
+from truffle_magic.jupyter.settings import Truffle
+from truffle_magic.jupyter.tools.notebook.edit import Edit
+from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.notebook.cells import Cell, Notebook, Outputs, is_prompt, users_code
+from truffle_magic.notebook.record import Execution
+from truffle_magic.secrets.masking import MASK, Secrets
+from truffle_magic.store.record_replay import RecordReplay
+from truffle_magic.store.replay import Replay
+from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace
+from truffle_magic.undo.lineage import Lineage, fingerprints, short_hash, statements_of
+from truffle_magic.undo.outcome import listed
+from truffle_magic.undo.pieces import flat, pieces_of
+
+_AGAIN = "Run this cell again to run it as it stands."
+
+
+def source_hash(source: str) -> str:
+    return short_hash((users_code(source) or source).strip())
+
+
+@dataclass
+class _Touched:
+    """A cell that the live turn has changed or run."""
+
+    source: str
+    """Empty once it is deleted, or holds text."""
+    first_source: str
+    from_here_down: set[str]
+    """The ids of this cell and of those below it, and their sources, for want of ids."""
+    is_above: bool
+
+
+class Rerun(ast.NodeTransformer):
+    """From a ``%truffle record`` or ``%truffle replay`` line to the next."""
+
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        settings: Truffle,
+        record: KernelRecord,
+        mode: RecordReplay,
+        *,
+        is_first: bool,
+    ) -> None:
+        self._shell, self._settings, self._record, self._mode = shell, settings, record, mode
+        self._start = self._last_turn = len(record.executions)
+        self._top = 0 if is_first else self._start
+        """Where this pass through the notebook began, which may be above our line."""
+        turns = mode.recording.turns.values() if mode.replays else ()
+        self._to_come = [plan for t in turns if t.end.trace for plan in t.end.trace.cells]
+        self._waiting: list[CellPlan] = []
+        """The cells that were passed over, for their turn to run."""
+        self._ran_early: dict[str, tuple[str, Outputs]] = {}
+        """By id, the hash and the outputs of each cell that a turn has run before its place."""
+        self._taken: dict[tuple[str, int], int] = {}
+        """For each turn of this pass, how long the record was at its end."""
+        self._recorded: list[Trace] = []
+        self._reported: set[str] = set()
+        self._skips = False
+        self._trace, self._touched = Trace(), dict[str, _Touched]()
+        self._replay: Replay | None = None
+        self._is_traced = self._has_page = True
+        self._guesses = False
+        """A turn from before version 4 has changed a cell, which is all that is known."""
+        self._since = 0
+        self._passed_over: list[CellPlan] = []
+        self._ahead: set[str] = set()
+        shell.events.register("pre_run_cell", self._before_cell)
+        shell.ast_transformers.insert(0, self)
+
+    def close(self) -> None:
+        self._shell.events.unregister("pre_run_cell", self._before_cell)
+        self._shell.ast_transformers.remove(self)
+
+    # The user's cells
+
+    def visit(self, tree: ast.AST) -> ast.AST:
+        skips, self._skips = self._skips, False
+        return ast.Module([], []) if skips else tree
+
+    def _before_cell(self, info: ExecutionInfo) -> None:
+        self._skips = False
+        if not info.store_history:
+            return
+        execution = self._record.executions.pop()
+        try:
+            self._skips = self._stand_in_for(execution)
+        finally:
+            if not self._skips:
+                self._record.add(execution)
+
+    def _stand_in_for(self, execution: Execution) -> bool:
+        """Does what the author's kernel did at this place. True if the cell is not to run here."""
+        own = source_hash(execution.source)
+        self._note_second_run(execution, own)
+        self._redo_deleted_before([own])
+        for cell, (early, outputs) in self._ran_early.items():
+            if early == own and not self._is_another_cell(execution, cell):
+                del self._ran_early[cell]
+                self._show(outputs)
+                self._tell_user(f"The replayed turn above has run this cell already. {_AGAIN}")
+                return True
+        for plan in self._waiting:
+            if plan.sha256 == own and plan.cell == execution.cell:
+                self._waiting.remove(plan)
+                return False
+        for plan in reversed(self._to_come):
+            if plan.sha256 != own or not plan.above or self._count(own, self._top) < plan.twins:
+                continue
+            if self._is_another_cell(execution, plan.cell):
+                continue
+            self._redo_deleted_before(plan.were)
+            if plan.way == "in_turn" and self._may_run(plan):
+                self._to_come.remove(plan)
+                self._waiting.append(plan)
+                self._run_earlier_forms(plan)
+                first = " Here, its earlier form ran, as it did for the author." if plan.ran else ""
+                print(f"A replayed turn below will run this cell.{first} {_AGAIN}", file=sys.stderr)
+                return True
+        return False
+
+    def _is_another_cell(self, execution: Execution, cell: str) -> bool:
+        """An offer that the user took has another id, and so has every cell in VS Code."""
+        page = (Origin(self._shell).request.get("metadata") or {}).get("truffle_page")
+        return bool(page) and execution.cell != cell and cell in self._ids_in_the_page()
+
+    def _ids_in_the_page(self) -> set[str]:
+        traces = (turn.end.trace for turn in self._mode.recording.turns.values())
+        return {plan.cell for each in traces if each for plan in each.cells if not plan.offered}
+
+    def _redo_deleted_before(self, hashes: Sequence[str]) -> None:
+        for plan in self._to_come[:]:
+            is_next = plan.way == "deleted" and plan.before in hashes
+            if is_next and self._count(plan.before, self._top) >= plan.twins:
+                self._redo_deleted(plan)
+
+    def _redo_deleted(self, plan: CellPlan) -> None:
+        if plan not in self._to_come:
+            return
+        self._to_come.remove(plan)
+        self._redo_deleted_before(plan.were)
+        is_back = sum(self._count(each, self._top) for each in set(plan.were)) > plan.others
+        if self._may_run(plan) and not is_back:
+            self._run_earlier_forms(plan)
+            code = one_line(" ".join(plan.ran), 80)
+            self._tell_user(f"The replay first ran a cell that the agent later deleted: {code}")
+
+    def _may_run(self, plan: CellPlan) -> bool:
+        """With ``Truffle.ask``, no code of a recording runs unasked."""
+        return not (plan.ran and self._settings.ask) and not any(map(MASK.search, plan.ran))
+
+    def _run_earlier_forms(self, plan: CellPlan) -> None:
+        for code in plan.ran:
+            execution = self._record.add(Execution("user", code, plan.cell, "failed"))
+            execution.facts.add("recorded")
+            with capture_output(), suppress(Exception):  # The turn's check finds what is missing.
+                for statement in ast.parse(code).body:
+                    compiled = compile(ast.Module([statement], []), "<recording>", "exec")
+                    exec(compiled, self._shell.user_global_ns, self._shell.user_ns)
+                    execution.finished += 1
+                execution.outcome = "success"
+
+    def _note_second_run(self, execution: Execution, own: str) -> None:
+        """The author runs a cell that the agent has run, so a replay must run it twice too."""
+        for turn in list(self._mode.recording.turns.values()) if self._recorded else ():
+            trace = turn.end.trace
+            for plan in trace.cells if trace and trace in self._recorded else ():
+                is_it = plan.offered or execution.cell == plan.cell
+                if plan.once and plan.sha256 == own and is_it and trace:
+                    kept = self._recorded.index(trace)
+                    plan.once, self._recorded[kept] = False, trace
+                    try:
+                        self._mode.recording.append(turn, Secrets.from_environment())
+                    except TruffleError as error:
+                        print(f"This run was not recorded. {error}", file=sys.stderr)
+                    return
+
+    def _show(self, outputs: Outputs) -> None:
+        for output in outputs:
+            if "data" in output:
+                self._shell.display_pub.publish(output["data"], output["metadata"])
+            else:
+                print(output.get("text") or "\n".join([*output["traceback"], ""]), end="")
+
+    def _tell_user(self, note: str) -> None:
+        """Not under a runner, which may compare the cell's output with the saved one."""
+        if Origin(self._shell).has_a_user:
+            print(note, file=sys.stderr)
+
+    def _count(self, sha256: str, since: int) -> int:
+        ran = self._record.executions[since:]
+        return sum(each.by == "user" and source_hash(each.source) == sha256 for each in ran)
+
+    # A turn that is recorded
+
+    def begin_live_turn(self, *, has_page: bool) -> None:
+        self._has_page = has_page
+        if waiting := self._waiting:
+            self._waiting = []
+            raise TruffleError(
+                f"Cell {waiting[0].cell[:8]} was left for a recorded turn to run, but this turn "
+                "asks the model. Run that cell again, and then this one."
+            )
+        self._trace, self._touched, self._replay = Trace(), {}, None
+        self._since = len(self._record.executions)
+
+    def note_change(self, call: str, edit: Edit, notebook: Notebook | None) -> None:
+        """`notebook` is as it was before, or None if the change was to another one."""
+        if edit.action != "insert":
+            self._trace.edits[call] = source_hash(edit.before)
+        if notebook:
+            cells, cell = list(notebook.cells), replace(edit.cell, source=edit.before)
+            if edit.action == "insert":
+                ids = [each.id for each in cells]
+                # An offer comes below the turn, wherever the agent wanted it.
+                after = edit.after_cell if self._has_page else None
+                cells.insert(ids.index(after.id) + 1 if after else len(cells), cell)
+            is_code = edit.action != "delete" and cell.kind == "code"
+            touched = self._touch(replace(notebook, cells=cells), cell)
+            touched.source = edit.cell.source if is_code else ""
+
+    def note_run(self, call: str, notebook: Notebook, cell: Cell) -> None:
+        if not self._replay:
+            self._touch(notebook, cell).source = cell.source
+            sha256 = source_hash(cell.source)
+            self._trace.runs[call] = CellRan(cell=cell.id, source=cell.source, sha256=sha256)
+
+    def _touch(self, notebook: Notebook, cell: Cell) -> _Touched:
+        ids = [each.id for each in notebook.cells]
+        lower = notebook.cells[ids.index(cell.id) :]
+        keys = {key for each in lower for key in (each.id, each.source)}
+        new = _Touched(cell.source, cell.source, keys, notebook.here in keys)
+        return self._touched.setdefault(cell.id, new)
+
+    def trace(self, turn: RecordedTurn) -> Trace:
+        """At the turn's end. A stop does not wait for the variables to be read."""
+        trace, executions = self._trace, self._record.executions
+        key = turn.start.prompt, turn.start.occurrence
+        plans = (self._plan(cell, touched) for cell, touched in self._touched.items())
+        trace.cells = [plan for plan in plans if plan]
+        for plan in trace.cells:
+            plan.offered = not self._has_page
+        users = (each for each in executions[self._last_turn :] if each.by == "user")
+        trace.users = sorted({source_hash(each.source) for each in users})
+        if turn.end.outcome == "success":
+            hashes = self._lineage(executions[self._start :]).hashes
+            values = fingerprints(self._values(hashes))
+            trace.variables = {name: (hashes[name], value) for name, value in values.items()}
+        self._taken[key] = self._last_turn = len(executions)
+        self._recorded.append(trace)
+        return trace
+
+    def _plan(self, cell: str, touched: _Touched) -> CellPlan | None:
+        before, during = (
+            self._record.executions[: self._since],
+            self._record.executions[self._since :],
+        )
+        sha256 = source_hash(touched.source)
+
+        def is_its(each: Execution) -> bool:
+            return each.cell == cell or (not each.cell and each.source == touched.first_source)
+
+        if any(is_its(each) and source_hash(each.source) == sha256 for each in before[self._top :]):
+            return None  # Its place in the notebook stands for that earlier run.
+        users = [each for each in before[self._top :] if each.by == "user"]
+        earlier = list(filter(is_its, users))
+        lower = [each for each in users if (each.cell or each.source) in touched.from_here_down]
+        place = before.index((earlier or lower or before[-1:])[0]) if before else 0
+        higher = [
+            source_hash(each.source) for each in before[self._top : place] if each.by == "user"
+        ]
+        plan = CellPlan(
+            cell=cell, sha256=sha256, above=touched.is_above, twins=higher.count(sha256)
+        )
+        plan.were = [source_hash(each.source) for each in earlier]
+        codes = ("\n".join(s.text for s in statements_of(each)) for each in earlier)
+        ran = [code for code in codes if code]
+        runs = [each for each in during if each.cell == cell]
+        if not touched.source:
+            after = (each for each in before[place:] if each.by == "user" and not is_its(each))
+            plan.before = next((source_hash(each.source) for each in after), "")
+            plan.twins, plan.others = (
+                higher.count(plan.before),
+                sum(map(higher.count, {*plan.were})),
+            )
+            plan.way, plan.ran = "deleted", ran
+            return plan if earlier else None
+        if not any(source_hash(each.source) == sha256 for each in runs):
+            return plan
+        plan.way, plan.once = "in_turn", True
+        if plan.above:
+            whole = before + during
+            rest = [each for each in whole[place:] if each not in earlier and each not in runs]
+            moved = [*whole[self._top : place], Execution("user", touched.source), *rest]
+            passes_a_turn = any(is_prompt(each.source) for each in before[place:-1])
+            changed = self._lineage(moved).differences(self._lineage(whole[self._top :]))
+            if changed or passes_a_turn or runs[-1].outcome != "success":
+                plan.ran = ran
+            else:
+                plan.way = "in_place"
+        return plan
+
+    def _lineage(self, executions: Sequence[Execution]) -> Lineage:
+        names = self._shell.user_ns.copy()
+        modules = [name for name, value in names.items() if type(value) is types.ModuleType]
+        return Lineage(flat(pieces_of(executions)), modules)
+
+    def _values(self, names: Mapping[str, Any]) -> dict[str, object]:
+        return {name: self._shell.user_ns[name] for name in names if name in self._shell.user_ns}
+
+    # A turn that is replayed
+
+    @contextmanager
+    def replaying(self, turn: RecordedTurn, replay: Replay) -> Iterator[None]:
+        key, executions = (turn.start.prompt, turn.start.occurrence), self._record.executions
+        self._trace, self._is_traced = turn.end.trace or Trace(), turn.end.trace is not None
+        self._guesses, self._replay = False, replay
+        self._since, is_first = self._taken.get(key, self._top), key not in self._taken
+        self._passed_over = [plan for plan in self._trace.cells if plan in self._waiting]
+        for plan in self._trace.cells:
+            if plan.way == "deleted":
+                self._redo_deleted(plan)
+        self._to_come = [plan for plan in self._to_come if plan not in self._trace.cells]
+        self._waiting = [plan for plan in self._waiting if plan not in self._trace.cells]
+        ahead = [plan for plan in self._trace.cells if self._ran_in_place(plan)]
+        # Until its run, the agent looked at values that the cell had yet to change.
+        self._ahead = {plan.cell for plan in ahead}
+        replay.is_out_of_step = bool(ahead)
+        start = len(executions)
+        try:
+            yield
+        finally:
+            self._replay = None
+            self._taken[key] = self._last_turn = len(executions)
+        if is_first and not any(plan.way == "not_run" for plan in ahead):
+            self._check(replay, executions[start:], ahead)
+
+    @property
+    def is_replaying(self) -> bool:
+        return self._replay is not None
+
+    def note_replayed_change(self) -> None:
+        self._guesses = not self._is_traced
+
+    def excuse(self) -> None:
+        """The running call's result tells of the page, which Run All finds as the turn left it."""
+        if self._replay:
+            self._replay.excused_calls += 1
+
+    def would_overwrite(self, call: str, source: str) -> bool:
+        """Whether the cell has been edited since the author's agent changed it."""
+        expected = self._trace.edits.get(call) if self._replay else None
+        return expected not in (None, source_hash(source))
+
+    def recorded_cell(self, call: str, notebook: Notebook) -> Cell | None:
+        """The cell that this call ran for the author, in that form unless it was edited since."""
+        if not (self._replay and (ran := self._trace.runs.get(call))):
+            return None
+        found = next((each for each in notebook.cells if each.id == ran.cell), None)
+        if found and (source_hash(found.source) == ran.sha256 or not found.whole):
+            return found
+        traces = [turn.end.trace for turn in self._mode.recording.turns.values()]
+        forms = {p.sha256 for each in traces if each for p in each.cells if p.cell == ran.cell}
+        if found and source_hash(found.source) not in forms and not found.offered:
+            return found
+        if MASK.search(ran.source):
+            raise TruffleError(f"Cell {ran.cell[:8]} held a secret, so the recording lacks it.")
+        return Cell(ran.cell, "code", ran.source, found.position if found else None)
+
+    def has_run(self, cell: Cell) -> bool:
+        """Whether the cell's run in its own place stands for the one that the turn asks for."""
+        if not (replay := self._replay):
+            return False
+        if self._guesses:
+            return self._count(source_hash(cell.source), self._since) > 0
+        plan = next((each for each in self._trace.cells if each.cell == cell.id), None)
+        if not plan or not plan.above or plan.way in ("deleted", "not_run"):
+            return False
+        if plan in self._passed_over:
+            return False
+        if source_hash(cell.source) == plan.sha256:
+            self._ahead.discard(cell.id)
+            replay.is_out_of_step = bool(self._ahead)
+        # Where no cell can be read, one that the author never ran is this one, edited.
+        return self._ran_in_place(plan) or bool(self._unknown(self._since))
+
+    def note_early_run(self, cell: Cell, outputs: Outputs) -> None:
+        if not self._replay:
+            return
+        plan = next((each for each in self._trace.cells if each.cell == cell.id), None)
+        is_owed = plan.once and (plan.offered or not plan.above) if plan else False
+        if (is_owed and plan not in self._passed_over) or self._guesses:
+            self._ran_early[cell.id] = source_hash(cell.source), outputs
+
+    def _ran_in_place(self, plan: CellPlan) -> bool:
+        if not plan.above or plan.way == "deleted" or plan in self._passed_over:
+            return False
+        return self._count(plan.sha256, self._since) > plan.twins
+
+    def _unknown(self, since: int) -> list[Execution]:
+        """The runs of cells that were edited or added after the recording was made."""
+        known: set[str] = set()
+        for turn in self._mode.recording.turns.values():
+            if trace := turn.end.trace:
+                known.update(trace.users, (plan.sha256 for plan in trace.cells))
+                known.update(each.sha256 for each in trace.runs.values())
+        return [
+            each
+            for each in self._record.executions[max(since, self._start) :]
+            if each.by == "user" and users_code(each.source) and "recorded" not in each.facts
+            if source_hash(each.source) not in known
+        ]
+
+    def _check(self, replay: Replay, own: list[Execution], ahead: list[CellPlan]) -> None:
+        """A value that differs, and was made in another way, is a fault. Other data are not."""
+        recorded, ran = self._trace.variables, self._record.executions[self._start :]
+        hashes, unknown = self._lineage(ran).hashes, self._unknown(self._start)
+        moved = {plan.sha256 for plan in ahead}
+        own = own + [each for each in ran if source_hash(each.source) in moved]
+        used = {n for each in own for s in statements_of(each) for n in s.reads | s.binds}
+        remade = {name for name, (made, _) in recorded.items() if hashes.get(name) != made}
+        doubted = (remade | (used if ahead else set())) & recorded.keys() - self._reported
+        values = fingerprints(self._values(dict.fromkeys(doubted)))
+        differing = {name for name, value in values.items() if value != recorded[name][1]}
+        self._reported |= differing
+        unedited = self._lineage([each for each in ran if each not in unknown]).hashes
+        edited = {name for name in differing if unedited.get(name) != hashes.get(name)}
+        if names := sorted(differing & remade - edited):
+            raise TruffleError(
+                f"The replay did not give the author's {listed(names)}, since the author's cells "
+                "ran in another order, or another number of times. Restart and run all cells. "
+                f"If it fails again, record it anew. {self._mode.way_to_ask_again}"
+            )
+        if names := sorted(differing if self._trace.runs and unknown else differing & used):
+            replay.note_other_values(listed(names))
