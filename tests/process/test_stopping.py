@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import spawn

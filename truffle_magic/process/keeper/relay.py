@@ -81,6 +81,8 @@ class Relay:
         self._confirm()
 
     def _next_events(self) -> list[tuple[int, int]]:
+        if self._enlarged:
+            time.sleep(_LULL / 2)  # A few large reads cost far less than many small ones.
         if self._batch:
             return self._poll.poll(_LULL * self._second)
         while self._run_length or self._enlarged:
