@@ -269,7 +269,8 @@ def test_shared_document_gets_each_output_once(start_lab, tmp_path):
 
 def test_other_protocol_costs_one_line_and_stop_still_works(lab):
     other = (
-        "import truffle_magic.jupyter.views.board as b; b.PROTOCOL = 99; b.CONTROLS = 'a/b+json'"
+        "import truffle_magic.jupyter.views.run_cache as b; "
+        "b.PROTOCOL = 99; b.CONTROLS = 'a/b+json'"
     )
     notebook = lab.open([f"{LOAD}\n{other}", f"%%shell\n{SLOW}"])
     notebook.run_all()

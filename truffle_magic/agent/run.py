@@ -11,6 +11,7 @@ import anyio
 from truffle_magic.agent.leftovers import Leftovers
 from truffle_magic.agent.steering import Steering
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import CallStarted
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
@@ -26,6 +27,23 @@ if TYPE_CHECKING:
 Answer = bool | str
 """To a request for approval. Only True allows the call, and text is a reason to refuse it."""
 
+SAID_NO = "Not run: the user said no. Do not try another way."
+_THEY_SAID = " They said: "
+
+
+class Refused(TruffleError):
+    """The user's no. It passes through the tool that asked, and keeps the diff that was shown."""
+
+    def __init__(self, reason: str, diff: str) -> None:
+        super().__init__(text := f"{SAID_NO}{_THEY_SAID}{reason}" if reason else SAID_NO)
+        self.result = Result(text, shown=(reason,), diff=diff, failed=True, refused=True)
+
+
+def recorded_refusal(text: str, diff: str) -> TruffleError:
+    """A recording holds only what the model was told."""
+    start, _, reason = text.partition(_THEY_SAID)
+    return Refused(reason, diff) if start == SAID_NO else TruffleError(text)
+
 
 @dataclass(kw_only=True)
 class Run:
@@ -37,6 +55,8 @@ class Run:
     before_call: Callable[[str], Awaitable[None]] | None = None
     """Given a call's id, may hold it back or refuse it."""
     is_replayed: bool = False
+    attachments: list[str] = field(default_factory=list)
+    """The texts that the prompt's ``@name`` and ``@path`` sent."""
     confirm: Callable[[str], Awaitable[Answer | None]] | None = None
     """Asks the user a question, even without ``--ask``. It gives None if there is nobody to ask."""
     guard: Guard = unguarded

@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
+from truffle_magic.stop.clock import process_clock
 
 KERNELSPEC_VARIABLE = "TRUFFLE_KERNELSPEC"
 
@@ -59,8 +60,8 @@ class Toolbar:
         self._since, self._in_cell = _now(), in_cell
 
     def interrupt(self) -> None:
-        pinned = list(board.pinned.values())
-        if runs := [run for each in pinned if each.holds_kernel and (run := each.run)]:
+        cached = list(run_cache.runs.values())
+        if runs := [run for each in cached if each.holds_kernel and (run := each.run)]:
             for run in runs:
                 run.scope.press()
         elif os.name != "posix":
@@ -88,4 +89,4 @@ def _now() -> tuple[float, int]:
     pid = 0
     with suppress(OSError, ValueError, IndexError), open("/proc/loadavg", "rb", 0) as file:
         pid = int(file.read(128).split()[-1])
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK")), pid
+    return process_clock(), pid

@@ -6,6 +6,7 @@ does a second kernel: neither overwrites anything.
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from pydantic import TypeAdapter
@@ -16,7 +17,7 @@ from pydantic_ai.messages import (
     ModelResponse,
 )
 
-from truffle_magic.agent.conversation import Compaction, Conversation, Turn
+from truffle_magic.agent.conversation import Compaction, Conversation, Snippet, Turn
 from truffle_magic.agent.history import tool_return
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
@@ -25,7 +26,7 @@ from truffle_magic.secrets.masking import Secrets
 from truffle_magic.store.lines import Line, LinesFile
 
 _LOST = Result(f"The kernel ended during this call, so its effects are unknown.\n{INTERRUPTED}")
-_STATE = TypeAdapter(tuple[Compaction, list[str], list[str]])
+_STATE = TypeAdapter(tuple[Compaction, list[str], list[str], list[frozenset[str]] | None])
 
 
 class Journal:
@@ -47,7 +48,8 @@ class Journal:
 
     def add_message(self, conversation: Conversation, message: ModelMessage) -> None:
         """`message` is the latest of the conversation."""
-        if (turn := conversation.turns[-1]).id in self._known:
+        turn = conversation.turns[-1]
+        if turn.id in self._known:
             self._unwritten += _message_lines(turn, [message])
         self._write(conversation)
 
@@ -65,9 +67,11 @@ class Journal:
             except (LookupError, TypeError, ValueError):
                 damaged.append(number)
         self._known, self._was_made = set(reader.turns), True
+        conversation = reader.conversation(is_damaged=bool(damaged))
+        if not damaged:
+            return conversation, []
         where = ", ".join(map(str, damaged[:5]))
-        warning = f"Skipped a torn or damaged line of {self.file.name}: line {where}."
-        return reader.conversation(is_damaged=bool(damaged)), [warning] * bool(damaged)
+        return conversation, [f"Skipped a torn or damaged line of {self.file.name}: line {where}."]
 
     def _write(self, conversation: Conversation, *last: Line) -> None:
         turns = conversation.turns
@@ -116,8 +120,12 @@ class _Reader:
             self.turns[turn_id].messages += messages
         elif kind == "head" and turn_id is not None:
             turn = self.turns[turn_id]
-            state = line["compaction"], line["effects"], line["code"]
-            turn.compaction, turn.effects, turn.code = _STATE.validate_python(state)
+            state = line["compaction"], line["effects"], line["code"], line.get("facts")
+            turn.compaction, turn.effects, sources, facts = _STATE.validate_python(state)
+            if facts is None:
+                turn.code = [_released_snippet(source) for source in sources]
+            else:
+                turn.code = [Snippet(*each) for each in zip(sources, facts, strict=True)]
         elif kind != "head":
             raise ValueError(kind)
         self._head = turn_id
@@ -125,8 +133,8 @@ class _Reader:
     def conversation(self, *, is_damaged: bool) -> Conversation:
         for turn in self.turns.values():
             turn.messages = _mended(turn.messages)
-        for turn in self.turns.values() if is_damaged else ():
-            if turn.compaction.summarised:
+        for turn in self.turns.values():
+            if is_damaged and turn.compaction.summarised:
                 messages = [message for each in self._chain(turn.id) for message in each.messages]
                 turn.compaction = _between_steps(turn.compaction, messages)
         head = self._head
@@ -139,7 +147,7 @@ class _Reader:
         cells = (self.turns[turn_id].cell_id for turn_id in answered)
         conversation.cells = list(dict.fromkeys(c for c in cells if c and isinstance(c, str)))
         inner = {*map(self._parents.get, answered), *(turn.id for turn in conversation.turns)}
-        conversation.former = [self._chain(tip) for tip in answered if tip not in inner]
+        conversation.branches = [self._chain(tip) for tip in answered if tip not in inner]
         return conversation
 
     def _chain(self, turn_id: str | None) -> list[Turn]:
@@ -148,6 +156,15 @@ class _Reader:
             chain.append(self.turns[turn_id])
             turn_id = self._parents[turn_id]
         return chain[::-1]
+
+
+def _released_snippet(stored: str) -> Snippet:
+    """Release 0.1.0 stored the facts in a comment at the end of the source."""
+    source, mark, facts = stored.rpartition("\n# truffle: ")
+    with suppress(ValueError, TypeError):
+        if mark:
+            return Snippet(source, frozenset(map(str, json.loads(facts))))
+    return Snippet(stored)
 
 
 def _between_steps(compaction: Compaction, messages: list[ModelMessage]) -> Compaction:
@@ -180,7 +197,7 @@ def _mended(messages: list[ModelMessage]) -> list[ModelMessage]:
 def _turn_lines(turn: Turn, parent: Turn | None) -> list[Line]:
     start = {"type": "turn", "turn": turn.id, "parent": parent and parent.id}
     start |= {"cell": turn.cell_id, "prompt": turn.prompt}
-    state = [_state_line(turn)] * (len(turn.messages) > 1)
+    state = [_state_line(turn)] if len(turn.messages) > 1 else []
     return [start, *_message_lines(turn, turn.messages), *state]
 
 
@@ -190,5 +207,7 @@ def _message_lines(turn: Turn, messages: list[ModelMessage]) -> list[Line]:
 
 
 def _state_line(turn: Turn) -> Line:
-    state = {"compaction": asdict(turn.compaction), "effects": turn.effects, "code": turn.code}
+    state: Line = {"compaction": asdict(turn.compaction), "effects": turn.effects}
+    state["code"] = [snippet.source for snippet in turn.code]
+    state["facts"] = [sorted(snippet.facts) for snippet in turn.code]
     return {"type": "head", "turn": turn.id, **state}

@@ -17,7 +17,6 @@ _UNSTABLE = re.compile(
     r"|(?<!\S)\S*truffle-\w+[/\\]\d+\.log"
     r"|\[[\d:]{5,8}(?:<[\d:?]{1,8})?, [^,\]\n]{1,24}"  # The time and rate of a tqdm bar.
 )
-_BAR = re.compile(r"\[[\d:]{5}")
 
 
 class Start(BaseModel):
@@ -26,7 +25,7 @@ class Start(BaseModel):
     occurrence: int
     model: str
     attached: str | None = None
-    """The hash of what ``@name`` sent with the prompt. Only version 3 of the format has it."""
+    """The hash of what ``@name`` sent with the prompt."""
 
 
 class CallMade(BaseModel):
@@ -57,7 +56,7 @@ class Returned(BaseModel):
 
 
 class Message(BaseModel):
-    """What the user typed during the turn. Version 1 of the format has none."""
+    """What the user typed during the turn."""
 
     type: Literal["message"] = "message"
     text: str
@@ -83,7 +82,7 @@ class RecordedTurn:
 
 
 def place_of(agent: str, reply: int, call: int) -> str:
-    return f"{agent}{'/' * bool(agent)}{reply}.{call}"
+    return f"{agent}/{reply}.{call}" if agent else f"{reply}.{call}"
 
 
 def digest(text: str) -> str:
@@ -91,6 +90,4 @@ def digest(text: str) -> str:
     with suppress(FileNotFoundError):
         if len(folder := os.getcwd()) > 1:
             text = text.replace(folder, ".")
-    if " at 0x" in text or "truffle-" in text or _BAR.search(text):  # Far quicker to rule out.
-        text = _UNSTABLE.sub("", text)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_UNSTABLE.sub("", text).encode()).hexdigest()

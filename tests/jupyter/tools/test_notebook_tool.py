@@ -9,8 +9,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from tests.support.model import call
 from tests.support.waiting import wait_until
-from truffle_magic.jupyter.views.board import PROTOCOL
+from truffle_magic.jupyter.views.run_cache import PROTOCOL
 
+SESSION = "get_ipython().magics_manager.registry['TruffleMagics'].session"
 PAGE = "import truffle_magic.jupyter.companion.page as p"
 
 
@@ -73,7 +74,7 @@ def signed(kernel, monkeypatch, own):
 
     monkeypatch.setattr(kernel.channels, "message", message)
     yield
-    kernel.run_silently(f"{PAGE}; p._silent.clear(); p._SECONDS_TO_TAKE = 2.5")
+    kernel.run_silently(f"{PAGE}; {SESSION}.pages.silent.clear(); p._SECONDS_TO_TAKE = 2.5")
 
 
 def tell(kernel, kind, **fields):
@@ -368,6 +369,6 @@ def test_reading_a_replayed_cell_gives_what_the_recording_read(turn, kernel, tmp
     kernel.run("%truffle record tape.jsonl")
     turn(notebook("read", "a", path="b.ipynb"))
     kernel.run("%truffle replay --strict tape.jsonl")
-    label = kernel.run("%%agent\nGo", cell_id="own").text.splitlines()[0]
-    save_answer(f"{label}\nIt is 3.")
+    assert "tape.jsonl" not in kernel.run("%%agent\nGo", cell_id="own").text
+    save_answer("Replayed from tape.jsonl (replies: scripted). No model was asked.\nIt is 3.")
     assert kernel.run("%%agent\nGo ", cell_id="own").status == "ok"

@@ -6,27 +6,33 @@ neither Jupyter Server nor the page takes the `idle` that follows one for the ke
 
 import asyncio
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.toolbar import Toolbar
-from truffle_magic.jupyter.views import board
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
+
+if TYPE_CHECKING:
+    from truffle_magic.jupyter.companion.page import Pages
 
 _CARRIER = "kernel_info_request"
 _KEY = "truffle"
 
 
 @contextmanager
-def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[None]:
-    link, usual = _Link(shell, kernel, toolbar), kernel.control_handlers[_CARRIER]
+def linked(
+    shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+) -> Iterator[None]:
+    link, usual = _Link(shell, kernel, toolbar, pages), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
-        if not isinstance(asked := (message.get("metadata") or {}).get(_KEY), dict):
+        asked = (message.get("metadata") or {}).get(_KEY)
+        if not isinstance(asked, dict):
             return usual(stream, idents, message)
         content = {"status": "ok", _KEY: link.answer(asked, message["header"]["session"])}
         kernel.session.send(stream, "kernel_info_reply", content, message, idents)
@@ -36,14 +42,17 @@ def linked(shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> Iterator[N
         for event, callback in (("pre_run_cell", link.begin), ("post_run_cell", link.end)):
             shell.events.register(event, callback)
             undo.callback(shell.events.unregister, event, callback)
+        undo.callback(run_cache.drop_ended)
         kernel.control_handlers[_CARRIER] = handle
         undo.callback(kernel.control_handlers.update, {_CARRIER: usual})
         yield
 
 
 class _Link:
-    def __init__(self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar) -> None:
-        self._shell, self._kernel, self._toolbar = shell, kernel, toolbar
+    def __init__(
+        self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+    ) -> None:
+        self._shell, self._kernel, self._toolbar, self._pages = shell, kernel, toolbar, pages
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
@@ -51,9 +60,9 @@ class _Link:
         if not self._running:
             self._toolbar.note_boundary(in_cell=True)
         self._running.append(request := Origin(self._shell))
-        for each in list(board.pinned.values()):
+        for each in list(run_cache.runs.values()):
             if each.cell_id == request.cell_id and each.request_id != request.id:
-                board.pinned.pop(each.id, None)
+                run_cache.runs.pop(each.id, None)
 
     def end(self, result: ExecutionResult | None) -> None:
         with self._lock:
@@ -61,15 +70,12 @@ class _Link:
         if not self._running:
             self._toolbar.note_boundary(in_cell=False)
         if request and not self._running:
-            for each in list(board.pinned.values()):
+            for each in list(run_cache.runs.values()):
                 if each.run and each.holds_kernel and each.request_id == request.id:
                     each.end(*self._last_outputs(result) if result else ())
 
     def answer(self, asked: Mapping[str, Any], session: str) -> dict[str, Any]:
-        from truffle_magic.jupyter.companion.page import hear
-        from truffle_magic.jupyter.companion.protocol import (
-            answer,  # Not while the extension loads.
-        )
+        from truffle_magic.jupyter.companion.protocol import answer  # Too slow for loading.
 
         if asked.get("restate"):
             asyncio.get_running_loop().call_soon(self._say_if_busy)  # After the control's `idle`.
@@ -77,7 +83,8 @@ class _Link:
             if asked["type"] == "interrupt":
                 self._toolbar.interrupt()
             return {"interrupts": True}
-        if (reply := hear(asked, session)) is not None:
+        reply = self._pages().receive(asked, session)
+        if reply is not None:
             return reply
         try:
             return answer(asked, session)
