@@ -62,6 +62,7 @@ class Writers:
         self._agents: set[int] = set()
         self._known: dict[int, _Process | None] = {os.getpid(): None, kernel: None}
         self._is_first = True
+        self._another_has_ended = False
         self._sampled = file_clock()
         self.sample()
         self.others_have_run()
@@ -90,9 +91,12 @@ class Writers:
         if wrote:
             self.others_since = 0
         for pid in self._known.keys() - pids:
+            gone = self._known.pop(pid)
             # What a process wrote last shows in its parent's count, unless we do not follow that.
-            if (gone := self._known.pop(pid)) and not self._known.get(gone.parent):
+            if gone and not self._known.get(gone.parent):
                 wrote.add(gone.side)
+            if gone and gone.side == "other":
+                self._another_has_ended = True
         for pid in pids - self._known.keys():
             self._meet(pid)
         for process in (followed := self._followed()):
@@ -114,7 +118,7 @@ class Writers:
 
     def others_have_run(self) -> bool:
         """Since this was last asked. To make an empty file, a process need write nothing."""
-        have_run = False
+        have_run, self._another_has_ended = self._another_has_ended, False
         for process in self._followed():
             if process.side == "other" and not process.is_server:
                 with suppress(psutil.Error):
