@@ -5,6 +5,7 @@ import sys
 from jupyter_client.manager import start_new_kernel
 
 from tests.support.model import call
+from tests.support.waiting import wait_until
 
 HOOKS = """(lambda ip: (
     len(ip.input_transformers_cleanup), [str(type(c)) for c in ip.configurables if 'truffle' in str(type(c))],
@@ -32,7 +33,8 @@ def test_reloading_gives_one_run_and_unloading_leaves_nothing(any_kernel, model)
     any_kernel.run("%unload_ext truffle_magic")
     assert len(model.requests) == 2
     assert any_kernel.value(HOOKS) == before
-    assert any_kernel.value("(gc.collect(), session() is None, made)[1:]") == (True, 2)
+    wait_until(lambda: any_kernel.value("(gc.collect(), session() is None)[1]"), "its last thread")
+    assert any_kernel.value("made") == 2
 
 
 def test_loading_and_a_shell_cell_import_no_model_library(start_kernel):

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import replace
+from unittest import mock
 
 import pydantic
 import pytest
@@ -19,6 +20,7 @@ from tests.support.model.fixtures import (  # noqa: F401
     stop_once,
 )
 from truffle_magic import Agent, TruffleError
+from truffle_magic.agent import api
 from truffle_magic.core.events import Status
 from truffle_magic.core.result import Image, Result
 from truffle_magic.models import servers
@@ -264,7 +266,10 @@ async def test_any_type_of_answer_is_described_as_an_object(model_env, name):
         model_env.reply(call("final_answer", arguments))
         agent = Agent(name, tools=[])
         agent._setup = replace(agent._setup, answer_type=kind)
-        assert await agent.run("Go") == str(kind.model_validate(value))
+        with mock.patch.object(api, "make_loop", wraps=api.make_loop) as make_loop:
+            await agent.run("Go")
+        _, run, *_ = make_loop.call_args.args
+        assert run.typed_answer.value == kind.model_validate(value)
         (tool,) = model_env.requests[-1].body["tools"]
         schema = tool.get("input_schema") or tool.get("function", tool)["parameters"]
         assert (schema.get("type"), set(schema["properties"])) == ("object", set(arguments))
