@@ -150,7 +150,7 @@ def test_rerun_whose_kernel_died_before_any_reply_drops_nothing(path):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (CONVERSATION.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (CONVERSATION.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
         (CONVERSATION + b">>>>>>> main\n", "merge conflict"),
         (RECORDING, "is not a conversation"),
     ],

@@ -38,7 +38,7 @@ def test_a_turn_added_to_an_older_recording_gets_its_own_header(kernel, model, t
     path = shutil.copy(FIXTURES / "recording-v1.jsonl", tmp_path / FILE)
     kernel.run(f"{REPLAY} --record-new")
     say(kernel, model, "Something new", "New.")
-    assert [line["version"] for line in lines_of(path) if "truffle" in line] == [1, 3]
+    assert [line["version"] for line in lines_of(path) if "truffle" in line] == [1, 4]
     start_afresh(kernel, REPLAY)
     assert replayed(ask(kernel, "Something new")) == "New."
     assert "A second try." in replayed(ask(kernel, "Go on"))

@@ -16,7 +16,7 @@ from tests.store.support import (
 )
 from tests.support.model import call, cut, error, hold
 
-HEADER = '{"truffle": "recording", "version": 3}\n'
+HEADER = '{"truffle": "recording", "version": 4}\n'
 ONE_LINE = f"{REPLAY} --record-new"
 
 
@@ -32,7 +32,7 @@ def test_recording_holds_prompts_replies_calls_and_only_a_hash_of_results(kernel
     made = {"name": "bash", "arguments": {"command": "echo $((6 * 7))"}}
     digest = hashlib.sha256(b"42").hexdigest()
     assert lines_of(file) == [
-        {"truffle": "recording", "version": 3},
+        {"truffle": "recording", "version": 4},
         {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock"},
         {"type": "reply", "text": "Looking.", "calls": [made]},
         {"type": "result", "call": "1.1", "outcome": "success", "sha256": digest},
@@ -117,7 +117,7 @@ def test_environment_forces_either_mode(kernel, model):
 @pytest.mark.parametrize(
     ("content", "size", "cause"),
     [
-        (HEADER.replace("3", "4"), None, "format version 4"),
+        (HEADER.replace("4", "5"), None, "format version 5"),
         (f"{HEADER}<<<<<<< HEAD\n=======\n>>>>>>> main\n", None, "merge conflict at line 2"),
         (HEADER, 65 * 2**20, "over the limit of 64 MB"),
         ('{\n "cells": []\n}\n', None, "is not a recording"),

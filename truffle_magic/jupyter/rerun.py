@@ -10,13 +10,15 @@ a plan for each cell that it changed or ran:
 - What a deleted cell did is done again, before the cell that followed it.
 """
 
+from __future__ import annotations
+
 import ast
 import sys
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.utils.capture import capture_output
@@ -31,11 +33,13 @@ from truffle_magic.notebook.cells import Cell, Notebook, Outputs, is_prompt, use
 from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
-from truffle_magic.store.replay import Replay
 from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace
 from truffle_magic.undo.lineage import Lineage, fingerprints, short_hash, statements_of
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import flat, pieces_of
+
+if TYPE_CHECKING:
+    from truffle_magic.store.replay import Replay
 
 _AGAIN = "Run this cell again to run it as it stands."
 
@@ -192,9 +196,8 @@ class Rerun(ast.NodeTransformer):
             trace = turn.end.trace
             for plan in trace.cells if trace and trace in self._recorded else ():
                 is_it = plan.offered or execution.cell == plan.cell
-                if plan.once and plan.sha256 == own and is_it and trace:
-                    kept = self._recorded.index(trace)
-                    plan.once, self._recorded[kept] = False, trace
+                if plan.once and plan.sha256 == own and is_it:
+                    plan.once = False
                     try:
                         self._mode.recording.append(turn, Secrets.from_environment())
                     except TruffleError as error:
@@ -331,7 +334,7 @@ class Rerun(ast.NodeTransformer):
         modules = [name for name, value in names.items() if type(value) is types.ModuleType]
         return Lineage(flat(pieces_of(executions)), modules)
 
-    def _values(self, names: Mapping[str, Any]) -> dict[str, object]:
+    def _values(self, names: Iterable[str]) -> dict[str, object]:
         return {name: self._shell.user_ns[name] for name in names if name in self._shell.user_ns}
 
     # A turn that is replayed
@@ -446,7 +449,7 @@ class Rerun(ast.NodeTransformer):
         used = {n for each in own for s in statements_of(each) for n in s.reads | s.binds}
         remade = {name for name, (made, _) in recorded.items() if hashes.get(name) != made}
         doubted = (remade | (used if ahead else set())) & recorded.keys() - self._reported
-        values = fingerprints(self._values(dict.fromkeys(doubted)))
+        values = fingerprints(self._values(doubted))
         differing = {name for name, value in values.items() if value != recorded[name][1]}
         self._reported |= differing
         unedited = self._lineage([each for each in ran if each not in unknown]).hashes
