@@ -16,6 +16,7 @@ from tests.support.size import FULL
 from truffle_magic.jupyter.views.run_cache import PROTOCOL
 
 SEEDS = int(os.environ.get("TRUFFLE_TEST_SEEDS", 8 if FULL else 1))
+FIRST_SEED = int(os.environ.get("TRUFFLE_TEST_FIRST_SEED", 0))
 TOP = "%truffle replay tape.jsonl --record-new --strict"
 START = "x, y, rows = 1500, 7, []\n_ = open('log', 'w').close()"
 STATE = "{n: globals().get(n) for n in ('x', 'y', 'z', 'rows')}, open('log').read()"
@@ -233,7 +234,7 @@ def write_notebook(page, chance, *, is_tidy):
 @pytest.mark.parametrize("is_tidy", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_random_notebooks_replay_and_export_to_the_authors_result(kernel, model, tmp_path, is_tidy):
     refused = Counter()
-    for seed in range(SEEDS):
+    for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
         (tmp_path / "tape.jsonl").unlink(missing_ok=True)
         page = Page(kernel, model, tmp_path)
         write_notebook(page, random.Random(seed), is_tidy=is_tidy)
@@ -245,10 +246,10 @@ def test_random_notebooks_replay_and_export_to_the_authors_result(kernel, model,
         for runner in ("nbclient", "page"):
             last = page.run_all(as_nbclient=runner == "nbclient")[-1]
             if last.status == "ok":
-                assert page.state() == authors, (seed, runner, cells)
+                assert page.state() == authors, f"{seed}, {runner}: {cells}"
                 assert page.cells == cells
             else:
-                assert not is_tidy, (seed, runner, cells, last)
+                assert not is_tidy, f"{seed}, {runner}: {last.error}\n{cells}"
                 refused[runner, last.error[:40]] += 1
             assert model.requests == []
     print(f"\nOf {SEEDS} notebooks, refused: {dict(refused)}")

@@ -1,6 +1,8 @@
-"""Files of version 1, which make_fixtures.py made with a scripted model, must always open."""
+"""Files of each version, which make_fixtures.py made with a scripted model, must always open."""
 
 import shutil
+
+import pytest
 
 from tests.store.support import (
     FILE,
@@ -16,8 +18,9 @@ from tests.store.support import (
 from tests.support.model import WIRE_MODELS
 
 
-def test_recording_of_version_1_replays(kernel, tmp_path):
-    shutil.copy(FIXTURES / "recording-v1.jsonl", tmp_path / FILE)
+@pytest.mark.parametrize("version", [1, pytest.param(4, marks=pytest.mark.full)])
+def test_recording_replays(kernel, tmp_path, version):
+    shutil.copy(FIXTURES / f"recording-v{version}.jsonl", tmp_path / FILE)
     assert "Skipped" not in kernel.run(f"{REPLAY} --strict").text
     for prompt, shown, error in [
         ("Work it out", "It is 42.", "None"),
@@ -44,11 +47,12 @@ def test_a_turn_added_to_an_older_recording_gets_its_own_header(kernel, model, t
     assert "A second try." in replayed(ask(kernel, "Go on"))
 
 
-def test_conversation_of_version_1_resumes(kernel, model, tmp_path):
+@pytest.mark.parametrize("version", [1, pytest.param(2, marks=pytest.mark.full)])
+def test_conversation_resumes(kernel, model, tmp_path, version):
     (folder := tmp_path / "truffle/conversations").mkdir(parents=True)
-    shutil.copy(FIXTURES / "conversation-v1.jsonl", folder)
+    shutil.copy(FIXTURES / f"conversation-v{version}.jsonl", folder)
     set_env(kernel, "JUPYTER_DATA_DIR", tmp_path)
-    resumed = kernel.run("%truffle resume conversation-v1").text
+    resumed = kernel.run(f"%truffle resume conversation-v{version}").text
     assert resumed.startswith("Resumed 6 turns, up to 'Stop'.")
     assert "Skipped" not in resumed
     for wire in WIRE_MODELS:

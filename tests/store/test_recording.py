@@ -31,7 +31,9 @@ def test_recording_holds_prompts_replies_calls_and_only_a_hash_of_results(kernel
     say(kernel, model, "Go")
     made = {"name": "bash", "arguments": {"command": "echo $((6 * 7))"}}
     digest = hashlib.sha256(b"42").hexdigest()
-    assert lines_of(file) == [
+    lines = lines_of(file)
+    assert lines[-1].pop("trace").keys() == {"users"}
+    assert lines == [
         {"truffle": "recording", "version": 4},
         {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock"},
         {"type": "reply", "text": "Looking.", "calls": [made]},

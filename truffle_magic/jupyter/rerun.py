@@ -15,6 +15,7 @@ from __future__ import annotations
 import ast
 import sys
 import types
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -78,6 +79,11 @@ class Rerun(ast.NodeTransformer):
         """Where this pass through the notebook began, which may be above our line."""
         turns = mode.recording.turns.values() if mode.replays else ()
         self._to_come = [plan for t in turns if t.end.trace for plan in t.end.trace.cells]
+        above = (each for each in record.executions[self._top :] if each.by == "user")
+        self._passed = Counter(source_hash(each.source) for each in above)
+        """What the author had run up to this place. It tells equal cells apart without ids."""
+        self._met: list[CellPlan] = []
+        """The cells that have run in their places, ahead of their turns."""
         self._waiting: list[CellPlan] = []
         """The cells that were passed over, for their turn to run."""
         self._ran_early: dict[str, tuple[str, Outputs]] = {}
@@ -135,18 +141,22 @@ class Rerun(ast.NodeTransformer):
                 self._waiting.remove(plan)
                 return False
         for plan in reversed(self._to_come):
-            if plan.sha256 != own or not plan.above or self._count(own, self._top) < plan.twins:
+            if plan.sha256 != own or not plan.above or self._passed[own] < plan.twins:
                 continue
             if self._is_another_cell(execution, plan.cell):
                 continue
-            self._redo_deleted_before(plan.were)
+            self._redo_deleted_before(plan.were or [plan.before])
+            self._to_come.remove(plan)
+            self._passed.update(plan.were)
             if plan.way == "in_turn" and self._may_run(plan):
-                self._to_come.remove(plan)
                 self._waiting.append(plan)
                 self._run_earlier_forms(plan)
                 first = " Here, its earlier form ran, as it did for the author." if plan.ran else ""
                 print(f"A replayed turn below will run this cell.{first} {_AGAIN}", file=sys.stderr)
                 return True
+            self._met.append(plan)
+            return False
+        self._passed[own] += 1
         return False
 
     def _is_another_cell(self, execution: Execution, cell: str) -> bool:
@@ -161,7 +171,7 @@ class Rerun(ast.NodeTransformer):
     def _redo_deleted_before(self, hashes: Sequence[str]) -> None:
         for plan in self._to_come[:]:
             is_next = plan.way == "deleted" and plan.before in hashes
-            if is_next and self._count(plan.before, self._top) >= plan.twins:
+            if is_next and self._passed[plan.before] >= plan.twins:
                 self._redo_deleted(plan)
 
     def _redo_deleted(self, plan: CellPlan) -> None:
@@ -169,8 +179,11 @@ class Rerun(ast.NodeTransformer):
             return
         self._to_come.remove(plan)
         self._redo_deleted_before(plan.were)
-        is_back = sum(self._count(each, self._top) for each in set(plan.were)) > plan.others
-        if self._may_run(plan) and not is_back:
+        is_back = sum(self._passed[each] for each in set(plan.were)) > plan.others
+        if is_back:
+            return
+        self._passed.update(plan.were)
+        if plan.ran and self._may_run(plan):
             self._run_earlier_forms(plan)
             code = one_line(" ".join(plan.ran), 80)
             self._tell_user(f"The replay first ran a cell that the agent later deleted: {code}")
@@ -305,6 +318,8 @@ class Rerun(ast.NodeTransformer):
         codes = ("\n".join(s.text for s in statements_of(each)) for each in earlier)
         ran = [code for code in codes if code]
         runs = [each for each in during if each.cell == cell]
+        if lower and not earlier:
+            plan.before = source_hash(lower[0].source)
         if not touched.source:
             after = (each for each in before[place:] if each.by == "user" and not is_its(each))
             plan.before = next((source_hash(each.source) for each in after), "")
@@ -360,6 +375,7 @@ class Rerun(ast.NodeTransformer):
             yield
         finally:
             self._replay = None
+            self._met = [plan for plan in self._met if plan not in ahead]
             self._taken[key] = self._last_turn = len(executions)
         if is_first and not any(plan.way == "not_run" for plan in ahead):
             self._check(replay, executions[start:], ahead)
@@ -424,7 +440,7 @@ class Rerun(ast.NodeTransformer):
     def _ran_in_place(self, plan: CellPlan) -> bool:
         if not plan.above or plan.way == "deleted" or plan in self._passed_over:
             return False
-        return self._count(plan.sha256, self._since) > plan.twins
+        return plan in self._met or self._count(plan.sha256, self._since) > plan.twins
 
     def _unknown(self, since: int) -> list[Execution]:
         """The runs of cells that were edited or added after the recording was made."""

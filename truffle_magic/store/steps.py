@@ -86,9 +86,9 @@ class CellPlan(BaseModel):
     were: list[str] = []
     """The hashes of those forms."""
     before: str = ""
-    """For a deleted cell, the hash of the one that the author ran next."""
+    """For a deleted or an added cell, the hash of the next one that the author ran."""
     twins: int = 0
-    """How many cells with this source, or with that of `before`, ran above it."""
+    """How many cells with this source, or for a deleted one that of `before`, ran above it."""
     others: int = 0
     """The same, for the sources of `were`."""
 
