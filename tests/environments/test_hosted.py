@@ -100,7 +100,7 @@ def test_agent_runs_python_as_a_cell_would_and_is_undone(hosted, model):
     hosted.run("%load_ext autoreload\n%autoreload 2\ntotal = 40")
     pieces = "total += 2\ntotal", "'é';  # Hidden.", "!echo part$((1 + 1))", "print(input())"
     value, hidden, printed, refused = results_of(hosted, model, *pieces)
-    assert (value, printed) == ("42", "part2")
+    assert (value, printed) == ("42\n[This rebound the user's total.]", "part2")
     assert "é" not in hidden
     assert "cannot ask for input" in refused
     hosted.run("%autoreload 0")

@@ -187,3 +187,19 @@ def test_kernelspec_gives_the_kernel_no_child(start_kernel):
 def test_warning_names_the_models_code_as_recordings_hold_it(run_python):
     (result,) = run_python("import warnings; warnings.warn('old')").results
     assert result.startswith("<python-")
+
+
+def test_context_variable_lasts_from_call_to_call_until_the_user_sets_it(kernel, run_python):
+    kernel.run("import contextvars; mode = contextvars.ContextVar('mode', default='usual')")
+    assert run_python("mode.set('strict');", "mode.get()").results[1] == "'strict'"
+    kernel.run("mode.set('mine')")
+    assert run_python("mode.get()").results == ["'mine'"]
+
+
+def test_child_that_dies_with_its_parent_lives(run_python):
+    code = """
+import ctypes, subprocess
+tied = lambda: ctypes.CDLL(None).prctl(1, 15)
+subprocess.run(["sleep", "0.1"], preexec_fn=tied).returncode
+"""
+    assert run_python(code).results == ["0"]

@@ -219,3 +219,11 @@ for p in pathlib.Path({str(project.outside)!r}).glob("*.bin"):
     assert f"may have changed {path}" in project.turn(python(code)).text
     project.truffle(f"undo {project.outside}")
     assert path.read_text() == "old"
+
+
+def test_worker_that_the_agent_forked_is_unfenced_once_the_turn_is_over(project):
+    project.turn(python("import multiprocessing as m; pool = m.get_context('fork').Pool(1)"))
+    path = project.outside / "mine"
+    write = f"__import__('pathlib').Path({str(path)!r}).write_text"
+    assert project.kernel.run(f"with pool: pool.apply({write}, ['x'])").status == "ok"
+    assert path.read_text() == "x"

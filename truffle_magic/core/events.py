@@ -90,6 +90,7 @@ class Status:
     """What the run is waiting for, until its next event."""
 
     text: str
+    """Empty once the wait is over, to bring back the status before it."""
     deadline: float | None = None
     """When the wait ends, on `time.monotonic`."""
 

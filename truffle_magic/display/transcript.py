@@ -74,7 +74,7 @@ class Transcript:
         self.blocks: list[Block] = []
         self.aside: Output | None = None
         """What reached the cell from outside any call, such as another thread's prints."""
-        self.status = events.Status("Starting")
+        self.status = self._earlier_status = events.Status("Starting")
         self._running: dict[str, CallBlock] = {}
         self._reply_start: int | None = None
 
@@ -123,8 +123,10 @@ class Transcript:
                 self.blocks.append(Said(clean(text)))
             case events.Notice(text, failed):
                 self.blocks.append(Note(text, failed))
+            case events.Status(text=""):
+                self.status = self._earlier_status
             case events.Status():
-                self.status = event
+                self._earlier_status, self.status = self.status, event
 
     def show_progress(self, path: Sequence[str], result: Result) -> None:
         """`path` holds the ids of a call's callers, and then its own."""

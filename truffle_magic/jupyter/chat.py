@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -76,6 +76,8 @@ class Chat:
         self.autosave = Autosave(
             conversation, home, lambda: self._settings.save_conversations, journal
         )
+        self.carried: dict[Any, tuple[object, object]] = {}
+        """The context variables that the agent's Python has set."""
         self.guidance: Guidance | None = None
         """What the user was last told that the model gets."""
         self.clear_notes()

@@ -120,7 +120,8 @@ class AgentTurn(CellRun):
         if flags.on is not None:
             tools[bash.name] = bash_on(flags.on)
         tools["jobs"] = AgentsJobs(self.scope, flags.on, self.cell_id, self._note_job).tool()
-        python = python_tool(shell, settings, self._run.children, self.capture, self.changes)
+        children, carried = self._run.children, self._chat.carried
+        python = python_tool(shell, settings, children, self.capture, self.changes, carried)
         self._notebook_tool = NotebookTool(self._session, self._run, self.changes, python)
         of_kernel = {tool.name: tool for tool in (python, self._notebook_tool.as_tool())}
         wanted = settings.tools if flags.tools is None else flags.tools.replace(",", " ").split()

@@ -30,8 +30,13 @@ def is_available() -> bool:
     return _version() >= 2
 
 
-def fenced(start: Callable[[], T], fence: Paths | None = None) -> T:
-    """Calls `start` on a thread of its own, since a thread can never shed a restriction."""
+def fenced(
+    start: Callable[[], T], fence: Paths | None = None, linger: Callable[[], object] | None = None
+) -> T:
+    """Calls `start` on a thread of its own, since a thread can never shed a restriction.
+
+    That thread then calls `linger`, while the caller goes on.
+    """
     fence = fence or writable.get()
     if not (fence and is_available()) or (paths := fence()) is None:
         return start()
@@ -45,6 +50,9 @@ def fenced(start: Callable[[], T], fence: Paths | None = None) -> T:
             outcome.set_result(start())
         except BaseException as error:
             outcome.set_exception(error)
+        else:
+            if linger:
+                linger()
 
     # Not a Thread, whose Python frames a stop could interrupt with the process half started.
     (ended := _thread.allocate_lock()).acquire()

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -99,9 +100,16 @@ def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
         if trees and len(args) <= _POSITION_OF_PREEXEC_FN:
             options |= _marking(options.get("env"), options.get("preexec_fn"), trees.env[MARK])
         if ledger and ledger.writable:
-            landlock.fenced(lambda: init(popen, *args, **options), ledger.writable)
+            start = partial(init, popen, *args, **options)
+            landlock.fenced(start, ledger.writable, lambda: _outlive(popen.pid))
         else:
             init(popen, *args, **options)
+
+
+def _outlive(pid: int) -> None:
+    """A child that has asked to die with its parent, as Ray's do, dies with the starting thread."""
+    with suppress(ChildProcessError):
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
 
 def _marking(env: Mapping[Any, Any] | None, preexec_fn: Any, mark: str) -> dict[str, Any]:

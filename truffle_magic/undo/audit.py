@@ -1,6 +1,7 @@
 """Sees what Python is about to write, through an audit hook. Writes from C pass it by."""
 
 import functools
+import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -41,11 +42,18 @@ _listeners: list[Listener] = []
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     _install()
-    _listeners.append(listener)
+    is_over = mmap.mmap(-1, 1)  # Shared with forked workers, which may go on to the user's jobs.
+
+    def hear(path: str, with_all_below: bool) -> None:
+        if not is_over[0]:
+            listener(path, with_all_below)
+
+    _listeners.append(hear)
     try:
         yield
     finally:
-        _listeners.remove(listener)
+        is_over[0] = True
+        _listeners.remove(hear)
 
 
 @functools.cache

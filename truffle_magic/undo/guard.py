@@ -310,7 +310,7 @@ class Guard:
         if not answer.reached:
             self._around.emit(Status(status))
             await answer.wait()
-            self._around.emit(Status("Running"))
+            self._around.emit(Status(""))
 
     def _client(self) -> Client:
         if self._files.client is None:

@@ -5,6 +5,7 @@ import getpass
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, NoReturn
 
@@ -42,3 +43,22 @@ def _print_error(*_: object, **__: object) -> None:
 
 def _refuse_input(*_: object, **__: object) -> NoReturn:
     raise EOFError("Code in this tool cannot ask for input. Ask the user in your reply.")
+
+
+Carried = dict[ContextVar[Any], tuple[object, object]]
+"""What each context variable held before the model's code set it, and what it was set to."""
+
+
+@contextmanager
+def carrying(carried: Carried) -> Iterator[None]:
+    """Each call is a task, which would forget settings such as those of `numpy.seterr`."""
+    usual = copy_context()
+    for variable, (before, after) in carried.items():
+        if usual.get(variable) is before:  # Or the user has set it since.
+            variable.set(after)
+    try:
+        yield
+    finally:
+        for variable, value in copy_context().items():
+            if value is not usual.get(variable):
+                carried[variable] = usual.get(variable), value

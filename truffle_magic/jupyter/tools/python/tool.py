@@ -12,7 +12,7 @@ from truffle_magic.core.traits import Look, Traits
 from truffle_magic.display.bundles import kind_of, storable, storable_metadata
 from truffle_magic.jupyter.escapes.shell import keeping_commands
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.tools.python.containment import contained
+from truffle_magic.jupyter.tools.python.containment import Carried, carrying, contained
 from truffle_magic.jupyter.tools.python.evaluate import evaluate, short_traceback
 from truffle_magic.jupyter.tools.python.figures import draw_open_figures
 from truffle_magic.jupyter.tools.python.magics import (
@@ -46,6 +46,7 @@ def python_tool(
     children: Children,
     capture: Capture,
     changes: Changes,
+    carried: Carried,
 ) -> AnyTool:
     @with_traits(_TRAITS)
     async def python(code: str, *, signal: AbortSignal, call: Call) -> Result:
@@ -63,6 +64,7 @@ def python_tool(
                 capture.into(captured, owner),
                 cancelling_tasks(owner, shell.user_global_ns),
                 contained(shell, owner),
+                carrying(carried),
             ):
                 record.failed = True  # Until it has ended well, since a stop raises.
                 try:
