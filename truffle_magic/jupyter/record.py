@@ -27,6 +27,9 @@ class KernelRecord:
         self.executions.append(execution)
         return execution
 
+    def is_latest(self, info: ExecutionInfo) -> bool:
+        return self._running is not None and self._running[0] is info
+
     @contextmanager
     def following(self) -> Iterator[None]:
         self._add_earlier_cells()
@@ -50,7 +53,9 @@ class KernelRecord:
                 )
 
     def _begin(self, info: ExecutionInfo) -> None:
-        if info.store_history:  # Otherwise another cell runs it, or it is a front end's probe.
+        # Without history it is a front end's probe, or another cell runs it. But nbval keeps none.
+        is_nbval = self._shell.execution_count == 1 and not self._running
+        if info.store_history or is_nbval:
             execution = Execution("user", info.raw_cell or "", getattr(info, "cell_id", None))
             self._running = info, self.add(execution)
 

@@ -116,7 +116,7 @@ class Rerun(ast.NodeTransformer):
 
     def _before_cell(self, info: ExecutionInfo) -> None:
         self._skips = False
-        if not info.store_history:
+        if not self._record.is_latest(info):
             return
         execution = self._record.executions.pop()
         try:
