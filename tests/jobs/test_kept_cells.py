@@ -117,3 +117,15 @@ def test_kept_sweep_goes_on_where_it_was(start_kernel, keep, marker, tmp_path):
     (tmp_path / "go").touch()
     assert kernel.run("%truffle wait").status == "ok"
     assert starts(tmp_path) == 3
+
+
+def test_model_knows_of_a_kept_job_after_a_resume(start_kernel, keep, model):
+    kernel = start_kernel()
+    kernel.run(f"{keep} --bg\nsleep 300")
+    model.reply("Noted.")
+    kernel.run("%%agent\nGo")
+    kernel.restart()
+    assert "Resumed 1 turn" in kernel.run("%load_ext truffle_magic\n%truffle resume").text
+    model.reply("It runs.")
+    kernel.run("%%agent\nAnd now?")
+    assert "job train (running): sleep 300" in model.requests[-1].messages[-1].text

@@ -27,19 +27,19 @@ def file(tmp_path):
 
 def test_recording_holds_prompts_replies_calls_and_only_a_hash_of_results(kernel, model, file):
     model.reply("Looking.", call("bash", command="echo $((6 * 7))"))
-    kernel.run(RECORD)
+    kernel.run(f"import os; before = os.umask(0o002)\n{RECORD}\nos.umask(before)")
     say(kernel, model, "Go")
     made = {"name": "bash", "arguments": {"command": "echo $((6 * 7))"}}
     digest = hashlib.sha256(b"42").hexdigest()
     assert lines_of(file) == [
         {"truffle": "recording", "version": 3},
-        {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock"},
+        {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock", "follows": []},
         {"type": "reply", "text": "Looking.", "calls": [made]},
         {"type": "result", "call": "1.1", "outcome": "success", "sha256": digest},
         {"type": "reply", "text": "Done."},
         {"type": "end", "outcome": "success"},
     ]
-    assert file.stat().st_mode & 0o777 == 0o600
+    assert file.stat().st_mode & 0o777 == 0o664
 
 
 def test_full_results_are_opt_in_and_hold_no_key(kernel, model, file):
@@ -79,9 +79,10 @@ def test_only_the_reply_that_counted_is_recorded(kernel, model, file):
 
 
 def test_one_line_replays_what_is_recorded_and_records_what_is_new(kernel, model):
-    announced = kernel.run(ONE_LINE).text
+    announced, new = kernel.run(ONE_LINE).text.splitlines()
+    assert new == f"There was no {FILE}, so this starts a new recording."
     say(kernel, model, "old", "first")
-    assert start_afresh(kernel, ONE_LINE).text == announced
+    assert start_afresh(kernel, ONE_LINE).text.strip() == announced
     assert replayed(ask(kernel, "old")) == "first"
     say(kernel, model, "new", "second")
     start_afresh(kernel, ONE_LINE)

@@ -8,6 +8,8 @@ from tests.store.support import FILE, REPLAY, ask, say, start_afresh
 from tests.support.model import call, error, hold
 from tests.support.saved_notebooks import code_cell
 from tests.support.waiting import wait_until
+from truffle_magic.agent.conversation import Conversation, Turn
+from truffle_magic.notebook.cells import Cell, Notebook
 
 
 def answers(request):
@@ -113,3 +115,47 @@ def test_without_cell_ids_each_use_of_a_prompt_is_a_turn_of_its_own(tmp_path):
     history = "".join(output.text for output in notebook.cells[-1].outputs).splitlines()
     said = [line for line in history if line.startswith("assistant")]
     assert said == ["assistant: answer 1", "assistant: answer 2"]
+
+
+def test_chat_box_adds_a_turn_for_a_prompt_that_it_has_had_before(kernel, model):
+    for n, prompt in enumerate(["plan it", "yes", "drop the outliers", "yes", "yes", "next"]):
+        say(kernel, model, prompt, str(n), cell_id="box")
+    assert answers(model.requests[-1]) == ["0", "1", "2", "4"]
+
+
+def test_turn_of_a_deleted_cell_leaves_and_can_be_restored(kernel, model, three_turns):
+    model.reply("answer d")
+    cell = kernel.run("%%agent\nprompt d", metadata={"cellId": "d", "deletedCells": ["b"]})
+    assert "1 turn of a deleted cell left" in cell.text
+    assert answers(model.requests[-1]) == ["answer a", "answer c"]
+    assert "Restored 3 turns" in kernel.run("%truffle restore").text
+    say(kernel, model, "next")
+    assert answers(model.requests[-1]) == ["answer a", "answer b", "answer c"]
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_turn_of_a_cell_that_left_the_saved_file_leaves(kernel, model, save_notebook, resumes):
+    cells = [code_cell(name * 8, f"%%agent\nprompt {name}") for name in "abc"]
+    save_notebook(*cells)
+    for name in "ab":
+        say(kernel, model, f"prompt {name}", f"answer {name}", cell_id=name * 8)
+    start = kernel.run("import time; time.sleep(0.02)")  # The clock of files is coarse.
+    save_notebook(*cells[1:], code_cell(start.id, ""))
+    if resumes:
+        start_afresh(kernel, "%truffle resume")
+    say(kernel, model, "prompt c", cell_id="c" * 8)
+    assert answers(model.requests[-1]) == ["answer b"]
+
+
+def test_open_page_decides_which_cells_are_deleted():
+    def page(ids, path="a.ipynb"):
+        return Notebook(path, [Cell(each, "code", "", n) for n, each in enumerate(ids, 1)])
+
+    conversation = Conversation()
+    conversation.turns = [Turn(each, each) for each in ("a", "b", "b+1", "console")]
+    assert not conversation.drop_deleted(page("ab"), {"b"})  # The user took the deletion back.
+    assert not conversation.drop_deleted(page("x", "shares-the-kernel.ipynb"), ())
+    assert not conversation.drop_deleted(page("yz"), ())  # Opened again, with new ids.
+    conversation.placed = {}
+    conversation.drop_deleted(page("ab"), ())
+    assert [turn.prompt for turn in conversation.drop_deleted(page("a"), ())] == ["b", "b+1"]

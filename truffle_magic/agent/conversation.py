@@ -58,6 +58,11 @@ class Turn:
     """It was replayed, and its tools' results were not the recorded ones."""
 
     @property
+    def cell(self) -> str | None:
+        """Its `cell_id`, without the ``+1`` of a cell's second turn in one run."""
+        return self.cell_id and self.cell_id.partition("+")[0]
+
+    @property
     def is_answered(self) -> bool:
         return any(message.kind == "response" for message in self.messages)
 
@@ -82,6 +87,10 @@ class Conversation:
         """The turns as they were before each time that some were dropped."""
         self.cells: list[str] = []
         """The cells that have had an answer, in the order of their first."""
+        self.placed: dict[str, str | None] = {}
+        """For each cell that was seen in a notebook, that notebook's path."""
+        self._let_go: set[str] = set()
+        """The deleted cells whose turns have left. Once restored, those stay."""
         self.on_message: Callable[[ModelMessage], object] = lambda message: None
         self.seen = SeenFiles()
         self._replacing = False
@@ -93,6 +102,24 @@ class Conversation:
     @property
     def compaction(self) -> Compaction:
         return self.turns[-1].compaction if self.turns else Compaction()
+
+    def drop_deleted(self, notebook: Notebook, deleted: Collection[str]) -> list[Turn]:
+        """Takes out the turns of the cells that are gone, and returns them.
+
+        A cell that was never seen in this notebook may be another's, or may just be unsaved.
+        """
+        present = {cell.id for cell in notebook.cells}
+        gone = set(deleted) if notebook.doubt else set(deleted) - present
+        if any(cell.position for cell in notebook.cells):
+            own = {cell for cell, path in self.placed.items() if path == notebook.path}
+            if own & present:  # Or else the cells have been given new ids.
+                gone |= own - present
+        self.placed |= {cell.id: notebook.path for cell in notebook.cells if cell.position}
+        dropped = [turn for turn in self.turns if turn.cell in gone - self._let_go]
+        self._let_go = gone
+        if dropped:
+            self._drop(dropped)
+        return dropped
 
     def position_of(
         self, cell_id: str | None, notebook: Notebook, deleted: Collection[str]
@@ -117,9 +144,9 @@ class Conversation:
         """The turns that `begin` would drop: this cell's, and later ones unless they are above."""
         own = [n for n, turn in enumerate(self.turns if cell_id else ()) if turn.cell_id == cell_id]
         same = [n for n in own if self.turns[n].prompt == prompt]
-        if not own or (position.is_last and not same):
+        if not own or (position.is_last and own[-1] not in same):
             return []
-        start = same[0] if same else own[-1]
+        start = (same or own)[-1]
         return [turn for turn in self.turns[start:] if turn.cell_id not in position.above]
 
     def begin(
@@ -128,18 +155,21 @@ class Conversation:
         dropped = self.replaced_by(prompt, cell_id, position)
         self._replacing = bool(dropped)
         if dropped:
-            before = self.turns
-            self.branches.append(before)
-            start = before.index(dropped[0])
-            self.turns = before[:start]
-            # With new ids, since a saved turn names the one before it.
-            self.turns += [
-                replace(turn, id=_new_id(), compaction=self.compaction)
-                for turn in before[start:]
-                if turn not in dropped
-            ]
+            self._drop(dropped)
         self.turns.append(Turn(prompt, cell_id, compaction=self.compaction))
         return self.turns[-1]
+
+    def _drop(self, dropped: list[Turn]) -> None:
+        before = self.turns
+        self.branches.append(before)
+        start = before.index(dropped[0])
+        self.turns = before[:start]
+        # With new ids, since a saved turn names the one before it.
+        self.turns += [
+            replace(turn, id=_new_id(), compaction=self.compaction)
+            for turn in before[start:]
+            if turn not in dropped
+        ]
 
     @contextmanager
     def turn(

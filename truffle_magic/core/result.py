@@ -54,6 +54,8 @@ class Result:
     """The call is waiting for the user's yes, so the cell shows all of it."""
     refused: bool = False
     """The user said no. That is their choice, and no failure."""
+    skipped: bool = False
+    """A replay left the call out, so there is nothing to compare with the recording."""
     notes: tuple[str, ...] = ()
     """Side effects, sent to the model after `text`. A recording does not hash them."""
 

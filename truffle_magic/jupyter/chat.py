@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Final
 
@@ -10,13 +10,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.instructions import Guidance
-from truffle_magic.core.text import one_line
+from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.companion.page import Pages
 from truffle_magic.jupyter.context import Context
 from truffle_magic.jupyter.live_notebook import LiveNotebook
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.undo.stack import UndoStack
 from truffle_magic.models.usage import Usage
+from truffle_magic.notebook.cells import Notebook
 from truffle_magic.notebook.executions import ExecutionLog
 from truffle_magic.notebook.seen import SeenCells
 from truffle_magic.store.autosave import Autosave
@@ -42,6 +43,8 @@ class Chat:
         self.undo: Final = UndoStack(shell, settings)
         self.guard_memory: Final = Memory()
         self.record_replay: RecordReplay | None = None
+        self.is_recording_off = False
+        """The user has said so, whatever line the notebook holds."""
         self.offered_changes: Final[set[str]] = set()
         """The recorded changes to cells that the user has been offered."""
         self.last_model: object = None
@@ -80,6 +83,17 @@ class Chat:
         """What the user was last told that the model gets."""
         self.clear_notes()
         self.context.forget()
+
+    def drop_deleted(self, notebook: Notebook, deleted: Collection[str]) -> list[str]:
+        """The turns of deleted cells leave the conversation. Returns lines for the user."""
+        if not (dropped := self.conversation.drop_deleted(notebook, deleted)):
+            return []
+        effects = "; ".join(dict.fromkeys(each for turn in dropped for each in turn.effects))
+        stays = f" What was done stays: {one_line(effects, 1_500)}." if effects else ""
+        left = f"{plural(len(dropped), 'turn')} of a deleted cell left the conversation"
+        self.context.forget()
+        self.tell_model(f"{left}. Variables and files were not rewound.{stays}")
+        return [f"{left}; %truffle restore undoes that.{stays}", *self.autosave.checkpoint()]
 
     def tell_model(self, note: str) -> None:
         """With the next prompt."""

@@ -34,7 +34,7 @@ from truffle_magic.models.replier import Replier
 from truffle_magic.notebook.cells import Notebook
 from truffle_magic.process.command import Command
 from truffle_magic.stop.scope import Scope
-from truffle_magic.store.record_replay import RecordReplay
+from truffle_magic.store.record_replay import Asked, RecordReplay
 from truffle_magic.tools import built_in_tools, choose_tools
 from truffle_magic.tools.bash import bash, bash_on
 from truffle_magic.undo.guard import Guard, Rules, Surroundings
@@ -79,7 +79,6 @@ class AgentTurn(CellRun):
         if flags.bg:
             self._refuse_what_cannot_work_in_background(view)
             self._conversation = Conversation()
-            self._conversation.turns = list(self._chat.conversation.turns)
         elif (earlier := self._chat.count_turn(view.publisher.id)) and self.cell_id:
             # As under %run, where a cell's second prompt must not pass for an edit of the first.
             self.cell_id += f"+{earlier}"
@@ -164,7 +163,9 @@ class AgentTurn(CellRun):
 
     async def brief_for_background(self, prompt: str) -> None:
         """Before `take`, since only the kernel's own thread may look at its variables."""
-        briefing = await self._briefing(prompt, await self._read_notebook())
+        notebook = await self._follow_page()
+        self._conversation.turns = list(self._chat.conversation.turns)
+        briefing = await self._briefing(prompt, notebook)
         self._background_lead = [*self._chat.notes, *briefing.parts, _TOLD_OF_BACKGROUND]
 
     # Taking the turn
@@ -174,14 +175,18 @@ class AgentTurn(CellRun):
         setup, run = self._setup, self._run
         async with self._guarded(prompt), stoppable(run, self._emit):
             run.tools = await chosen_tools(setup, self._emit)
-            async with self._replies(prompt) as (replier, emit):
+            notebook = None if self._flags.bg else await self._follow_page()
+            async with self._replies(self._asked(prompt, notebook)) as (replier, emit):
                 loop, guidance = await make_loop(setup, run, replier, self._conversation, emit)
                 if guidance.notice and guidance != self._chat.guidance:
                     self._emit(Notice(guidance.notice))
                 self._chat.guidance = guidance
                 typed = run.typed_answer
-                joining = self._beside_conversation if self._flags.bg else self._in_conversation
-                async with joining(prompt) as lead:
+                if notebook:
+                    joining = self._in_conversation(prompt, notebook)
+                else:
+                    joining = self._beside_conversation(prompt)
+                async with joining as lead:
                     text = await loop.answer(*lead, prompt, typed.instruction if typed else "")
                 return typed.value if typed else text
 
@@ -222,11 +227,10 @@ class AgentTurn(CellRun):
         self._chat.count(prompt, self._run.usage)
 
     @asynccontextmanager
-    async def _in_conversation(self, prompt: str) -> AsyncIterator[Sequence[str | Image]]:
+    async def _in_conversation(self, prompt: str, notebook: Notebook) -> AsyncIterator[Sequence[str | Image]]:
         """Yields what goes before the prompt. It counts as told only if the turn stays."""
         chat, conversation, notes = self._chat, self._conversation, list(self._chat.notes)
         chat.last_model = self._flags.model
-        notebook = await self._read_notebook()
         position = conversation.position_of(self.cell_id, notebook, self._session.log.deleted)
         dropped = conversation.replaced_by(prompt, self.cell_id, position)
         notices = []
@@ -264,8 +268,19 @@ class AgentTurn(CellRun):
         finally:
             self._chat.undo.finish(self.changes, turn)
 
-    async def _read_notebook(self) -> Notebook:
-        return await off_loop(partial(self._chat.notebook.reader(), self._run.signal))
+    async def _follow_page(self) -> Notebook:
+        notebook = await off_loop(partial(self._chat.notebook.reader(), self._run.signal))
+        for line in self._chat.drop_deleted(notebook, self._session.log.deleted):
+            self._emit(Notice(line))
+        return notebook
+
+    def _asked(self, prompt: str, notebook: Notebook | None) -> Asked:
+        conversation, dropped = self._conversation, []
+        if notebook:
+            position = conversation.position_of(self.cell_id, notebook, self._session.log.deleted)
+            dropped = conversation.replaced_by(prompt, self.cell_id, position)
+        earlier = [turn for turn in conversation.turns if turn not in dropped]
+        return Asked(prompt, self.cell_id, earlier, self._flags.bg, self.changes.files)
 
     async def _briefing(self, prompt: str, notebook: Notebook, *notices: str) -> Briefing:
         level, seen = self._session.settings.context, self._conversation.seen
@@ -296,11 +311,11 @@ class AgentTurn(CellRun):
     # Where replies come from
 
     @asynccontextmanager
-    async def _replies(self, prompt: str) -> AsyncIterator[tuple[Replier, Emit]]:
+    async def _replies(self, asked: Asked) -> AsyncIterator[tuple[Replier, Emit]]:
         """The model or a recording, and the function that the loop's events must go to."""
-        mode, cell_id, run = self._chat.record_replay, self.cell_id, self._run
-        if mode and (turn := await mode.find(prompt, cell_id, run, self._emit)):
-            async with self._replaying(mode, turn) as replies:
+        mode, run = self._chat.record_replay, self._run
+        if mode and (turn := await mode.find(asked, run, self._emit)):
+            async with self._replaying(mode, turn, asked) as replies:
                 yield replies
             return
         try:
@@ -308,10 +323,10 @@ class AgentTurn(CellRun):
         except TruffleError as error:
             if not (mode and mode.replays and mode.recording.turns):
                 raise
-            raise TruffleError(f"{mode.lack(prompt, cell_id)} {error}") from None
+            raise TruffleError(f"{mode.lack(asked)} {error}") from None
         if mode:
             self.transcript.add_caption(mode.recording.caption(model))
-        recording = mode and mode.recording_of(prompt, cell_id, model, run, self._emit)
+        recording = mode and mode.recording_of(asked, model, run, self._emit)
         options = self._setup.model_options
         with recording or nullcontext(self._emit) as emit:
             async with open_model(model, run.limits, self._emit, **options) as replier:
@@ -319,12 +334,12 @@ class AgentTurn(CellRun):
 
     @asynccontextmanager
     async def _replaying(
-        self, mode: RecordReplay, turn: "RecordedTurn"
+        self, mode: RecordReplay, turn: "RecordedTurn", asked: Asked
     ) -> AsyncIterator[tuple[Replier, Emit]]:
         self._replayed = mode.recording.file.name, turn.start.model
         self.transcript.add_caption(mode.recording.caption(turn.start.model))
         conversation = self._conversation
-        playing = mode.replaying(turn, self.cell_id, self._run, self._emit)
+        playing = mode.replaying(turn, asked, self._run, self._emit)
         async with playing as (replay, follow):
             before = conversation.turns[-1:]
             try:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, BinaryIO
 
 from truffle_magic.core.abort import AbortSignal
@@ -39,6 +40,8 @@ class LinesFile:
     """More fields for the first line of a new file."""
     version: int = 1
     """What is written. Earlier versions are read too."""
+    mode: int = 0o600
+    """Of a new file, before the umask."""
 
     def read(
         self, damaged: Sized = (), signal: AbortSignal | None = None
@@ -74,7 +77,7 @@ class LinesFile:
         """Write all of `lines` or none, next to each other, and return the bytes added."""
         safe = secrets.mask_json(map_strings(clean, list(lines)))
         try:
-            with open(self.path, "a+b", 0, opener=_privately) as file:
+            with open(self.path, "a+b", 0, opener=partial(os.open, mode=self.mode)) as file:
                 _lock(file.fileno())
                 data = self._lead_in(file) + b"".join(map(_encode, safe))
                 size = file.seek(0, os.SEEK_END)
@@ -137,10 +140,6 @@ class LinesFile:
 
 def _encode(line: Line) -> bytes:
     return _ENCODER.encode(line).encode(errors="replace") + b"\n"
-
-
-def _privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _lock(descriptor: int) -> None:

@@ -22,7 +22,7 @@ VERSION = 3
 class Recording:
     def __init__(self, name: str) -> None:
         path = os.path.abspath(os.path.expanduser(name))
-        self.file = LinesFile(path, name, "recording", MAX_BYTES, version=VERSION)
+        self.file = LinesFile(path, name, "recording", MAX_BYTES, version=VERSION, mode=0o666)
         self.turns: dict[tuple[str, int], RecordedTurn] = {}
         self._spellings: dict[str, str] = {}
         self._read_at: tuple[int, int] | None = None

@@ -65,7 +65,7 @@ class Replay:
         recorded = self._results.get(place)
         if event.outcome == "interrupted" or not (recorded and recorded.sha256):
             return None
-        if digest(event.result.text) == recorded.sha256:
+        if event.result.skipped or digest(event.result.text) == recorded.sha256:
             return None
         was = "" if recorded.text is None else f" It was: {one_line(recorded.text, 200)}"
         return self._differs(f"result of {name}", was)

@@ -26,6 +26,8 @@ class Start(BaseModel):
     model: str
     attached: str | None = None
     """The hash of what ``@name`` sent with the prompt."""
+    follows: list[str] | None = None
+    """The hashes of the prompts before it in the conversation."""
 
 
 class CallMade(BaseModel):
@@ -66,6 +68,8 @@ class End(BaseModel):
     type: Literal["end"] = "end"
     outcome: Literal["success", "stopped", "failed"]
     error: str = ""
+    files: dict[str, list[str]] = {}
+    """By path, the hash of the file as the turn found it, and of each version that it wrote."""
 
 
 Middle = Reply | Returned | Message

@@ -102,3 +102,16 @@ def test_login_that_cannot_ask_says_why_and_repeats_no_key(kernel, words, messag
     (line,) = kernel.run(f"%truffle login {words}", allow_stdin=False).traceback
     assert message in line
     assert KEY not in line
+
+
+def test_login_asks_once_the_replay_is_off(kernel, model, save_notebook):
+    model.reply("Recorded.")
+    kernel.run(RECORD)
+    ask(kernel)
+    save_notebook(code_cell("a", REPLAY))
+    start_afresh(kernel, REPLAY)
+    cell = kernel.start(
+        '%truffle replay off\n%config Truffle.model = "anthropic:NAME"\n%truffle login'
+    )
+    cell.answer(KEY)
+    assert "ANTHROPIC_API_KEY is set" in cell.wait().text

@@ -33,7 +33,7 @@ def recording_in_use(session: Session) -> str | None:
     """The recording that has the replies, even if the line that names it is further down."""
     if mode := session.chat.record_replay:
         return mode.recording.file.name if mode.replays and mode.recording.turns else None
-    if os.environ.get(_FORCE) == "record":
+    if session.chat.is_recording_off or os.environ.get(_FORCE) == "record":
         return None
     look = session.chat.notebook.reader()
 
@@ -54,7 +54,7 @@ def recording_in_use(session: Session) -> str | None:
 
 def _start(session: Session, file: str, asked: str, *, results: bool, strict: bool) -> str:
     if file == "off":
-        session.chat.record_replay = None
+        session.chat.record_replay, session.chat.is_recording_off = None, True
         return "Replies now come from the model, and are not recorded."
     if (forced := os.environ.get(_FORCE, "")) not in ("", "record", "replay"):
         raise TruffleError(f"{_FORCE} is {forced!r}. Set it to record or replay, or unset it.")
@@ -65,7 +65,10 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
     if mode == "replay" and not os.path.exists(recording.file.path):
         raise TruffleError(f"There is no recording {file}. Make it with %truffle record {file}.")
     warnings = call_stoppably(recording.refresh)
-    if mode == "record" or not os.path.exists(recording.file.path):
+    is_new = not os.path.exists(recording.file.path)
+    if is_new and asked != "record":
+        warnings.append(f"There was no {file}, so this starts a new recording.")
+    if mode == "record" or is_new:
         try:
             recording.file.append([], Secrets())
         except TruffleError as error:

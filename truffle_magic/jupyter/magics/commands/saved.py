@@ -62,7 +62,10 @@ def resume(session: Session, name: str | None) -> str:
         notebook = look(signal)
         here = replace(chat.notebook.home(notebook), asked=frozenset())
         here = with_saved_cells(here) if notebook.doubt else here
-        return here, _named(name) if name else _of_this_notebook(chat, here, notebook)
+        opened = _named(name) if name else _of_this_notebook(chat, here, notebook)
+        if is_own(opened.home, here) and _is_newer(notebook, opened.home):
+            opened.conversation.placed = dict.fromkeys(opened.home.cells, notebook.path)
+        return here, opened
 
     try:
         here, found = call_stoppably(find)
@@ -89,6 +92,14 @@ def resume(session: Session, name: str | None) -> str:
         count = plural(len(set_aside.turns), "turn")
         lines.append(f"Set aside the {count} under way. To go back, run %truffle {way_back}")
     return "\n".join([*lines, *found.warnings])
+
+
+def _is_newer(notebook: Notebook, home: Home) -> bool:
+    """Then a cell that it lacks was deleted, and is not just unsaved."""
+    try:
+        return not notebook.doubt or os.path.getmtime(notebook.path or "") > home.used
+    except OSError:
+        return False
 
 
 def _recall_files(chat: Chat) -> list[str]:
