@@ -59,3 +59,17 @@ def test_conversation_follows_a_rename_a_move_and_save_as(lab, model):
         notebook.evaluate("panel.dispose()")
         notebook = Notebook(lab.server, notebook.page, lab.folder / f"{name}.ipynb")
         run(notebook, 0, shown)
+
+
+def test_turn_of_a_deleted_cell_leaves_the_conversation(lab, model):
+    notebook = lab.open(["%load_ext truffle_magic", "%%agent\nfirst", "%%agent\nsecond"])
+    model.reply("One.")
+    model.reply("Two.")
+    for index in (0, 1):
+        notebook.run(index)
+        notebook.wait_idle()
+    expect(notebook.page.locator(".jp-Cell").nth(1)).to_contain_text("One.")
+    notebook.evaluate("panel.model.sharedModel.deleteCell(1)")
+    notebook.run(1)
+    expect(notebook.page.locator(".jp-Cell").nth(1)).to_contain_text("Two.")
+    assert "One." not in model.requests[-1].text

@@ -5,6 +5,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support.model import call
 from tests.support.waiting import wait_until
 
 ABORTED = "Aborted: Operation aborted"
@@ -119,13 +120,22 @@ def test_kept_sweep_goes_on_where_it_was(start_kernel, keep, marker, tmp_path):
     assert starts(tmp_path) == 3
 
 
-def test_model_knows_of_a_kept_job_after_a_resume(start_kernel, keep, model):
+@pytest.mark.full
+@pytest.mark.parametrize("state", ["running", "exit status 0"])
+def test_model_knows_of_a_kept_job_after_a_resume(
+    start_kernel, keep, marker, model, tmp_path, state
+):
     kernel = start_kernel()
-    kernel.run(f"{keep} --bg\nsleep 300")
+    kernel.run(f"{keep} --bg\n{TRAIN}")
     model.reply("Noted.")
     kernel.run("%%agent\nGo")
     kernel.restart()
-    assert "Resumed 1 turn" in kernel.run("%load_ext truffle_magic\n%truffle resume").text
-    model.reply("It runs.")
+    if state != "running":
+        (tmp_path / "go").touch()
+        wait_until(lambda: not marker.survivors())
+    assert "Resumed 1 turn" in kernel.run("%truffle resume").text
+    model.reply(call("jobs", action="list"))
+    model.reply("I see.")
     kernel.run("%%agent\nAnd now?")
-    assert "job train (running): sleep 300" in model.requests[-1].messages[-1].text
+    assert f"job train ({state})" in model.requests[-1].text.partition("Noted.")[2]
+    assert f"Job train ({state}" in model.requests[-1].results[0]

@@ -33,7 +33,13 @@ def test_recording_holds_prompts_replies_calls_and_only_a_hash_of_results(kernel
     digest = hashlib.sha256(b"42").hexdigest()
     assert lines_of(file) == [
         {"truffle": "recording", "version": 3},
-        {"type": "turn", "prompt": "Go", "occurrence": 1, "model": "openai-chat:mock", "follows": []},
+        {
+            "type": "turn",
+            "prompt": "Go",
+            "occurrence": 1,
+            "model": "openai-chat:mock",
+            "follows": [],
+        },
         {"type": "reply", "text": "Looking.", "calls": [made]},
         {"type": "result", "call": "1.1", "outcome": "success", "sha256": digest},
         {"type": "reply", "text": "Done."},

@@ -115,8 +115,8 @@ class Conversation:
             if own & present:  # Or else the cells have been given new ids.
                 gone |= own - present
         self.placed |= {cell.id: notebook.path for cell in notebook.cells if cell.position}
-        dropped = [turn for turn in self.turns if turn.cell in gone - self._let_go]
-        self._let_go = gone
+        newly_gone, self._let_go = gone - self._let_go, gone | (self._let_go - present)
+        dropped = [turn for turn in self.turns if turn.cell in newly_gone]
         if dropped:
             self._drop(dropped)
         return dropped

@@ -18,7 +18,7 @@ from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
 from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.text import clean, one_line, plural
-from truffle_magic.jobs import all_jobs
+from truffle_magic.jobs import Job, all_jobs
 from truffle_magic.jupyter.live_notebook import LiveNotebook
 from truffle_magic.notebook.cells import Cell, Notebook
 from truffle_magic.notebook.context.failure import failure_section, last_failure
@@ -190,9 +190,14 @@ def _command_output(cell: Cell) -> str:
     return ""
 
 
+def _is_of_note(job: Job) -> bool:
+    """A resumed conversation may last have heard that a kept job was running."""
+    return job.failed or not job.ended.reached or bool(job.spec.keep and job.unreported)
+
+
 def _jobs_section(known: Mapping[str, str], secrets: Secrets) -> tuple[list[str], dict[str, str]]:
     """The lines, and the state of each job that is of note."""
-    jobs = [job for job in all_jobs() if job.failed or not job.ended.reached or job.name in known]
+    jobs = [job for job in all_jobs() if job.name in known or _is_of_note(job)]
     states = {job.name: f"failed, {job.state}" if job.failed else job.state for job in jobs}
     due = [job for job in jobs if known.get(job.name) != states[job.name]]
     chosen = sorted(due, key=lambda job: job.failed)[-_MAX_JOBS:]

@@ -38,6 +38,7 @@ from truffle_magic.store.record_replay import Asked, RecordReplay
 from truffle_magic.tools import built_in_tools, choose_tools
 from truffle_magic.tools.bash import bash, bash_on
 from truffle_magic.undo.guard import Guard, Rules, Surroundings
+from truffle_magic.undo.later_edits import LaterEdits, WrittenFiles
 
 if TYPE_CHECKING:
     from truffle_magic.store.steps import RecordedTurn
@@ -227,7 +228,9 @@ class AgentTurn(CellRun):
         self._chat.count(prompt, self._run.usage)
 
     @asynccontextmanager
-    async def _in_conversation(self, prompt: str, notebook: Notebook) -> AsyncIterator[Sequence[str | Image]]:
+    async def _in_conversation(
+        self, prompt: str, notebook: Notebook
+    ) -> AsyncIterator[Sequence[str | Image]]:
         """Yields what goes before the prompt. It counts as told only if the turn stays."""
         chat, conversation, notes = self._chat, self._conversation, list(self._chat.notes)
         chat.last_model = self._flags.model
@@ -280,7 +283,7 @@ class AgentTurn(CellRun):
             position = conversation.position_of(self.cell_id, notebook, self._session.log.deleted)
             dropped = conversation.replaced_by(prompt, self.cell_id, position)
         earlier = [turn for turn in conversation.turns if turn not in dropped]
-        return Asked(prompt, self.cell_id, earlier, self._flags.bg, self.changes.files)
+        return Asked(prompt, self.cell_id, earlier, self._flags.bg)
 
     async def _briefing(self, prompt: str, notebook: Notebook, *notices: str) -> Briefing:
         level, seen = self._session.settings.context, self._conversation.seen
@@ -324,9 +327,11 @@ class AgentTurn(CellRun):
             if not (mode and mode.replays and mode.recording.turns):
                 raise
             raise TruffleError(f"{mode.lack(asked)} {error}") from None
+        recording = None
         if mode:
             self.transcript.add_caption(mode.recording.caption(model))
-        recording = mode and mode.recording_of(asked, model, run, self._emit)
+            written = WrittenFiles(run, self.changes.files)
+            recording = mode.recording_of(asked, model, run, self._emit, written.versions)
         options = self._setup.model_options
         with recording or nullcontext(self._emit) as emit:
             async with open_model(model, run.limits, self._emit, **options) as replier:
@@ -339,6 +344,9 @@ class AgentTurn(CellRun):
         self._replayed = mode.recording.file.name, turn.start.model
         self.transcript.add_caption(mode.recording.caption(turn.start.model))
         conversation = self._conversation
+        if own := turn.end.files:
+            others = [each.end.files for each in mode.recording.turns.values()]
+            await off_loop(LaterEdits(own, others, self._run, self.changes.files, self._emit).look)
         playing = mode.replaying(turn, asked, self._run, self._emit)
         async with playing as (replay, follow):
             before = conversation.turns[-1:]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -15,7 +15,6 @@ from truffle_magic.core.events import Emit, Event, Notice, RequestStarted, Statu
 from truffle_magic.core.offload import off_loop, slow_import
 from truffle_magic.core.text import one_line
 from truffle_magic.models.usage import Usage
-from truffle_magic.undo.files import Files
 
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Occurrences, Recording
@@ -34,7 +33,6 @@ class Asked:
     """The turns that it follows."""
     is_beside: bool
     """It runs in the background, and joins no conversation."""
-    files: Files
 
 
 @dataclass(frozen=True)
@@ -89,8 +87,6 @@ class RecordReplay:
     async def replaying(
         self, turn: RecordedTurn, asked: Asked, run: Run, emit: Emit
     ) -> AsyncIterator[tuple[Replay, Emit]]:
-        from truffle_magic.store.written import LaterEdits
-
         for text in run.steering.close():  # A recording cannot answer a new message.
             emit(not_sent(text))
         emit(Status("Loading the recording"))
@@ -101,9 +97,6 @@ class RecordReplay:
         if missing := self._lead(asked).missing(turn):
             prompts = one_line(", ".join(repr(one_line(each, 60)) for each in missing), 300)
             emit(Notice(f"This turn was recorded after {prompts}, whose work is not replayed."))
-        if turn.end.files:
-            others = [each.end.files for each in self.recording.turns.values()]
-            await off_loop(LaterEdits(turn.end.files, others, run, asked.files, emit).look)
 
         def follow(event: Event) -> None:
             if _is_first_request(event, run):
@@ -124,16 +117,21 @@ class RecordReplay:
         return f"To ask the model again, run %truffle record {self.recording.file.name} first."
 
     @contextmanager
-    def recording_of(self, asked: Asked, model: object, run: Run, emit: Emit) -> Iterator[Emit]:
+    def recording_of(
+        self,
+        asked: Asked,
+        model: object,
+        run: Run,
+        emit: Emit,
+        written: Callable[[], dict[str, list[str]]],
+    ) -> Iterator[Emit]:
         from truffle_magic.store.recorder import Recorder
         from truffle_magic.store.steps import Start
-        from truffle_magic.store.written import WrittenFiles
 
         name = model if isinstance(model, str) else str(getattr(model, "model_name", ""))
         key = prompt, occurrence = self._key(asked)
         follows = self._lead(asked).hashes
         start = Start(prompt=prompt, occurrence=occurrence, model=name, follows=follows)
-        written = WrittenFiles(run, asked.files)
         recorder = Recorder(start, full_results=self.full_results)
 
         def follow(event: Event) -> None:
@@ -152,7 +150,7 @@ class RecordReplay:
             turn = recorder.finish(failure, run.signal.reason)
             # A stop before any reply must not cost the cell the turn that it has.
             if turn and (turn.steps or key not in self.recording.turns):
-                turn.end.files = written.versions()
+                turn.end.files = written()
                 self.occurrences.take(prompt, asked.cell_id, occurrence)
                 refused = any(getattr(step, "outcome", None) == "refused" for step in turn.steps)
                 if failure or refused:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 _RESUMED = (
     "This conversation was resumed after a restart of the kernel. "
-    "The variables from before are gone, unless they are listed again. Files are as they were."
+    "The variables from before are gone, unless they are listed again. Files are as they were. "
+    "Kept jobs have run on, and all other jobs have ended."
 )
 _RESTORED = (
     "The user went back to an earlier state of this conversation. "

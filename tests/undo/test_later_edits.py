@@ -62,7 +62,7 @@ def test_computed_file_follows_the_data_until_it_is_edited(
     say(kernel, model, "Go")
     for today in "212":
         data.write_text(today)
-        assert "out" not in replay(kernel).replace("> out", "").replace("wrote out", "")
+        assert replay(kernel).endswith("Done.\nChanges: wrote out.")
         assert out.read_text() == today * 2
     as_in_a_fresh_clone(kernel, tmp_path_factory)
     data.write_text("3")
