@@ -66,4 +66,7 @@ def test_two_kernels_on_one_recording_and_one_conversation_lose_nothing(
     assert "Skipped" not in start_afresh(kernel, f"%truffle resume\n{REPLAY} --strict").text
     both = kernel.run("%truffle history\n%truffle restore\n%truffle history").text
     assert both.count("assistant: Done. long") == len(prompts) + 1
-    assert all(ask(kernel, prompt).status == "ok" for prompt in prompts)
+    for author in (kernel, other):  # Mixed in one conversation, their turns would be stale.
+        start_afresh(kernel, f"{REPLAY} --strict")
+        own = [prompt for prompt, each in prompts.items() if each is author]
+        assert all(ask(kernel, prompt).status == "ok" for prompt in own)
