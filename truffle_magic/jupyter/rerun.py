@@ -387,11 +387,6 @@ class Rerun(ast.NodeTransformer):
     def note_replayed_change(self) -> None:
         self._guesses = not self._is_traced
 
-    def excuse(self) -> None:
-        """The running call's result tells of the page, which Run All finds as the turn left it."""
-        if self._replay:
-            self._replay.excused_calls += 1
-
     def would_overwrite(self, call: str, source: str) -> bool:
         """Whether the cell has been edited since the author's agent changed it."""
         expected = self._trace.edits.get(call) if self._replay else None

@@ -44,8 +44,6 @@ class Replay:
         """What was not as recorded, as phrases such as ``the result of read``."""
         self.is_out_of_step = False
         """A cell has run sooner than it did for the author, so results cannot be compared."""
-        self.excused_calls = 0
-        """How many running calls of the ``notebook`` tool have results that are no data."""
         self._cut_short = digest(WAIT_CUT_SHORT)
         self._messages = _messages_by_reply(turn)
         run.steering.replay(self._messages[0])
@@ -67,14 +65,11 @@ class Replay:
         place, name = self._calls[event.id]
         self._settle(self._within[place])
         recorded = self._results.get(place)
-        if name == "notebook" and self.excused_calls:
-            self.excused_calls -= 1
-            return None
         if self.is_out_of_step and name == "python":
             return None
         if event.outcome == "interrupted" or not (recorded and recorded.sha256):
             return None
-        if digest(event.result.text) == recorded.sha256:
+        if event.result.skipped or digest(event.result.text) == recorded.sha256:
             return None
         was = "" if recorded.text is None else f" It was: {one_line(recorded.text, 200)}"
         return self._differs(f"result of {name}", was)

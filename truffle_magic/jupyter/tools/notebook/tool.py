@@ -69,14 +69,23 @@ class NotebookTool:
             with cancel_on_abort(signal):
                 path = await off_loop(lambda: self._unless_own(path, signal))
             target = OnDisk(path, self._seen.without_ids) if path else self._own
-            if self._rerun and not path and action != "run":
-                self._rerun.excuse()
-            if action == "read":
-                return await off_loop(lambda: self._read(target, cell, recorded, signal, call))
             if action == "run":
                 return await self._run_cell(target, cell, source, recorded, signal, call)
-            asked = Asked(action, cell, source, path)
-            return await self._editor.change(target, asked, recorded, signal, call)
+            # Run All finds the page as the turn left it, and a runner may find none.
+            is_moot = recorded.is_replay and not path
+            try:
+                if action == "read":
+                    result = await off_loop(
+                        lambda: self._read(target, cell, recorded, signal, call)
+                    )
+                else:
+                    asked = Asked(action, cell, source, path)
+                    result = await self._editor.change(target, asked, recorded, signal, call)
+            except TruffleError as error:
+                if not is_moot:
+                    raise
+                result = Result(str(error), failed=True)
+            return replace(result, skipped=is_moot)
 
         async def reader(
             action: Literal["read"],
@@ -166,8 +175,9 @@ class NotebookTool:
             raise TruffleError("That is not the cell's source. Use action replace first, then run.")
         label = notebook.label(cell)
         if rerun and rerun.has_run(cell):
-            rerun.excuse()
-            return Result(f"The {label} has run in its own place, so it is not run again.")
+            return Result(
+                f"The {label} has run in its own place, so it is not run again.", skipped=True
+            )
         if rerun and cell.kind == "code":
             rerun.note_run(recorded.id, notebook, cell)
         return await self._runner.run(cell, f"cell {notebook.name(cell)}", label, signal, call)
