@@ -9,11 +9,12 @@ SETUP = """
 import time, numpy, pandas
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.jupyter.undo.stack import UndoStack
+from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 
 big = pandas.DataFrame(numpy.ones((2**24, 8)), copy=False)
 rows = list(range(100))
-stack = UndoStack(get_ipython(), Truffle())
+stack = UndoStack(get_ipython(), Truffle(), KernelRecord(get_ipython()))
 
 def turn(code="rows.append(1); total = sum(rows)"):
     began = time.perf_counter()

@@ -18,7 +18,7 @@ import types
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -28,7 +28,6 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
-from truffle_magic.jupyter.tools.notebook.edit import Edit
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, Outputs, is_prompt, users_code
 from truffle_magic.notebook.record import Execution
@@ -246,20 +245,12 @@ class Rerun(ast.NodeTransformer):
         self._trace, self._touched, self._replay = Trace(), {}, None
         self._since = len(self._record.executions)
 
-    def note_change(self, call: str, edit: Edit, notebook: Notebook | None) -> None:
-        """`notebook` is as it was before, or None if the change was to another one."""
-        if edit.action != "insert":
-            self._trace.edits[call] = source_hash(edit.before)
-        if notebook:
-            cells, cell = list(notebook.cells), replace(edit.cell, source=edit.before)
-            if edit.action == "insert":
-                ids = [each.id for each in cells]
-                # An offer comes below the turn, wherever the agent wanted it.
-                after = edit.after_cell if self._has_page else None
-                cells.insert(ids.index(after.id) + 1 if after else len(cells), cell)
-            is_code = edit.action != "delete" and cell.kind == "code"
-            touched = self._touch(replace(notebook, cells=cells), cell)
-            touched.source = edit.cell.source if is_code else ""
+    def note_source_before(self, call: str, source: str) -> None:
+        self._trace.edits[call] = source_hash(source)
+
+    def note_change(self, notebook: Notebook, cell: Cell, code: str) -> None:
+        """`notebook` has `cell` in its place, as it was. `code` is what it holds now, if any."""
+        self._touch(notebook, cell).source = code
 
     def note_run(self, call: str, notebook: Notebook, cell: Cell) -> None:
         if not self._replay:

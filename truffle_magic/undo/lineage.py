@@ -6,15 +6,12 @@ import sys
 import textwrap
 import types
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
-
-from IPython.core.inputtransformer2 import TransformerManager
 
 from truffle_magic.core.limits import MB
 from truffle_magic.notebook.cells import users_code
 from truffle_magic.notebook.record import Execution
-from truffle_magic.undo.statements import SCOPES, Statement, called, parse, studied
+from truffle_magic.undo.statements import SCOPES, Statement, as_python, called, parse, studied
 
 FILES = "<files>"
 """Stands for all that is outside the kernel, as if it were one variable."""
@@ -29,7 +26,7 @@ _BYTES_OF_A_VALUE = 256
 
 def all_statements(execution: Execution) -> list[Statement]:
     source = users_code(execution.source) if execution.by == "user" else execution.source
-    return parse(execution.python or _as_python(source))
+    return parse(execution.python or as_python(source))
 
 
 def broken_statement(execution: Execution) -> Statement | None:
@@ -51,14 +48,6 @@ def statements_of(execution: Execution) -> list[Statement]:
         body = textwrap.indent(ast.unparse(broken.node), "    ")
         statements += parse(f"try:\n{body}\nexcept Exception:\n    pass  # It failed part way.")
     return statements
-
-
-@lru_cache(2_000)
-def _as_python(source: str) -> str:
-    try:
-        return str(TransformerManager().transform_cell(source))
-    except Exception:  # It did not run either.
-        return ""
 
 
 class Lineage:

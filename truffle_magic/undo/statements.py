@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from IPython.core.inputtransformer2 import TransformerManager
 
@@ -72,6 +73,15 @@ def parse(source: str) -> list[Statement]:
         statements.append(studied(node, b"".join(own).decode().rstrip()))
         done = end
     return statements
+
+
+@lru_cache(2_000)
+def as_python(typed: str) -> str:
+    """Empty if IPython cannot read it, in which case it did not run either."""
+    try:
+        return str(TransformerManager().transform_cell(typed))
+    except Exception:
+        return ""
 
 
 def bound_by(node: ast.AST) -> set[str]:
@@ -204,7 +214,7 @@ def _study_magic(magic: str, statement: Statement) -> None:
     statement.reads.update(re.findall(r"[${](\w+)", head))
     if name in _MAGICS_OF_CODE:
         code = body or re.sub(r"^(-\w ?\d* +)*", "", line)
-        for inner in parse(TransformerManager().transform_cell(code)):
+        for inner in parse(as_python(code)):
             statement.reads |= inner.reads
             statement.binds |= inner.binds
             statement.alters |= inner.alters

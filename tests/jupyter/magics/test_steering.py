@@ -67,7 +67,7 @@ def test_message_follows_the_call_or_the_last_reply_and_replays(kernel, model, t
     assert rest == [masked, "Nearly done.", "No, feet"]
     assert not cell.kernel.frontend.widgets
     assert KEY not in cell.html + (tmp_path / FILE).read_text()
-    assert [line["version"] for line in lines_of(tmp_path / FILE) if "truffle" in line] == [3]
+    assert [line["version"] for line in lines_of(tmp_path / FILE) if "truffle" in line] == [4]
 
     start_afresh(kernel, f"{REPLAY} --strict")
     again = ask(kernel, flags="--out again")

@@ -124,7 +124,10 @@ class Editor:
                 done = replace(done, notes=_about_kind(cell, asked))
             result = await target.apply(edit, done, signal, call)
         if self._rerun and not (recorded.is_replay or result.failed):
-            self._rerun.note_change(recorded.id, edit, None if asked.path else notebook)
+            if edit.action != "insert":
+                self._rerun.note_source_before(recorded.id, edit.before)
+            if not asked.path:
+                _note_change(self._rerun, edit, notebook, is_offer=is_offer)
         if anchor is not None:
             self._last_after[anchor] = cell.id
         if edit.action != "delete" and not (is_offer or result.failed):
@@ -183,6 +186,17 @@ class Editor:
         mark = recorded.id if recorded.is_recorded else None
         diff = with_notes(one_line(heading, 300), lines)
         return Edit(action, cell, before, kind_before, after, name, diff, mark), anchor, notebook
+
+
+def _note_change(rerun: "Rerun", edit: Edit, notebook: Notebook, *, is_offer: bool) -> None:
+    cells, before = list(notebook.cells), replace(edit.cell, source=edit.before)
+    if edit.action == "insert":
+        # An offer comes below the turn, wherever the agent wanted it.
+        after = None if is_offer else edit.after_cell
+        ids = [each.id for each in cells]
+        cells.insert(ids.index(after.id) + 1 if after else len(cells), before)
+    is_code = edit.action != "delete" and edit.cell.kind == "code"
+    rerun.note_change(replace(notebook, cells=cells), before, edit.cell.source if is_code else "")
 
 
 def _about_kind(cell: Cell, asked: Asked) -> tuple[str, ...]:
