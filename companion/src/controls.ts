@@ -10,7 +10,19 @@ import { SteeringBox } from "./steering";
 
 export type FindFollower = (run: string) => Follower | undefined;
 
+const CTRL_D = "\x04";
+const MODIFIERS = ["Shift", "Control", "Alt", "Meta"];
+
+/** The user has typed or clicked since they last ran a cell. */
+let hasMovedOn = true;
+
+export function noteRun(): void {
+  hasMovedOn = false;
+}
+
 export function controlsFactory(find: FindFollower): IRenderMime.IRendererFactory {
+  addEventListener("keydown", ({ key }) => (hasMovedOn ||= !MODIFIERS.includes(key)), true);
+  addEventListener("pointerdown", () => (hasMovedOn = true), true);
   return {
     safe: true,
     mimeTypes: [CONTROLS],
@@ -31,12 +43,15 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     super();
     this.button.title = "Stop this cell and all that it started";
     this.input.autocomplete = "off";
+    this.input.dataset.lmSuppressShortcuts = "true"; // Shift+Enter would run the cell again.
   }
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
-    const { run, button, question, steering } = model.data[CONTROLS] as unknown as Controls;
+    const { run, button, question, holdsUp, steering } = model.data[
+      CONTROLS
+    ] as unknown as Controls;
     if (button) this.showButton(run, button);
-    else if (question) this.showQuestion(run, question);
+    else if (question) this.showQuestion(run, question, !!holdsUp);
     else if (steering) {
       this.steering = SteeringBox.of(run, () => this.find(run));
       this.steering.showIn(this.node, steering);
@@ -62,24 +77,28 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     if (!this.button.parentNode) this.node.replaceChildren(this.button);
   }
 
-  private showQuestion(run: string, question: Question): void {
+  private showQuestion(run: string, question: Question, holdsUp: boolean): void {
     const { number, prompt, secret, waiting, approval } = question;
     const { input } = this;
     const type = secret ? "password" : "text";
     if (input.type !== type) input.value = ""; // Half a password must not come into view.
     input.type = type;
-    input.placeholder = prompt ? "" : "Type a line for the command";
-    if (approval) input.placeholder = "Reason to refuse";
+    input.placeholder = approval ? "Reason to refuse" : "Type a line. Ctrl+D ends the input.";
     input.ariaLabel = prompt || input.placeholder;
-    this.prompt.textContent = prompt;
+    this.prompt.textContent = approval ? prompt : ""; // A command's own output shows its prompt.
     const answer = (text: string, refuses = false) => {
       void this.find(run)?.link?.ask({ type: "answer", run, question: number, text, refuses });
       input.value = "";
     };
     input.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.isComposing || event.shiftKey || event.ctrlKey) return;
+      const endsInput = event.ctrlKey && event.key === "d" && !approval;
+      if (event.isComposing || !(endsInput || event.key === "Enter")) return;
+      event.preventDefault();
       event.stopPropagation();
-      answer(input.value);
+      if (endsInput) answer(input.value + CTRL_D);
+      // Someone who is stepping through the notebook must not give an empty answer by accident.
+      else if (input.value || !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey))
+        answer(input.value);
     };
     const choices = [
       choice("Allow", "jp-mod-accept", () => answer("y")),
@@ -88,11 +107,13 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
     ];
     this.choices.replaceChildren(...(approval ? choices : []));
     if (!this.box.parentNode) this.node.replaceChildren(this.box, this.choices);
-    // Never from under someone who is typing elsewhere, or who has moved on from a job's cell.
-    const isTyping = document.activeElement?.matches("input, textarea, [contenteditable=true]");
-    if (waiting && !isTyping && this.find(run)?.holdsKernel(run)) {
-      requestAnimationFrame(() => input.focus({ preventScroll: true }));
-    }
+    if (waiting && holdsUp) requestAnimationFrame(() => this.takeFocus());
+  }
+
+  /** Never from under someone who is typing. Shift+Enter alone leaves the cursor in a new cell. */
+  private takeFocus(): void {
+    const inEditor = document.activeElement?.matches("input, textarea, [contenteditable=true]");
+    if (!(inEditor && hasMovedOn)) this.input.focus({ preventScroll: true });
   }
 }
 

@@ -7,6 +7,7 @@ import type { Kernel, KernelMessage } from "@jupyterlab/services";
 import { Signal } from "@lumino/signaling";
 
 import { bury, codeCells, holdsFinal, restoreCell, tagsIn } from "./cells";
+import { OUR_CELL } from "./highlight";
 import { asksUnnoticed, Link } from "./link";
 import { type Button, PROTOCOL, type RunFacts, tagOf } from "./protocol";
 import { Run } from "./run";
@@ -50,7 +51,22 @@ export class Follower {
     return this.runs.has(run);
   }
 
-  holdsKernel(id: string): boolean {
+  /** The ids of the cells that wait for a run of ours, or are about to. */
+  runningCells(): Set<string> {
+    const live = [...this.runs.values()].filter((run) => !run.ending && !run.facts?.ended);
+    const ids = new Set(live.flatMap(({ facts }) => (facts?.blocksCell ? [facts.cell] : [])));
+    const isBusy = this.link?.kernel.status === "busy";
+    for (const cell of this.cells) {
+      if (cell.executionState !== "running") continue;
+      const showsOne = tagsIn(cell).some((tag) =>
+        live.some((run) => run === this.runs.get(tag?.run ?? "")),
+      );
+      if (showsOne || (isBusy && OUR_CELL.test(cell.sharedModel.getSource()))) ids.add(cell.id);
+    }
+    return ids;
+  }
+
+  private holdsKernel(id: string): boolean {
     const run = this.runs.get(id);
     return !!run?.facts?.holdsKernel && !run.ending;
   }

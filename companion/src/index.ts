@@ -1,6 +1,10 @@
 /** The companion: it carries the kernel's runs to pages that did not start them. */
 
-import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
+import {
+  ILayoutRestorer,
+  type JupyterFrontEnd,
+  type JupyterFrontEndPlugin,
+} from "@jupyterlab/application";
 import { ICommandPalette, Notification } from "@jupyterlab/apputils";
 import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
@@ -15,6 +19,7 @@ import { serveKernel } from "./page";
 import { type GoToCell, JobsPanel } from "./panel";
 import type { RunFacts } from "./protocol";
 import { markReplayedCells } from "./replayed";
+import { guardRunningCells } from "./rerun";
 import { keepScrollPositions } from "./scrolling";
 import css from "./style.css";
 
@@ -25,11 +30,13 @@ function activate(
   notebooks: INotebookTracker,
   rendermime: IRenderMimeRegistry,
   palette: ICommandPalette | null,
+  restorer: ILayoutRestorer | null,
 ): void {
   const followers = new Set<Follower>();
   const controls = controlsFactory((run) => [...followers].find((each) => each.follows(run)));
   document.head.append(element("style", "", outputCss + css));
   rendermime.addFactory(controls);
+  guardRunningCells(followers);
 
   const goTo: GoToCell = ({ panel }, cell) => {
     if (panel.isDisposed) return;
@@ -54,9 +61,10 @@ function activate(
   notebooks.forEach(follow);
   notebooks.widgetAdded.connect((_, panel) => follow(panel));
 
-  const jobs = new JobsPanel(followers, goTo);
+  const jobs = new JobsPanel(followers, notebooks, goTo);
   jobs.title.icon = terminalIcon;
   app.shell.add(jobs, "right", { rank: 900 });
+  restorer?.add(jobs, jobs.id);
   app.commands.addCommand(SHOW_JOBS, {
     label: "Show Jobs",
     execute: () => app.shell.activateById(jobs.id),
@@ -83,7 +91,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: "Keeps Truffle Magic's cells live through a reload, and lists their jobs.",
   autoStart: true,
   requires: [INotebookTracker, IRenderMimeRegistry],
-  optional: [ICommandPalette],
+  optional: [ICommandPalette, ILayoutRestorer],
   activate,
 };
 

@@ -1,5 +1,6 @@
 /** The side panel that lists the jobs of the open notebooks. It asks only while it is in view. */
 
+import type { INotebookTracker } from "@jupyterlab/notebook";
 import { Widget } from "@lumino/widgets";
 
 import { element } from "./dom";
@@ -19,6 +20,7 @@ export class JobsPanel extends Widget {
 
   constructor(
     private readonly followers: Set<Follower>,
+    private readonly notebooks: INotebookTracker,
     private readonly goTo: GoToCell,
   ) {
     super();
@@ -46,6 +48,10 @@ export class JobsPanel extends Widget {
       const section = this.sections.get(follower) ?? new Section(follower, this.goTo);
       this.sections.set(follower, section);
       if (!section.node.parentNode) this.node.append(section.node);
+      section.node.classList.toggle(
+        "truffle-jobs-current",
+        follower.panel === this.notebooks.currentWidget,
+      );
       void section.refresh().then(() => {
         this.empty.hidden = [...this.sections.values()].some(({ node }) => !node.hidden);
       });
@@ -56,7 +62,12 @@ export class JobsPanel extends Widget {
 class Section {
   private readonly heading = element("h3", "");
   private readonly list = element("ul", "");
-  readonly node = element("section", "", this.heading, this.list);
+  private readonly clear = element("button", "jp-mod-styled", "Clear ended");
+  private readonly summary = element("summary", "");
+  private readonly foreignList = element("ul", "");
+  private readonly foreign = element("details", "", this.summary, this.foreignList);
+  private readonly header = element("header", "", this.heading, this.clear);
+  readonly node = element("section", "", this.header, this.list, this.foreign);
   private readonly rows = new Map<string, Row>();
   private askedAt = -Infinity;
 
@@ -65,6 +76,9 @@ class Section {
     private readonly goTo: GoToCell,
   ) {
     this.node.hidden = true;
+    this.clear.title = "Take ended jobs off this list. Their results and logs stay.";
+    this.clear.onclick = () =>
+      void follower.link?.ask({ type: "clearJobs" }).then(() => this.refresh());
   }
 
   async refresh(): Promise<void> {
@@ -81,12 +95,24 @@ class Section {
       row.node.remove();
       this.rows.delete(name);
     }
+    const foreign = jobs.filter((job) => job.foreign);
+    this.clear.hidden = jobs.every((job) => job.button);
+    this.foreign.hidden = !foreign.length;
+    setText(this.summary, `Other kept jobs in this folder (${foreign.length})`);
+    this.fill(
+      this.list,
+      jobs.filter((job) => !job.foreign),
+    );
+    this.fill(this.foreignList, foreign);
+  }
+
+  private fill(list: HTMLElement, jobs: Job[]): void {
     jobs.forEach((job, place) => {
       const row = this.rows.get(job.name) ?? new Row(this.follower, this.goTo);
       this.rows.set(job.name, row);
       row.show(job);
-      const there = this.list.children[place] ?? null;
-      if (there !== row.node) this.list.insertBefore(row.node, there);
+      const there = list.children[place] ?? null;
+      if (there !== row.node) list.insertBefore(row.node, there);
     });
   }
 }

@@ -24,6 +24,8 @@ export interface RunFacts {
   request: string;
   count: number;
   holdsKernel: boolean;
+  /** Its cell waits for it, even if the cell has other output too. */
+  blocksCell: boolean;
   ended: boolean;
   restorable: boolean;
   notice: string;
@@ -51,6 +53,8 @@ export interface Controls {
   run: string;
   button?: Button;
   question?: Question;
+  /** The question holds up its cell. */
+  holdsUp?: boolean;
   /** The placeholder of the box for a message to the agent. */
   steering?: string;
 }
@@ -63,6 +67,8 @@ export interface Job {
   look: "running" | "ended" | "failed";
   button: Button | null;
   cell: string | null;
+  /** A kept job that this kernel has only found in its folder. */
+  foreign: boolean;
 }
 
 export type Request =
@@ -73,7 +79,7 @@ export type Request =
   | { type: "answer"; run: string; question: number; text: string; refuses?: boolean }
   | { type: "steer"; run: string; text: string }
   | { type: "ping" | "interrupt" }
-  | { type: "jobs" }
+  | { type: "jobs" | "clearJobs" }
   | { type: "stopJob"; job: string; kills: boolean }
   | { type: "log"; job: string };
 

@@ -1,5 +1,6 @@
 """Handles, `shell`, the queue and ``%truffle wait``."""
 
+import re
 import subprocess
 import sys
 
@@ -186,8 +187,17 @@ def test_agents_stop_ends_a_wait_in_its_python(kernel, model):
     assert kernel.value("j.state") == "running"
 
 
-def test_rows_are_told_apart_by_their_numbers_and_by_no_other_value(kernel):
+def test_rows_show_text_that_differs_but_no_secret(kernel):
+    env = "{'OPT': opt, 'HF_TOKEN': f'{opt}-1234abcd', 'DB_PW': f'{opt}-hunter', 'WHO': 'private'}"
+    cell = kernel.run(f"js = [shell('echo fit', env={env}, bg=True) for opt in ('adam', 'sgd')]")
+    cell.wait_for("2 jobs ended")
+    assert "OPT=adam HF_TOKEN=[masked:HF_TOKEN] DB_PW=[masked:DB_PW]  fit" in cell.text
+    assert "OPT=sgd " in cell.text
+    assert not re.search("1234abcd|hunter|private", str(cell.messages))
+
+
+def test_rows_are_told_apart_by_their_numbers_and_by_no_shared_value(kernel):
     env = "{'LR': lr, 'WHO': 'private', 'PIN': 12345678}"
     cell = kernel.run(f"js = [shell('echo fit', env={env}, bg=True) for lr in (0.1, 1e-05)]")
-    cell.wait_for("LR=0.1  fit")
+    cell.wait_for("LR=0.1    fit")
     cell.wait_for("LR=1e-05  fit")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 
@@ -21,17 +22,19 @@ PAPERMILL = "papermill in.ipynb out.ipynb"
 NBVAL = "pytest --disable-plugin-autoload -p nbval --nbval out.ipynb"
 
 
+def write_input(folder, cells):
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(c) for c in ("%load_ext truffle_magic", *cells)],
+        metadata={"kernelspec": {"name": "python3", "display_name": "", "language": "python"}},
+    )
+    nbformat.write(notebook, folder / "in.ipynb")
+
+
 @pytest.fixture
 def run(model, tmp_path):
     def run(command, *cells):
         if cells:
-            notebook = nbformat.v4.new_notebook(
-                cells=[nbformat.v4.new_code_cell(c) for c in ("%load_ext truffle_magic", *cells)],
-                metadata={
-                    "kernelspec": {"name": "python3", "display_name": "", "language": "python"}
-                },
-            )
-            nbformat.write(notebook, tmp_path / "in.ipynb")
+            write_input(tmp_path, cells)
         argv = [sys.executable, "-m", *command.split()]
         env = kernel_environment(model.env)
         return subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
@@ -62,6 +65,73 @@ def test_failure_fails_the_runner(run, model, runner, cell, tmp_path):
         cells = nbformat.read(tmp_path / "out.ipynb", 4).cells
         (failed,) = [each for each in cells if each.source == cell]
         assert FAILURES[cell] in failed.outputs[-1].evalue
+
+
+UNTIL = "until [ -e {} ]; do sleep 0.01; done".format
+
+
+def saved_text(path):
+    outputs = (output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", ()))
+    return str(list(outputs))
+
+
+@pytest.mark.parametrize("runner", [PAPERMILL, NBCONVERT], ids=["papermill", "nbconvert"])
+@pytest.mark.full
+def test_failed_job_fails_the_runner_without_a_wait(run, runner, tmp_path):
+    done = run(
+        runner,
+        "%%shell --bg --no-raise --job excused\nexit 4",
+        f"%%shell --bg --job fit\n{UNTIL('go')}; echo out of memory$?; exit 3",
+        "excused.wait();",
+        "%%capture\nopen('go', 'w').close(); fit.wait()",
+        "open('late', 'w')",
+    )
+    assert done.returncode != 0
+    assert "In the background, job 2 failed." in done.stderr
+    assert "out of memory0" in done.stderr
+    assert not (tmp_path / "late").exists()
+    if runner is PAPERMILL:
+        assert "Job 2 has ended: exit status 3" in saved_text(tmp_path / "out.ipynb")
+
+
+@pytest.mark.full
+def test_jobs_that_are_cut_off_are_named_and_none_is_saved_as_running(run, model, tmp_path):
+    model.reply(call("bash", command="touch begun; sleep 300"))
+    done = run(
+        PAPERMILL,
+        "%%shell --bg\necho so far$?; sleep 300",
+        "from truffle_magic import shell\n"
+        "js = [shell(f'sleep {n}', bg=True, slots=1) for n in (0, 300, 301)]",
+        "%%agent --bg\nGo",
+        f"%%shell\n{UNTIL('begun')}",
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"Job (\d) is cut off", done.stderr) == ["1", "3", "4", "5"]
+    assert "so far0" not in done.stderr
+    saved = saved_text(tmp_path / "out.ipynb")
+    assert not re.search("(?i)running|queued|<style", saved)
+    for text in ("so far0", "job 1 had not", "jobs 3 and 4 had not", "this turn had not"):
+        assert text in saved
+
+
+@pytest.mark.full
+def test_papermill_logs_lines_as_they_come_and_saves_them_once(model, tmp_path):
+    cells = (
+        f"%%shell --bg\n{UNTIL('one')}; echo behind$? $MY_API_KEY; {UNTIL('two')}",
+        f"%%shell\necho ahead$?; {UNTIL('two')}",
+        "%truffle wait",
+    )
+    write_input(tmp_path, cells)
+    env = kernel_environment(model.env | {"MY_API_KEY": "abcd1234efgh5678"})
+    arguments = ["-m", *PAPERMILL.split(), "--log-output"]
+    with pexpect.spawn(sys.executable, arguments, env=env, cwd=tmp_path, timeout=60) as papermill:
+        papermill.expect("ahead0")
+        (tmp_path / "one").touch()
+        papermill.expect_exact("[job 1] behind0 [masked:MY_API_KEY]")
+        (tmp_path / "two").touch()
+        papermill.expect(pexpect.EOF)
+    (output,) = nbformat.read(tmp_path / "out.ipynb", 4).cells[2].outputs
+    assert output.data["text/plain"] == "ahead0"
 
 
 @pytest.mark.full

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from truffle_magic.core import events
@@ -152,6 +152,18 @@ class Transcript:
         cut_short = self._reply_start is not None and isinstance(last, Prose)
         if (stopped or cut_short) and getattr(last, "outcome", None) != "interrupted":
             self.blocks.append(Note(INTERRUPTED))
+
+    def cut_short(self, *notes: Note) -> Transcript:
+        """A copy in which nothing is under way."""
+        copy = Transcript()
+        for block in self.blocks[:]:
+            if isinstance(block, Output) and block.outcome is None:
+                block = replace(block, outcome="interrupted")
+                if isinstance(block, CallBlock) and block.sub_agent:
+                    block.sub_agent = block.sub_agent.cut_short()
+            copy.blocks.append(block)
+        copy.blocks += notes
+        return copy
 
     def _stream(self, text: str, *, thinking: bool) -> None:
         last = self.blocks[-1] if len(self.blocks) > (self._reply_start or 0) else None

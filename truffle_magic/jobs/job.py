@@ -83,6 +83,8 @@ class Job:
     def take(self, spec: CommandSpec) -> None:
         """A kept job takes the spec of each cell that attaches to it."""
         self.spec, self.cell_id = spec, spec.cell_id
+        self.adopted = False
+        """It was found on disk, and this process has not run its cell."""
         self.secrets = Secrets.from_environment(spec.env)
         numbers = (f"{name}={value}" for name, value in spec.env.items() if _NUMBER(value))
         self.label = one_line(self.secrets.mask(" ".join(numbers)), 40)

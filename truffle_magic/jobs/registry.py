@@ -81,6 +81,7 @@ def _adopt(command: KeptCommand) -> Job:
         )
         job = Job(record.name, spec, Scope(record.grace), record.folder)
         job.unreported = not command.seen
+        job.adopted = True
         job.begin(command)
         register(job)
         return job

@@ -42,6 +42,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             toolbar = Toolbar(kernel, settings)
             undo.enter_context(toolbar.taking_messages())
             undo.enter_context(linked(shell, kernel, toolbar, lambda: session.pages))
+            undo.enter_context(session.runner.serving(kernel, in_a_cell=cell_is_running()))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
         undo.enter_context(following_the_setting(shell, settings))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from truffle_magic.jupyter.runner import Runner
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.notebook.executions import ExecutionLog
 
@@ -29,8 +30,7 @@ class Session:
         self.listed_tools: list[str] = []
         """For Tab: the MCP tools that ``%truffle doctor`` last found."""
         self._learnt_of_models: dict[object, Any] = {}
-        self.unheard_updates: Final[dict[str, dict[str, Any]]] = {}
-        """By display id: the latest update of each job's view, which a runner may have dropped."""
+        self.runner: Final = Runner(shell, settings)
         self._show_last_cell: Callable[[], object] | None = None
         self.cleanup: Final = ExitStack()
         """Takes out all that the extension has put into IPython and the kernel."""

@@ -29,6 +29,9 @@ class Truffle(Configurable):
     all_cells = t.Bool(
         False, help="Give every cell our stop: !cmd, %%bash, %pip, and what plain Python starts."
     ).tag(config=True)
+    log_output = t.Bool(
+        False, help="Under a runner, write commands' lines to its standard error as they come."
+    ).tag(config=True)
 
     model = t.Any(
         None, help="provider:name, or a pydantic-ai model. If unset, TRUFFLE_MODEL is used."

@@ -13,6 +13,7 @@ from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.process.prompts import Prompt, ended_error, is_a_question, names_a_secret
 
 _OUTPUT_MODES, _LOCAL_MODES = 1, 3
+_CTRL_D = b"\x04"
 _REACTION = 0.03  # For the read that took a line to return.
 
 
@@ -75,7 +76,7 @@ class Keyboard:
                 termios.tcsetattr(self._keys, termios.TCSANOW, settings)
             self._answered, self._asked_in_secret, self._typed = True, False, time.monotonic()
             try:
-                os.write(self._keys, line + b"\n")
+                os.write(self._keys, line if line.endswith(_CTRL_D) else line + b"\n")
             except BlockingIOError:
                 raise TruffleError(
                     "The command has not read the earlier lines. Wait until it asks."

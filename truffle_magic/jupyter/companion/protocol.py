@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import duration
@@ -9,6 +10,9 @@ from truffle_magic.jobs import Job, all_jobs, job_named
 from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.approval import as_refusal
 from truffle_magic.stop.scope import Scope
+
+_cleared: WeakSet[Job] = WeakSet()
+"""Ended jobs that the panel leaves out. %truffle jobs still lists them."""
 
 
 def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
@@ -45,7 +49,10 @@ def answer(asked: Mapping[str, Any], session: str) -> dict[str, Any]:
         case {"type": "steer", "text": str(text)} if run:
             return {"taken": run.steer(text)}
         case {"type": "jobs"}:
-            return {"jobs": [_row(job) for job in reversed(all_jobs())]}
+            listed = [job for job in reversed(all_jobs()) if job not in _cleared]
+            return {"jobs": [_row(job) for job in sorted(listed, key=lambda job: job.done)]}
+        case {"type": "clearJobs"}:
+            _cleared.update(job for job in all_jobs() if job.done)
         case {"type": "stopJob", "job": str(name), "kills": bool(kills)}:
             _press(job_named(name).scope, kills)
         case {"type": "log", "job": str(name)}:
@@ -70,4 +77,5 @@ def _row(job: Job) -> dict[str, Any]:
         "look": "failed" if job.failed else "ended" if ended else "running",
         "button": None if ended else button,
         "cell": job.cell_id,
+        "foreign": job.adopted,
     }

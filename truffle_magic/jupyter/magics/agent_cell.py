@@ -12,6 +12,7 @@ from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import run_on_this_thread
 from truffle_magic.jupyter.magics.grammar import agent_flags
 from truffle_magic.jupyter.magics.job_views import JobView, attach
+from truffle_magic.jupyter.magics.reruns import refuse_a_second_turn
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.turn import AgentTurn
@@ -52,6 +53,7 @@ async def run_agent(session: Session, line: str, body: str) -> object:
 
 
 async def _start_job(session: Session, flags: Namespace, prompt: str) -> None:
+    refuse_a_second_turn(session)
     view, scope = JobView(session), Scope(session.settings.grace)
     turn = AgentTurn(session, flags, scope, view)
     prompt = turn.masked(prompt)

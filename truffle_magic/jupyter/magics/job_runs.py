@@ -1,5 +1,6 @@
 """What a cell shows of one job."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -9,11 +10,12 @@ from truffle_magic.core.events import Status
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
-from truffle_magic.display.transcript import Note, Output
+from truffle_magic.display.transcript import Note, Output, Transcript
 from truffle_magic.jobs import Job
-from truffle_magic.jupyter.views.cell_run import CellRun, Question
+from truffle_magic.jupyter.views.cell_run import CellRun, Question, cut_off
 
 _LIVE_TAIL = 500, 16 * KB
+_NAMED_JOBS = 10
 
 
 class ShellRun(CellRun):
@@ -53,6 +55,9 @@ class ShellRun(CellRun):
         if job.spec.keep and job.command:
             return f"Job {job.name} has outlived its kernel. Run the cell again to attach to it."
         return super().epitaph() if job.command else "This was still queued when its kernel ended."
+
+    def unfinished(self) -> Transcript:
+        return self.transcript.cut_short(*unfinished_notes([self._job]))
 
     def metadata(self) -> dict[str, Any]:
         return {"job": self._job.name}
@@ -119,6 +124,24 @@ class ShellRun(CellRun):
 
 _OUTLIVES = "Stop and the interrupt end this job. It outlives a kernel restart."
 _WANTED_INPUT = "The command asked for input, and got none. To answer it, pass --stdin."
+
+
+def job_names(jobs: Sequence[Job]) -> str:
+    names = [job.name for job in jobs[:_NAMED_JOBS]]
+    if len(jobs) > _NAMED_JOBS:
+        names.append(f"{len(jobs) - _NAMED_JOBS} more")
+    *others, last = names
+    return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"
+
+
+def unfinished_notes(jobs: Sequence[Job]) -> list[Note]:
+    kept = [job for job in jobs if job.spec.keep and job.command]
+    others = [job for job in jobs if job not in kept]
+    notes = [Note(cut_off(job_names(others)))] if others else []
+    if kept:
+        text = f"When this was saved, {job_names(kept)} had not ended."
+        notes.append(Note(f"{text} A kept job outlives the notebook."))
+    return notes
 
 
 def _snapshot(job: Job) -> Result:

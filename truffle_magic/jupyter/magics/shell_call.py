@@ -109,11 +109,12 @@ def _run_in_cell(
     from truffle_magic.jupyter.magics import sweep
     from truffle_magic.jupyter.magics.job_runs import ShellRun
     from truffle_magic.jupyter.magics.job_views import JobView, attach
+    from truffle_magic.jupyter.magics.reruns import submitted_once
 
     ipython, view = session.shell, JobView(session)
     sweep.raise_if_stopped(ipython)
     spec = replace(spec, cell_id=view.publisher.cell_id)
-    with submitted(spec, lambda: bool(ipython.exit_now)) as submission:
+    with submitted_once(session, spec) as submission:
         job = submission.job
         bind(job, namespace, out, handle)
         session.note_cell(lambda: attach(session, job))

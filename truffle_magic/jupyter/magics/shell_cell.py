@@ -6,11 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jobs.options import check_names, variables
-from truffle_magic.jobs.submission import Submission, bind, submitted
+from truffle_magic.jobs.submission import Submission, bind
 from truffle_magic.jupyter.magics.grammar import shell_flags
 from truffle_magic.jupyter.magics.hints import variable_hint
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
+from truffle_magic.jupyter.magics.reruns import submitted_once
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.jupyter.views.origin import Origin
@@ -25,7 +26,7 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Submissi
         try:
             flags = shell_flags().read(line)
             spec = _spec(session, flags, script)
-            submission = stack.enter_context(submitted(spec, lambda: bool(shell.exit_now)))
+            submission = stack.enter_context(submitted_once(session, spec))
         except TruffleError as error:
             if hint := variable_hint(line, "", shell.user_ns, ()):
                 raise TruffleError(f"{error} {hint}") from None

@@ -10,17 +10,24 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.events import Status
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.result import Result
-from truffle_magic.core.text import clip, duration, plural
+from truffle_magic.core.text import clip, duration, one_line, plural
 from truffle_magic.core.work import Waiting
-from truffle_magic.display.transcript import Note, Output
+from truffle_magic.display.transcript import Note, Output, Transcript
 from truffle_magic.jobs import Job
+from truffle_magic.jupyter.magics.job_runs import unfinished_notes
 from truffle_magic.jupyter.magics.job_views import JobView
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_run import CellRun
+from truffle_magic.secrets.credentials import secrets_in_setting
 from truffle_magic.stop.scope import Scope
 
 _LIVE_ROWS = 100
 _EARLIER = Note("Kept jobs from an earlier run are shown here, and were not started again.")
+_RERUN = Note(
+    "Jobs that this cell had already started were not started again. To replace them, "
+    "press Stop and run the cell again. For second copies, use another cell."
+)
+_VALUE_CHARS = 30
 _CELL_BOUNDS = "post_execute", "pre_execute"  # A thread may open one between two cells.
 _opening = threading.RLock()
 
@@ -36,6 +43,8 @@ class Sweep(CellRun):
         self.ended = Milestone()
         self._table = Output()
         self._closed = False
+        self._labels = _Labels()
+        self._left_over: list[Job] = []
         self._events = shell.events
         for event in _CELL_BOUNDS:
             self._events.register(event, self.close)
@@ -43,15 +52,25 @@ class Sweep(CellRun):
         self.scope.add(self)
 
     def add(self, job: Job, is_earlier: bool) -> None:
-        if is_earlier and _EARLIER not in self.transcript.blocks:
+        if is_earlier and job.spec.keep and _EARLIER not in self.transcript.blocks:
             self.transcript.blocks.append(_EARLIER)
         if job not in self.jobs:
+            self._labels.add(job)
             self.jobs.append(job)
             job.ended.then(self._end_if_over)
         if self.scope.signal.aborted:
             job.scope.signal.abort()
 
+    def note_rerun(self, left_over: list[Job]) -> None:
+        """Jobs that are still in `left_over` at the cell's end stay in view while they live."""
+        self._left_over = left_over
+        if _RERUN not in self.transcript.blocks:
+            self.transcript.blocks.append(_RERUN)
+
     def close(self) -> None:
+        for job in self._left_over:
+            if job.exit is None:
+                self.add(job, False)
         with _opening:
             for event in _CELL_BOUNDS:
                 self._events.unregister(event, self.close)
@@ -86,6 +105,12 @@ class Sweep(CellRun):
             return "The kept jobs have outlived their kernel. Run the cell again to attach to them."
         return "These jobs ended with their kernel."
 
+    def unfinished(self) -> Transcript:
+        jobs, saved = self.jobs[:], Transcript()
+        rows = _rows(jobs, self._labels, unended="unfinished")
+        saved.blocks.append(Output(Result("\n".join(rows))))
+        return saved.cut_short(*unfinished_notes([job for job in jobs if job.exit is None]))
+
     def metadata(self) -> dict[str, Any]:
         return {"jobs": [job.name for job in self.jobs]}
 
@@ -97,7 +122,7 @@ class Sweep(CellRun):
                 jobs, key=lambda job: (bool(job.exit) and not job.failed, not job.command)
             )
             jobs = sorted(telling[:_LIVE_ROWS], key=jobs.index)
-        rows = _rows(jobs)
+        rows = _rows(jobs, self._labels)
         if len(jobs) < len(self.jobs):
             rows.append(f"… and {len(self.jobs) - len(jobs)} more")
         self._table.progress = Result("\n".join(rows))
@@ -130,27 +155,73 @@ def _kind(job: Job) -> str:
     return "failed" if job.failed else "stopped" if job.exit.stopped else "done"
 
 
-def _rows(jobs: list[Job]) -> list[str]:
-    cells = [(job.name, job.state, duration(job.elapsed) if job.command else "") for job in jobs]
+class _Labels:
+    """What tells a sweep's jobs apart. Text that they all share is left out, as it may be private."""
+
+    def __init__(self) -> None:
+        self._first: Job | None = None
+        self._varying: set[str] = set()
+        self._scripts_vary = False
+        self._made: dict[Job, str] = {}
+
+    def add(self, job: Job) -> None:
+        self._first = self._first or job
+        first, env = self._first.spec, job.spec.env
+        differing = {name for name in {*env, *first.env} if env.get(name) != first.env.get(name)}
+        scripts_vary = self._scripts_vary or job.spec.script != first.script
+        if not differing <= self._varying or scripts_vary != self._scripts_vary:
+            self._varying, self._scripts_vary = self._varying | differing, scripts_vary
+            self._made = {}
+
+    def of(self, job: Job) -> str:
+        made = self._made
+        if job not in made:
+            env = job.spec.env
+            pairs = [_pair(job, name, env[name]) for name in env if name in self._varying]
+            made[job] = " ".join(pairs) or (job.title if self._scripts_vary else job.label)
+        return made[job]
+
+
+def _pair(job: Job, name: str, value: str) -> str:
+    if secrets_in_setting(name, value):
+        return f"{name}=[masked:{name}]"
+    text = one_line(job.secrets.mask(value), len(value) + 100)
+    if len(text) > _VALUE_CHARS:  # Paths tend to differ at their ends.
+        text = f"{text[: _VALUE_CHARS // 3]}…{text[-2 * _VALUE_CHARS // 3 :]}"
+    return f"{name}={text}"
+
+
+def _rows(jobs: list[Job], labels: _Labels, unended: str = "") -> list[str]:
+    """`unended` stands in for the state of each job that has not ended."""
+    cells = [
+        (
+            job.name,
+            unended if unended and not job.exit else job.state,
+            duration(job.elapsed) if job.command else "",
+            clip(labels.of(job), 100),
+        )
+        for job in jobs
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = []
     for job, row in zip(jobs, cells, strict=True):
-        news = f"{job.label}  {job.last_line}".lstrip() if job.last_line else job.title
-        text = "  ".join([*map(str.ljust, row, widths), clip(news, 80)])
+        news = job.last_line or ("" if row[-1] else job.title)
+        columns = filter(None, map(str.ljust, row, widths))
+        text = "  ".join([*columns, clip(news, 80)]).rstrip()
         rows.append(f"\x1b[31m{text}\x1b[0m" if job.failed else text)
     return rows
 
 
 def raise_if_stopped(shell: InteractiveShell) -> None:
     """After its Stop, a loop that is still going starts no more."""
-    if sweep := _open_sweep(shell):
+    if sweep := open_sweep(shell):
         sweep.scope.signal.raise_if_aborted()
 
 
 def show_in_sweep(session: Session, job: Job, *, is_earlier: bool) -> None:
     shell = session.shell
     with _opening:
-        if sweep := _open_sweep(shell):
+        if sweep := open_sweep(shell):
             sweep.add(job, is_earlier)
             return
         sweep = Sweep(shell)
@@ -158,7 +229,7 @@ def show_in_sweep(session: Session, job: Job, *, is_earlier: bool) -> None:
         JobView(session).show(sweep, sweep.ended)
 
 
-def _open_sweep(shell: InteractiveShell) -> Sweep | None:
+def open_sweep(shell: InteractiveShell) -> Sweep | None:
     """The one that waits for the end of this cell."""
     listeners = (getattr(each, "__self__", None) for each in shell.events.callbacks["post_execute"])
     return next((each for each in listeners if isinstance(each, Sweep)), None)

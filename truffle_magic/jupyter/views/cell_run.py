@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle
 from truffle_magic.display.final import final_output
-from truffle_magic.display.transcript import Transcript
+from truffle_magic.display.transcript import Note, Transcript
 from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
@@ -30,10 +30,19 @@ class Question:
     """It asks for a yes, so the companion adds buttons."""
 
 
+def cut_off(what: str) -> str:
+    return (
+        f"When this was saved, {what} had not ended. "
+        "The notebook's end cuts off such work, unless %truffle wait comes first."
+    )
+
+
 class CellRun:
     """A view only reads it, and presses its scope. `%%shell` and `%%agent` each have their kind."""
 
     output_chars = 16 * KB
+    blocks_its_cell = False
+    """It is shown as a job is, among other output, but its cell waits for it."""
 
     def __init__(self, shell: InteractiveShell, scope: Scope) -> None:
         self.scope = scope
@@ -82,6 +91,10 @@ class CellRun:
     def epitaph(self) -> str:
         """What a page puts in the place of the status line if the kernel goes away."""
         return "This was still running when its kernel ended, and it ended too."
+
+    def unfinished(self) -> Transcript:
+        """What a runner saves until the run ends, which the notebook may do first."""
+        return self.transcript.cut_short(Note(cut_off("this turn")))
 
     def details(self) -> str:
         """The end of the status line."""

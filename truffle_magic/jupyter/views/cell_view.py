@@ -63,7 +63,7 @@ class CellView:
             run.conclude()
             (output,) = run.final_outputs()
             self.publisher.once_seen(run.note_seen)
-            live.overwrite(output, _metadata(run))
+            live.overwrite(output, run_metadata(run))
 
         ended.then(finish)
 
@@ -88,7 +88,7 @@ class CellView:
             elif self._captured:
                 print(output["text/plain"])
             else:
-                self.publisher.display(output, metadata_of(output) | ({} if n else _metadata(run)))
+                self.publisher.display(output, metadata_of(output) | ({} if n else run_metadata(run)))
 
     @property
     def can_ask(self) -> bool:
@@ -110,5 +110,5 @@ class CellView:
         return bool(self.publisher.kernel) and not self._captured
 
 
-def _metadata(run: CellRun) -> dict[str, object]:
+def run_metadata(run: CellRun) -> dict[str, object]:
     return {"truffle": {"seconds": round(run.elapsed(), 3), **run.metadata()}}

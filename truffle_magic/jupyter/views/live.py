@@ -6,6 +6,7 @@ import time
 
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle, metadata_of
+from truffle_magic.display.blocks import Size, render
 from truffle_magic.display.final import as_bundle
 from truffle_magic.display.frames import (
     STEPS_LEFT_OUT,
@@ -16,6 +17,7 @@ from truffle_magic.display.frames import (
     style_sheet,
 )
 from truffle_magic.display.rendered import Rendered
+from truffle_magic.display.transcript import Note
 from truffle_magic.jupyter.views import ticker
 from truffle_magic.jupyter.views.button import Button
 from truffle_magic.jupyter.views.cell_run import CellRun
@@ -28,6 +30,7 @@ _LONGEST_PAUSE = 2.5  # After 4 s of silence, the page says that the kernel may 
 _JOBS_A_SECOND = 12
 _BYTES_A_SECOND = 200 * KB
 _MAX_SLOTS = 40  # JupyterLab hides whatever follows a cell's 50th output.
+_UNFINISHED = render(Note("When this was saved, the cell had not ended."), Size(KB, KB))
 _dice = random.Random()  # Of our own, so as not to move the user's seeded one.
 
 
@@ -119,6 +122,8 @@ class LiveOutput:
 
     def _status_line(self) -> Rendered:
         run, transcript = self._run, self._run.transcript
+        if not self._publisher.has_a_user:  # A runner that times out saves this line.
+            return _UNFINISHED
         doing = "; ".join(filter(None, (block.result.status for block in transcript.running())))
         if run.scope.signal.aborted:
             waits = run.scope.waiting

@@ -12,7 +12,7 @@ from truffle_magic.jupyter.views.steering_box import SteeringBox
 
 class Questions:
     def __init__(self, publisher: Publisher, run: CellRun, *, busy: bool) -> None:
-        self._publisher, self._run = publisher, run
+        self._publisher, self._run, self._busy = publisher, run, busy
         # A front end answers an input request only while the cell runs.
         self._request = input_requests(publisher.kernel) if busy and publisher.has_a_user else None
         self._poll: Callable[[], str | None] | None = None
@@ -42,7 +42,8 @@ class Questions:
         if question != self._shown and (cached := self._publisher.cached):
             self._shown = question
             self._slot = self._slot or self._publisher.open_slot("controls")
-            box = {CONTROLS: {"run": cached.id, "question": asdict(question)}} if question else {}
+            controls = {"run": cached.id, "holdsUp": self._busy or self._run.blocks_its_cell}
+            box = {CONTROLS: {**controls, "question": asdict(question)}} if question else {}
             self._publisher.update(self._slot, {"text/plain": "", **box})
         if question and question.waiting and question.number != self._requested:
             if self._request and not self._publisher.has_companion:

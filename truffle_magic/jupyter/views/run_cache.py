@@ -86,13 +86,15 @@ class CachedRun:
         return notebooks.get(self._session, notebook) == notebook
 
     def describe(self, *, whole: bool) -> dict[str, Any]:
+        run = self.run
         facts = {
             "id": self.id,
             "cell": self.cell_id,
             "request": self.request_id,
             "count": self._count,
             "holdsKernel": self.holds_kernel,
-            "ended": self.run is None,
+            "blocksCell": self.holds_kernel or bool(run and run.blocks_its_cell),
+            "ended": run is None,
             "restorable": self.restorable and self._session in notebooks,
             "notice": self._notice,
         }

@@ -79,8 +79,6 @@ def wait(session: Session, job: str | None) -> str:
     except KeyboardInterrupt:
         print("The jobs run on. To end them, run %truffle stop all.")
         raise Aborted from None
-    finally:
-        job_views.repeat_updates(session)
     judged = [each for each in awaited if not (everything and _agent_dealt_with(each))]
     bad = [each for each in judged if _went_badly(each, stop_counts=each not in excused)]
     for each in awaited:

@@ -1,0 +1,126 @@
+"""A cell that is run again while its background jobs live gets those jobs, and no second copies."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.jobs import Job, all_jobs
+from truffle_magic.jobs.submission import Submission, submitted
+from truffle_magic.jupyter.magics import sweep
+from truffle_magic.jupyter.magics.entry import OUR_CELL
+from truffle_magic.jupyter.magics.job_runs import job_names
+from truffle_magic.jupyter.magics.job_views import attach
+from truffle_magic.jupyter.magics.turn_job import TurnJob
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.process.folders import working_folder
+from truffle_magic.process.spec import CommandSpec
+
+
+@dataclass
+class _CellJobs:
+    """The jobs that one cell has started since it last had none alive."""
+
+    request: str | None
+    specs: dict[Job, CommandSpec] = field(default_factory=dict)
+    """As the cell gave them."""
+    unclaimed: list[Job] = field(default_factory=list)
+    """Those of earlier runs, for which this run has yet to ask."""
+
+
+
+_cells: dict[str, _CellJobs] = {}  # Like the jobs, it outlasts a reload of the extension.
+_lock = threading.RLock()
+
+
+@contextmanager
+def submitted_once(session: Session, spec: CommandSpec) -> Iterator[Submission]:
+    """As `submitted`, for a cell. A kept job has a name, which tells whether it runs already."""
+    shell = session.shell
+    with _lock:
+        cell = _jobs_of(Origin(shell))
+        earlier = _claim(session, cell, spec)
+    if earlier:
+        yield Submission(earlier, _note(earlier), earlier.settled, earlier.scope)
+        if view := sweep.open_sweep(shell):
+            view.note_rerun(cell.unclaimed)
+        return
+    with submitted(spec, lambda: bool(shell.exit_now)) as submission:
+        session.runner.keep_up()
+        if spec.bg and not spec.keep:
+            cell.specs[submission.job] = spec
+        yield submission
+
+
+def refuse_a_second_turn(session: Session) -> None:
+    cell_id = Origin(session.shell).cell_id
+    for job in all_jobs(math.inf):
+        if cell_id and isinstance(job, TurnJob) and job.cell_id == cell_id and job.exit is None:
+            _refuse(session, [job])
+
+
+def _jobs_of(origin: Origin) -> _CellJobs:
+    magic = OUR_CELL.match(origin.request["content"]["code"]) if origin.cell_id else None
+    # Each prompt in an agent's cell is new work.
+    if not origin.cell_id or (magic and magic[2] == "agent"):
+        return _CellJobs(origin.id)
+    cell = _cells.get(origin.cell_id)
+    if cell and cell.request == origin.id:
+        return cell
+    for cell_id, each in list(_cells.items()):
+        if not _alive(list(each.specs)):
+            del _cells[cell_id]
+    cell = _cells.setdefault(origin.cell_id, _CellJobs(origin.id))
+    cell.request, cell.unclaimed = origin.id, list(cell.specs)
+    return cell
+
+
+def _claim(session: Session, cell: _CellJobs, spec: CommandSpec) -> Job | None:
+    """None if the command may start."""
+    if spec.keep or not spec.bg:
+        for job in _alive(cell.unclaimed):
+            if (cell.specs[job].script, cell.specs[job].env) == (spec.script, spec.env):
+                _refuse(session, [job])
+        return None
+    folder = working_folder()
+    same = (job for job in cell.unclaimed if cell.specs[job] == spec and job.folder == folder)
+    job = next(same, None)
+    if job is None or (job.scope.signal.aborted and job.exit is None):
+        if alive := _alive(cell.unclaimed):  # This may be one of them, edited.
+            _refuse(session, alive)
+        return None
+    cell.unclaimed.remove(job)
+    if job.failed or (job.exit and job.exit.stopped):
+        del cell.specs[job]
+        return None
+    return job
+
+
+def _alive(jobs: list[Job]) -> list[Job]:
+    return [job for job in jobs if job.exit is None]
+
+
+def _note(job: Job) -> str:
+    return (
+        f"This cell had already started job {job.name}, so it started no second copy. "
+        "To replace the job, stop it and run the cell again. For a second copy, use another cell."
+    )
+
+
+def _refuse(session: Session, jobs: list[Job]) -> NoReturn:
+    """The jobs stay in view, with their Stop."""
+    if len(jobs) == 1 and not sweep.open_sweep(session.shell):
+        attach(session, jobs[0])
+    else:
+        for job in jobs:
+            sweep.show_in_sweep(session, job, is_earlier=False)
+    them = "it" if len(jobs) == 1 else "them"
+    raise TruffleError(
+        f"This was not started, since the cell's earlier run still has {job_names(jobs)}. "
+        f"To replace {them}, press Stop and run the cell again once that is done. "
+        "To run both, use another cell."
+    )
