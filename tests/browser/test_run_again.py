@@ -33,7 +33,9 @@ def loaded(lab, *cells):
 
 
 @pytest.mark.parametrize(
-    "source", [f"%%shell\n{GATED}", f"__import__('truffle_magic').shell({GATED!r});"], ids=["magic", "call"]
+    "source",
+    [f"%%shell\n{GATED}", f"__import__('truffle_magic').shell({GATED!r});"],
+    ids=["magic", "call"],
 )
 def test_running_cell_is_not_run_again_even_after_a_reload(lab, tmp_path, source):
     notebook = loaded(lab, source, "open('after', 'a').write('x')")
@@ -97,8 +99,11 @@ def test_panel_puts_own_jobs_first_clears_and_stays_open(lab, start_kernel, tmp_
     other = start_kernel()
     other.run("%%shell --bg --keep theirs\nuntil [ -e go ]; do sleep 0.1; done")
     sweep = "from truffle_magic import shell\nfor o in ('adam', 'sgd'): shell('echo loss; sleep 300', env={'OPT': o}, bg=True)"  # SHOT
-    notebook = loaded(lab, f"%%shell --bg\n{GATED}", "%%shell\ntrue"
-        , sweep  # SHOT
+    notebook = loaded(
+        lab,
+        f"%%shell --bg\n{GATED}",
+        "%%shell\ntrue",
+        sweep,  # SHOT
     )
     page = notebook.page
     try:

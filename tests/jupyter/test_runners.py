@@ -71,7 +71,9 @@ UNTIL = "until [ -e {} ]; do sleep 0.01; done".format
 
 
 def saved_text(path):
-    outputs = (output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", ()))
+    outputs = (
+        output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", ())
+    )
     return str(list(outputs))
 
 

@@ -1,7 +1,7 @@
 """One command under a name, from its place in the queue to its result."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
@@ -21,6 +21,7 @@ from truffle_magic.stop.scope import Scope
 
 AGENT_PREFIX = "agent:"
 """Starts the name of each job that an agent starts. No kept job's name has a colon."""
+_NAMED_JOBS = 10
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 
 
@@ -199,3 +200,11 @@ class Job:
         finally:
             self.ended.reach()
             self.settled.reach()
+
+
+def job_names(jobs: Sequence[Job]) -> str:
+    names = [job.name for job in jobs[:_NAMED_JOBS]]
+    if len(jobs) > _NAMED_JOBS:
+        names.append(f"{len(jobs) - _NAMED_JOBS} more")
+    *others, last = names
+    return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"

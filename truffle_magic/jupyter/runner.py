@@ -116,8 +116,8 @@ class Runner:
                     _views.remove(view)
 
     def _fail(self, result: ExecutionResult, failed: list[Job]) -> None:
+        from truffle_magic.jobs.job import job_names
         from truffle_magic.jobs.options import option
-        from truffle_magic.jupyter.magics.job_runs import job_names
 
         for job in failed:
             job.unreported = False
@@ -175,9 +175,11 @@ class Runner:
 
 def _own_jobs() -> list[Job]:
     """Not the kept jobs that this kernel has only found in its folder."""
-    registry = sys.modules.get("truffle_magic.jobs.registry")
-    listed: list[Job] = registry.all_jobs(math.inf) if hasattr(registry, "all_jobs") else []
-    return [job for job in listed if not job.adopted]
+    if "truffle_magic.jobs.registry" not in sys.modules:
+        return []
+    from truffle_magic.jobs.registry import all_jobs
+
+    return [job for job in all_jobs(math.inf) if not job.adopted]
 
 
 def _unreported_failures() -> list[Job]:

@@ -11,11 +11,10 @@ from truffle_magic.core.limits import KB
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
 from truffle_magic.display.transcript import Note, Output, Transcript
-from truffle_magic.jobs import Job
+from truffle_magic.jobs.job import Job, job_names
 from truffle_magic.jupyter.views.cell_run import CellRun, Question, cut_off
 
 _LIVE_TAIL = 500, 16 * KB
-_NAMED_JOBS = 10
 
 
 class ShellRun(CellRun):
@@ -124,14 +123,6 @@ class ShellRun(CellRun):
 
 _OUTLIVES = "Stop and the interrupt end this job. It outlives a kernel restart."
 _WANTED_INPUT = "The command asked for input, and got none. To answer it, pass --stdin."
-
-
-def job_names(jobs: Sequence[Job]) -> str:
-    names = [job.name for job in jobs[:_NAMED_JOBS]]
-    if len(jobs) > _NAMED_JOBS:
-        names.append(f"{len(jobs) - _NAMED_JOBS} more")
-    *others, last = names
-    return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"
 
 
 def unfinished_notes(jobs: Sequence[Job]) -> list[Note]:

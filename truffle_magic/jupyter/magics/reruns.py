@@ -9,10 +9,9 @@ from typing import NoReturn
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jobs import Job, all_jobs
+from truffle_magic.jobs.job import job_names
 from truffle_magic.jobs.submission import Submission, submitted
 from truffle_magic.jupyter.magics import sweep
-from truffle_magic.jupyter.magics.entry import OUR_CELL
-from truffle_magic.jupyter.magics.job_runs import job_names
 from truffle_magic.jupyter.magics.job_views import attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
@@ -30,7 +29,6 @@ class _CellJobs:
     """As the cell gave them."""
     unclaimed: list[Job] = field(default_factory=list)
     """Those of earlier runs, for which this run has yet to ask."""
-
 
 
 _cells: dict[str, _CellJobs] = {}  # Like the jobs, it outlasts a reload of the extension.
@@ -64,9 +62,8 @@ def refuse_a_second_turn(session: Session) -> None:
 
 
 def _jobs_of(origin: Origin) -> _CellJobs:
-    magic = OUR_CELL.match(origin.request["content"]["code"]) if origin.cell_id else None
     # Each prompt in an agent's cell is new work.
-    if not origin.cell_id or (magic and magic[2] == "agent"):
+    if not origin.cell_id or origin.request["content"]["code"].lstrip().startswith("%%agent"):
         return _CellJobs(origin.id)
     cell = _cells.get(origin.cell_id)
     if cell and cell.request == origin.id:
@@ -82,9 +79,9 @@ def _jobs_of(origin: Origin) -> _CellJobs:
 def _claim(session: Session, cell: _CellJobs, spec: CommandSpec) -> Job | None:
     """None if the command may start."""
     if spec.keep or not spec.bg:
-        for job in _alive(cell.unclaimed):
-            if (cell.specs[job].script, cell.specs[job].env) == (spec.script, spec.env):
-                _refuse(session, [job])
+        for each in _alive(cell.unclaimed):
+            if (cell.specs[each].script, cell.specs[each].env) == (spec.script, spec.env):
+                _refuse(session, [each])
         return None
     folder = working_folder()
     same = (job for job in cell.unclaimed if cell.specs[job] == spec and job.folder == folder)

@@ -156,7 +156,7 @@ def _kind(job: Job) -> str:
 
 
 class _Labels:
-    """What tells a sweep's jobs apart. Text that they all share is left out, as it may be private."""
+    """What tells a sweep's jobs apart. Text that they share may be private, and is left out."""
 
     def __init__(self) -> None:
         self._first: Job | None = None

@@ -88,7 +88,9 @@ class CellView:
             elif self._captured:
                 print(output["text/plain"])
             else:
-                self.publisher.display(output, metadata_of(output) | ({} if n else run_metadata(run)))
+                self.publisher.display(
+                    output, metadata_of(output) | ({} if n else run_metadata(run))
+                )
 
     @property
     def can_ask(self) -> bool:

@@ -18,7 +18,7 @@ class SavedView:
         self._sent: MimeBundle | None = None
 
     def send(self, request: dict[str, Any]) -> bool:
-        """In answer to `request`, which the runner is waiting for. True once the output is final."""
+        """In answer to `request`, which the runner waits for. True once the output is final."""
         run, is_final = self._run, self.ended.reached
         if is_final:
             run.conclude()
