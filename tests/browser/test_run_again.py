@@ -1,6 +1,7 @@
 """Shift+Enter never takes a running cell out of view."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -12,12 +13,6 @@ LOAD = "%load_ext truffle_magic"
 GATED = "echo >>starts; echo part$((1+1)); until [ -e go ]; do sleep 0.01; done; echo part$((1+2))"
 
 pytestmark = pytest.mark.full
-
-
-def shot(nb, name):  # SHOT
-    for theme in ("dark", "light"):  # SHOT
-        nb.set_theme(theme)  # SHOT
-        nb.screenshot(f"/tmp/inview-{name}-{theme}.png")  # SHOT
 
 
 def shift_enter(notebook, index):
@@ -71,8 +66,6 @@ def test_box_takes_the_focus_shift_enter_and_ctrl_d(lab):
     keys.type("Ada")
     keys.press("Shift+Enter")
     expect(output).to_contain_text("hi Ada")
-    shot(notebook, "box")  # SHOT
-    output.locator("input").focus()  # SHOT
     expect(output.get_by_label("Type a line")).to_be_focused()
     keys.press("Control+d")
     notebook.wait_idle()
@@ -98,13 +91,7 @@ def test_question_outlasts_shift_enter(lab, model, tmp_path):
 def test_panel_puts_own_jobs_first_clears_and_stays_open(lab, start_kernel, tmp_path):
     other = start_kernel()
     other.run("%%shell --bg --keep theirs\nuntil [ -e go ]; do sleep 0.1; done")
-    sweep = "from truffle_magic import shell\nfor o in ('adam', 'sgd'): shell('echo loss; sleep 300', env={'OPT': o}, bg=True)"  # SHOT
-    notebook = loaded(
-        lab,
-        f"%%shell --bg\n{GATED}",
-        "%%shell\ntrue",
-        sweep,  # SHOT
-    )
+    notebook = loaded(lab, f"%%shell --bg\n{GATED}", "%%shell\ntrue")
     page = notebook.page
     try:
         for _ in range(2):
@@ -115,16 +102,18 @@ def test_panel_puts_own_jobs_first_clears_and_stays_open(lab, start_kernel, tmp_
         notebook.command("truffle:show-jobs")
         rows = page.locator(".truffle-job:visible")
         expect(page.get_by_text("Other kept jobs in this folder (1)")).to_be_visible()
-        shot(notebook, "panel")  # SHOT
-        expect(rows).to_have_count(5)
-        page.get_by_role("button", name="Clear ended").click()
         expect(rows).to_have_count(3)
-        workspace = f"workspaces/{page.url.split('/workspaces/')[1].split('/')[0].split('?')[0]}"
-        wait_until(lambda: '"current": "truffle-jobs"' in json.dumps(lab.server.api(workspace)))
+        page.get_by_role("button", name="Clear ended").click()
+        expect(rows).to_have_count(1)
+        name = re.findall("workspaces/([0-9a-f]+)", page.url)[0]
+        stored = f"{lab.server.url}lab/api/workspaces/{name}?token={lab.server.token}"
+        wait_until(
+            lambda: '"current": "truffle-jobs"' in json.dumps(page.request.get(stored).json())
+        )
         notebook.save()
         page.reload()
-        expect(rows).to_have_count(3)
-        expect(rows.last).to_contain_text("part2")
+        expect(rows).to_have_count(1)
+        expect(rows.first).to_contain_text("part2")
         page.evaluate("jupyterapp.shell.collapseRight()")
     finally:
         other.run("%truffle stop theirs")

@@ -193,7 +193,9 @@ def test_rows_show_text_that_differs_but_no_secret(kernel):
     cell.wait_for("2 jobs ended")
     assert "OPT=adam HF_TOKEN=[masked:HF_TOKEN] DB_PW=[masked:DB_PW]  fit" in cell.text
     assert "OPT=sgd " in cell.text
-    assert not re.search("1234abcd|hunter|private", str([m for m in cell.messages if "display" in m["msg_type"]]))
+    assert not re.search(
+        "1234abcd|hunter|private", str([m for m in cell.messages if "display" in m["msg_type"]])
+    )
 
 
 def test_rows_are_told_apart_by_their_numbers_and_by_no_shared_value(kernel):

@@ -183,4 +183,4 @@ def _own_jobs() -> list[Job]:
 
 
 def _unreported_failures() -> list[Job]:
-    return [job for job in _own_jobs() if job.failed and job.unreported]
+    return [job for job in _own_jobs() if job.done and job.failed and job.unreported]
