@@ -29,6 +29,8 @@ export class Follower {
   private readonly seenLive = new Set<string>();
   /** By cell, this page's latest request to run it. */
   private readonly sent: Record<string, string> = {};
+  /** Its earlier requests. News of their runs may still be on its way. */
+  private readonly replaced = new Set<string>();
   private restoring = true;
   private listing?: Promise<void>;
   private listAgain = false;
@@ -137,8 +139,12 @@ export class Follower {
     if (direction !== "send" || msg.header.msg_type !== "execute_request") return;
     const cell = msg.metadata.cellId;
     if (typeof cell !== "string") return;
+    const earlier = this.sent[cell];
+    if (earlier) this.replaced.add(earlier);
     this.sent[cell] = msg.header.msg_id;
-    for (const [id, run] of this.runs) if (run.facts?.cell === cell) this.finish(id);
+    for (const [id, run] of this.runs) {
+      if (run.facts?.cell === cell || run.request === earlier) this.finish(id);
+    }
   }
 
   private noteSave(_: unknown, state: string): void {
@@ -162,7 +168,7 @@ export class Follower {
     const request = "msg_id" in parent ? parent.msg_id : "";
     const tag = tagOf(content as IOutput);
     if (tag && header.msg_type.endsWith("display_data")) {
-      if (this.finished.has(tag.run)) return;
+      if (this.finished.has(tag.run) || this.replaced.has(request)) return;
       const isNew = !this.runs.has(tag.run);
       const run = this.runs.get(tag.run) ?? this.add(tag.run);
       this.seenLive.add(tag.run);
@@ -213,7 +219,9 @@ export class Follower {
     const listed = reply.runs ?? [];
     for (const id of known) if (!listed.some((facts) => facts.id === id)) this.finish(id);
     const taken = new Set(listed.map((facts) => facts.cell));
-    const unfinished = listed.filter((facts) => !this.finished.has(facts.id));
+    const unfinished = listed.filter(
+      ({ id, request }) => !this.finished.has(id) && !this.replaced.has(request),
+    );
     await Promise.all(unfinished.map((facts) => this.catchUpWith(facts, taken)));
     if (this.panel.isDisposed) return;
     this.restoring = false;

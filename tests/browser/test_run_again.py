@@ -103,6 +103,7 @@ def test_panel_puts_own_jobs_first_clears_and_stays_open(lab, start_kernel, tmp_
         rows = page.locator(".truffle-job:visible")
         expect(page.get_by_text("Other kept jobs in this folder (1)")).to_be_visible()
         expect(rows).to_have_count(3)
+        expect(notebook.output(1).get_by_text("part2")).to_have_count(1)
         page.get_by_role("button", name="Clear ended").click()
         expect(rows).to_have_count(1)
         name = re.findall("workspaces/([0-9a-f]+)", page.url)[0]
