@@ -11,7 +11,7 @@ from benchmarks.installs import CACHE, ROOT
 
 PUBLISHED = ["trees", "shell", "overhead", "snapshots", "footprint"]
 CHECKS = ["stops", "handed_off", "ssh", "slurm", "files", "model", "agent", "context"]
-CHECKS += ["companion", "replay", "undo", "loading"]
+CHECKS += ["companion", "replay", "undo", "loading", "pipelines"]
 GROUPS = PUBLISHED + CHECKS
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

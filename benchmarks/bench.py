@@ -39,12 +39,13 @@ class Bench(ExitStack):
         # %%ai takes only names that it knows. The address is the scripted model's.
         self.ai_cell = f"%%ai openai/gpt-4o --api-base {self.model.url}/v1\nGo"
 
-    def kernel(self, install=None, load=True):
+    def kernel(self, install=None, load=True, cwd=None, env=None):
         """A kernel in this environment, or in the clean install of that name."""
         with ExitStack() as patches:
             if install:
                 patches.enter_context(mock.patch("sys.executable", str(python_with(install))))
-            kernel = Kernel(7, self.model.env | _OFFLINE, load, cwd=self.folder)
+            env = self.model.env | _OFFLINE | (env or {})
+            kernel = Kernel(7, env, load, cwd=cwd or self.folder)
         return self.enter_context(kernel)
 
     def script(self, kernel, *replies):

@@ -108,3 +108,18 @@ def test_it_imports_neither_ipython_nor_pydantic():
     code = "import sys, truffle_magic.cli as c; c.main(['jobs']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"IPython", "pydantic", "pydantic_ai"} & set(loaded)
+
+
+def test_stop_all_means_this_folder_and_names_the_others(truffle, monkeypatch):
+    def start(name):
+        return start_or_attach(CommandSpec("sleep 300", keep=name)).command
+
+    theirs = start("theirs")
+    os.mkdir("project")
+    monkeypatch.chdir("project")
+    ours = [start("a"), start("b")]
+    process = truffle("stop", "all")
+    assert "theirs belongs to" in process.communicate()[1]
+    assert process.returncode == 0
+    assert [job.join().stopped for job in ours] == [True, True]
+    assert theirs.exit is None

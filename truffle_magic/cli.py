@@ -23,8 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.action == "jobs":
             return _list()
+        if arguments.action == "stop" and arguments.name == "all":
+            return _stop_all(arguments.folder, now=arguments.now)
         job = _named(arguments.name, arguments.folder)
-        return _attach(job) if arguments.action == "attach" else _stop(job, now=arguments.now)
+        return _attach(job) if arguments.action == "attach" else _stop([job], now=arguments.now)
     except TruffleError as error:
         _say(str(error))
         return 1
@@ -43,8 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     actions.add_parser("jobs", help="list the kept jobs of every folder")
     attach = actions.add_parser("attach", help="follow a job's output; Ctrl-C leaves it running")
     stop = actions.add_parser("stop", help="interrupt a job, and wait until all of it has ended")
+    attach.add_argument("name", metavar="NAME")
+    stop.add_argument("name", metavar="NAME", help="or all, for every job of this folder")
     for action in (attach, stop):
-        action.add_argument("name", metavar="NAME")
         action.add_argument("--folder", help="the job's folder, if several have that name")
     stop.add_argument("--now", action="store_true", help="kill it, with no time to save")
     return parser
@@ -109,18 +112,38 @@ def _attach(job: KeptCommand) -> int:
     return ending.status or (_INTERRUPTED if ending.stopped else 124 if ending.timed_out else 0)
 
 
-def _stop(job: KeptCommand, *, now: bool) -> int:
-    if job.elsewhere:
-        raise TruffleError(f"{job.name} runs on {job.host}. Run truffle stop {job.name} there.")
-    signal.signal(signal.SIGINT, lambda *_: job.end(0))
-    job.end(0 if now else job.grace)
-    awaited: tuple[str, ...] = ()
-    while not job.gone.join(_POLL_SECONDS):
-        if (waiting := job.waiting) and waiting.names != awaited:
-            awaited = waiting.names
-            _say(f"{waiting}. Press Ctrl-C to kill it now.")
-    _report(job)
-    return 0
+def _stop_all(folder: str | None, *, now: bool) -> int:
+    here = all_kept(folder and os.path.expanduser(folder))
+    running = [job for job in here if not job.gone.reached]
+    if not running:
+        _say("No kept job of this folder is running.")
+    for job in all_kept(everywhere=True):
+        if not job.gone.reached and job not in running:
+            _say(f"{job.name} belongs to {job.folder}, and runs on.")
+    return _stop(running, now=now)
+
+
+def _stop(jobs: list[KeptCommand], *, now: bool) -> int:
+    local = [job for job in jobs if not job.elsewhere]
+
+    def kill(*_: object) -> None:
+        for job in local:
+            job.end(0)
+
+    signal.signal(signal.SIGINT, kill)
+    for job in local:
+        job.end(0 if now else job.grace)
+    for job in local:
+        awaited: tuple[str, ...] = ()
+        while not job.gone.join(_POLL_SECONDS):
+            if (waiting := job.waiting) and waiting.names != awaited:
+                awaited = waiting.names
+                _say(f"{waiting}. Press Ctrl-C to kill it now.")
+        _report(job)
+    for job in jobs:
+        if job not in local:
+            _say(f"{job.name} runs on {job.host}. Run truffle stop {job.name} there.")
+    return 0 if local == jobs else 1
 
 
 def _report(job: KeptCommand) -> None:

@@ -1,7 +1,9 @@
 """Jobs that outlive whoever started them."""
 
+import errno
 import json
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -19,11 +21,11 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import spawn
 from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.keeper.log import Log, LogReader
-from truffle_magic.process.kept import stored
+from truffle_magic.process.kept import files, stored
 from truffle_magic.process.kept.directory import all_kept, find
 from truffle_magic.process.prompts import Prompt
 
-FIXTURE = Path(__file__).parent / "fixtures" / "kept-v1"
+FIXTURES = Path(__file__).parent / "fixtures"
 GATED = "echo ready; until [ -e go ]; do sleep 0.01; done; echo done; exit 3"
 KEEP = "from truffle_magic.process.kept.directory import start_or_attach\n"
 
@@ -32,10 +34,10 @@ def holder_of(job):
     return psutil.Process(job.pid).parent()
 
 
-def plant(name="train", **changes):
+def plant(name="train", fixture="kept-v1", **changes):
     """The fixture, as a job of the current folder."""
     root = os.path.join(os.environ["JUPYTER_DATA_DIR"], "truffle", "kept")
-    path = Path(shutil.copytree(FIXTURE, stored.path_of(root, os.getcwd(), name, 1)))
+    path = Path(shutil.copytree(FIXTURES / fixture, stored.path_of(root, os.getcwd(), name, 1)))
     record = json.loads((path / "job.json").read_text())
     changes = {"folder": os.getcwd(), "name": name, **changes}
     (path / "job.json").write_text(json.dumps(record | changes))
@@ -219,6 +221,18 @@ def test_version_1_still_opens(keep):
     assert (job.stderr(), job.tail(1, 99).text) == ("oops\n", "oops\n")
 
 
+def test_version_2_still_opens(keep):
+    plant(fixture="kept-v2")
+    job = find("train")
+    assert (job.exit, job.output(), job.record.slot) == (Exit(0), "fitted\n", 1)
+    assert job.record.notebook == "study.ipynb"
+    Path("data.csv").write_text("1,2\n")
+    Path("model.pt").write_text("weights\n")
+    assert files.first_change(".", job.record.needs | job.made) == ""
+    Path("model.pt").write_text("WEIGHTS\n")
+    assert files.first_change(".", job.made) == "model.pt has changed"
+
+
 def test_after_a_reboot_a_job_is_lost(keep):
     (plant(host=os.uname().nodename) / "state.json").write_text('{"pid": 1}')
     assert (outcome(keep("true")), find("train").exit) == ("lost", LOST)
@@ -235,7 +249,7 @@ def test_a_job_on_another_host_is_alive_while_it_gives_signs_of_life(keep):
     assert found.command.finish().exit == LOST
 
 
-@pytest.mark.parametrize(("version", "cause"), [(2, "a newer truffle_magic"), (None, "be read")])
+@pytest.mark.parametrize(("version", "cause"), [(3, "a newer truffle_magic"), (None, "be read")])
 def test_a_newer_or_damaged_job_is_refused_and_left_alone(keep, version, cause):
     path, problems = plant(version=version), []
     with pytest.raises(TruffleError, match=cause):
@@ -246,14 +260,76 @@ def test_a_newer_or_damaged_job_is_refused_and_left_alone(keep, version, cause):
     assert path.exists()
 
 
-def test_seen_jobs_are_pruned_first_and_a_live_one_never(keep, monkeypatch):
+def test_only_what_no_cell_can_want_again_is_pruned(keep, monkeypatch):
     live = keep("sleep 300", name="live").command
-    for name in ("unseen", "seen"):
-        os.utime(plant(name) / "lock", (0, 0))
-    find("seen").mark_seen()
-    monkeypatch.setattr(stored, "MAX_ENDED_JOBS", 1)
+    plant("unseen", folder="/other")
+    (plant("earlier-stage") / "seen").touch()
+    (plant("up-to-date", "kept-v2", folder="/finished") / "seen").touch()
+    (plant("seen", folder="/finished") / "seen").touch()
+    replaced = plant("twice", folder="/other")
+    shutil.copytree(replaced, replaced.with_suffix(".2"))
+    monkeypatch.setattr(stored, "MAX_ENDED_JOBS", 0)
     stored.prune(os.path.dirname(live.path))
-    assert [job.name for job in all_kept()] == ["unseen", "live"]
+    left = {job.name for job in all_kept()}
+    assert left == {"live", "unseen", "earlier-stage", "up-to-date", "twice"}
+    assert not replaced.exists()
+
+
+def test_a_renamed_folder_keeps_its_jobs_and_a_new_one_gets_none(keep, monkeypatch, tmp_path):
+    os.mkdir("old")
+    monkeypatch.chdir("old")
+    script = "echo ready; until [ -e go ]; do sleep 0.01; done; echo 1 > model"
+    job = keep(script, log="log", makes=["model"]).command.until()
+    os.rename(tmp_path / "old", tmp_path / "new")
+    assert outcome(keep(script, log="log", makes=["model"])) == "attached"
+    Path("go").touch()
+    assert (job.finish().exit, list(job.made), all_kept()) == (Exit(0), ["model"], [job])
+    wait_until(lambda: not stored.is_held(job.path, job.record))
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree("new")
+    os.mkdir("third")
+    assert find("train", "third") is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets another process's limit.")
+@pytest.mark.parametrize("limits", [{}, {"max_log_bytes": 9000, "max_log_tail_bytes": 100}])
+def test_output_goes_on_after_the_disk_was_full(keep, limits):
+    gate = "until [ -e {} ]; do sleep 0.01; done".format
+    script = f"echo ready; {gate('full')}; seq 9999; {gate('go')}; echo done"
+    job = keep(script, limits=limits).command.until()
+    holder, unlimited = holder_of(job).pid, resource.RLIM_INFINITY
+    resource.prlimit(holder, resource.RLIMIT_FSIZE, (5000, unlimited))
+    Path("full").touch()
+    assert "is incomplete" in wait_until(lambda: job.notes)[0]
+    resource.prlimit(holder, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    job.until("9999")
+    Path("go").touch()
+    whole = "ready\n" + "".join(f"{n}\n" for n in range(1, 10_000)) + "done\n"
+    kept = f"{whole[:9000]}\n[output truncated]\n{whole[-100:]}" if limits else whole
+    assert (job.finish().output(), job.truncated, job.notes) == (kept, bool(limits), ())
+
+
+def test_a_users_log_marks_what_a_full_disk_cost_it(tmp_path, monkeypatch):
+    def no_room(descriptor, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    log = Log(2, 2, capped=False)
+    log.create(str(tmp_path / "log"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", no_room)
+        for data in (b"ab", b"cd", b"lost", b"lost"):
+            log.write(data)
+    log.write(b"ef")
+    log.finish()
+    assert (tmp_path / "log").read_text() == "abcd\n[output truncated]\nef"
+    assert "incomplete" in log.problem
+
+
+def test_a_late_reader_sees_the_lines_between_long_progress_bars(keep):
+    bar = "printf '\\r%060d' $(seq 1000)"
+    job = keep(f"for n in $(seq 20); do {bar}; printf '\\r\\033[Kepoch %s\\n' $n; done").command
+    assert job.finish().tail(1, 100).text == "epoch 20\n"
+    assert job.text == "".join(f"epoch {n}\n" for n in range(1, 21))
 
 
 def test_a_reader_keeps_its_place_while_the_log_is_cut(tmp_path, monkeypatch):

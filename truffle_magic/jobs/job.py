@@ -42,6 +42,9 @@ class Job:
         """All that hangs on `ended` has run, so its variables are set and its views are final."""
         self.gone = Milestone()
         """What it left running has ended too."""
+        self.why = ""
+        """Why a kept job's cell last started it, or did not."""
+        self.slot: int | None = None
         self.lines_sent = 0
         self.in_a_script = False
         """No cell will show how it ended, so taking its result counts as having seen that."""
@@ -83,6 +86,8 @@ class Job:
     def take(self, spec: CommandSpec) -> None:
         """A kept job takes the spec of each cell that attaches to it."""
         self.spec, self.cell_id = spec, spec.cell_id
+        self.adopted = False
+        """It was found on disk, and this process has not run its cell."""
         self.secrets = Secrets.from_environment(spec.env)
         numbers = (f"{name}={value}" for name, value in spec.env.items() if _NUMBER(value))
         self.label = one_line(self.secrets.mask(" ".join(numbers)), 40)

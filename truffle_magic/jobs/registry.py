@@ -9,10 +9,12 @@ import math
 import os
 import threading
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
+from truffle_magic.jobs import stages
 from truffle_magic.jobs.job import AGENT_PREFIX, Job
 from truffle_magic.jobs.options import option
 from truffle_magic.jobs.slots import Slots
@@ -21,28 +23,34 @@ from truffle_magic.process.command import Command
 from truffle_magic.process.folders import working_folder
 from truffle_magic.process.kept import directory as kept
 from truffle_magic.process.kept.command import KeptCommand
-from truffle_magic.process.spec import CommandSpec
+from truffle_magic.process.spec import SLOT, CommandSpec
 from truffle_magic.stop.scope import Scope
 
 _ENDED_FOREGROUND_JOBS = 10
 _ENDED_BACKGROUND_JOBS = 100
 
 _lock = threading.RLock()
-_jobs: list[Job] = []
-_looked_at = -math.inf
+_jobs: dict[tuple[str, str], Job] = {}
+"""By name and folder."""
+_looked_at, _looked_in = -math.inf, ""
+_first_stage: str | None = None
 _numbers = itertools.count(1)
 _slots = Slots()
 
 
 def all_jobs(max_age: float = 2.0) -> list[Job]:
     """Oldest first. What other processes have kept may be `max_age` seconds out of date."""
-    global _looked_at
+    global _looked_at, _looked_in
     with _lock:
-        if time.monotonic() - _looked_at >= max_age and max_age < math.inf:
-            _looked_at = time.monotonic()
+        folder = working_folder()
+        is_due = time.monotonic() - _looked_at >= max_age or folder != _looked_in
+        if is_due and max_age < math.inf:
+            if folder != _looked_in:
+                _follow_a_rename(folder)
             for command in kept.all_kept():
-                _adopt(command)
-        return _jobs[:]
+                _adopt(command, folder)
+            _looked_at, _looked_in = time.monotonic(), folder
+        return list(_jobs.values())
 
 
 def job_named(name: str) -> Job:
@@ -60,46 +68,63 @@ def locked() -> AbstractContextManager[object]:
     return _lock
 
 
-def _adopt(command: KeptCommand) -> Job:
+def _follow_a_rename(folder: str) -> None:
+    here = set(kept.all_kept()) if _jobs else ()
+    for key, job in list(_jobs.items()):
+        if job.command in here and job.folder != folder:
+            del _jobs[key]
+            job.folder = folder
+            _jobs[job.name, folder] = job
+
+
+def _adopt(command: KeptCommand, folder: str) -> Job:
     """The one job for a kept command, whoever started it."""
     record = command.record
     with _lock:
-        for job in _jobs:
-            if (job.name, job.folder) == (record.name, record.folder):
-                own = job.command
-                # A queued one finds the command in its turn, and one that never started is newer.
-                if own is command or (own is None and (not job.exit or command.is_past)):
-                    return job
-        spec = CommandSpec(
-            script=record.script,
-            limits=Limits(grace=record.grace),
-            on=record.on,
-            log=record.log,
-            stdin=record.stdin,
-            bg=True,
-            keep=record.name,
-        )
-        job = Job(record.name, spec, Scope(record.grace), record.folder)
-        job.unreported = not command.seen
-        job.begin(command)
-        register(job)
-        return job
+        if job := _jobs.get((record.name, folder)):
+            own = job.command
+            # A queued one finds the command in its turn, and one that never started is newer.
+            if own is command or (own is None and (not job.exit or command.is_past)):
+                return job
+        return _new_job_for(command, folder)
+
+
+def _new_job_for(command: KeptCommand, folder: str) -> Job:
+    record = command.record
+    spec = CommandSpec(
+        script=record.script,
+        limits=Limits(grace=record.grace),
+        on=record.on,
+        log=record.log,
+        stdin=record.stdin,
+        bg=True,
+        keep=record.name,
+        needs=list(record.needs),
+        makes=record.makes,
+        notebook=record.notebook,
+    )
+    job = Job(record.name, spec, Scope(record.grace), folder)
+    job.adopted, job.unreported, job.slot = True, not command.seen, record.slot
+    job.begin(command)
+    register(job)
+    return job
 
 
 def register(job: Job) -> None:
     """Old jobs make way, but not one whose failure nobody has been told of."""
     with _lock:
-        over = [
-            each
-            for each in _jobs
-            if each.gone.reached and not (each.spec.keep or (each.failed and each.unreported))
-        ]
-        old = {
-            *[each for each in over if each.spec.bg][:-_ENDED_BACKGROUND_JOBS],
-            *[each for each in over if not each.spec.bg][:-_ENDED_FOREGROUND_JOBS],
-            *[each for each in _jobs if (each.name, each.folder) == (job.name, job.folder)],
-        }
-        _jobs[:] = [*(each for each in _jobs if each not in old), job]
+        _jobs.pop((job.name, job.folder), None)
+        if not job.spec.keep:
+            over = [
+                each
+                for each in _jobs.values()
+                if each.gone.reached and not (each.spec.keep or (each.failed and each.unreported))
+            ]
+            old = [each for each in over if each.spec.bg][:-_ENDED_BACKGROUND_JOBS]
+            old += [each for each in over if not each.spec.bg][:-_ENDED_FOREGROUND_JOBS]
+            for each in old:
+                del _jobs[each.name, each.folder]
+        _jobs[job.name, job.folder] = job
 
 
 def next_number() -> str:
@@ -107,79 +132,82 @@ def next_number() -> str:
 
 
 def submit(spec: CommandSpec, scope: Scope) -> tuple[Job, str]:
-    """With a line for the user if it is an earlier job, which has a scope of its own.
+    """With a line on why a kept job ran or did not. An earlier job has a scope of its own.
 
     A queued job starts with the folder and the environment of this moment.
     """
-    spec = backends.prepare(spec)
+    spec = stages.checked(backends.prepare(spec))
     with _lock:
-        earlier = None if spec.keep is None else _earlier(spec.keep, spec)
-        if earlier:
-            return earlier
-        _refuse_a_shared_log(spec)
-        job = Job(spec.keep or spec.agent_name or next_number(), spec, scope, spec.folder)
-        if spec.slots:
-            _slots.enter(job, functools.partial(_start, job))
-        else:
-            _start(job)
-        register(job)
-    return job, ""
+        if spec.keep is None:
+            return _launch(spec, scope), ""
+        job = _submit_kept(spec.keep, spec, scope)
+    return job, f"Job {job.name}: {job.why}"
 
 
-def _start(job: Job) -> None:
-    spec = job.spec
-    if spec.keep:
-        job.begin(_start_or_attach(spec).command)
-    else:
-        job.begin(Command(spec, job_name=job.name.replace(":", "-")))
-
-
-def _earlier(name: str, spec: CommandSpec) -> tuple[Job, str] | None:
-    """The job of that name, unless there is none or its end has been seen."""
+def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
+    global _first_stage
     if name == "all":
         raise TruffleError("'all' cannot name a kept job, since it means every job. Take another.")
     kept.check_name(name)
-    for job in all_jobs(math.inf):
-        if (job.name, job.folder) == (name, spec.folder) and not job.command and not job.exit:
-            if _essence(job.spec) != _essence(spec):
-                raise _changed(name, "is queued", f"Run %truffle stop {name}")
-            job.take(spec)
-            return job, f"Job {name} was already queued, so no second one was."
-    command = kept.find(name)
-    if not command or command.is_past:
-        return None
-    found = _start_or_attach(spec)
-    job = _adopt(found.command)
-    job.take(spec)
+    _first_stage = _first_stage or name
+    spec = replace(spec, first_stage=_first_stage)
+    jobs = all_jobs()
+    job, command = _jobs.get((name, spec.folder)), None
+    if not job or job.command or job.exit:  # It is not queued.
+        command = kept.find_settled(name, spec.folder)
+        if not (job and command and job.command is command):
+            job = _new_job_for(command, spec.folder) if command else None
+    verdict = stages.decide(spec, job, jobs)
+    if verdict.starts or not job:
+        job = _launch(spec, scope, replacing=command)
+    else:
+        job.take(spec)
+        if spec.slots and job.command:
+            _slots.count(job)
+    job.why = verdict.why
+    return job
+
+
+def _launch(spec: CommandSpec, scope: Scope, replacing: KeptCommand | None = None) -> Job:
+    _refuse_a_shared_log(spec)
+    job = Job(spec.keep or spec.agent_name or next_number(), spec, scope, spec.folder)
     if spec.slots:
-        _slots.count(job)
-    if found.started:
-        return job, ""
-    if not job.exit:
-        return job, f"Job {name} was already running, so this cell attached to it."
-    if not job.gone.reached:
-        return job, f"Job {name} has left processes. To start anew, run %truffle stop {name} first."
-    return job, f"This is the earlier run of job {name}. To start a new one, run the cell again."
+        _count_slots_from_before(spec)
+        job.ended.then(functools.partial(_note_a_stop_in_the_queue, job))
+        _slots.enter(job, functools.partial(_start, job, replacing))
+    else:
+        _start(job, replacing)
+    register(job)
+    return job
 
 
-def _essence(spec: CommandSpec) -> object:
-    return spec.script, spec.env, spec.on
+def _count_slots_from_before(spec: CommandSpec) -> None:
+    """After a restart, a job holds its slot even before its cell has attached to it."""
+    for job in all_jobs():
+        holds_one = job.adopted and job.slot is not None and not job.exit
+        command = job.command if holds_one else None
+        if isinstance(command, KeptCommand) and stages.are_of_one_notebook(spec, command.record):
+            _slots.count(job)
 
 
-def _start_or_attach(spec: CommandSpec) -> kept.Found:
-    name, found = str(spec.keep), kept.start_or_attach(spec)
-    if found.changed and found.command.gone.reached:
-        raise _changed(name, "has ended unseen", f"See how with %truffle attach {name}")
+def _note_a_stop_in_the_queue(job: Job) -> None:
+    if job.spec.keep and not job.command and not job.problem:
+        with suppress(TruffleError):
+            kept.note_stopped_in_queue(job.spec)
+
+
+def _start(job: Job, replacing: KeptCommand | None) -> None:
+    spec = job.spec
+    if spec.launch and job.slot is not None:
+        launch = replace(spec.launch, env={**spec.launch.env, SLOT: str(job.slot)})
+        spec = replace(spec, slot=job.slot, launch=launch)
+    if not spec.keep:
+        return job.begin(Command(spec, job_name=job.name.replace(":", "-")))
+    found = kept.start_or_attach(spec, replacing)  # Another kernel may have come first.
     if found.changed:
-        raise _changed(name, "is running", f"Run %truffle stop {name}")
-    return found
-
-
-def _changed(name: str, state: str, way_out: str) -> TruffleError:
-    return TruffleError(
-        f"Job {name} {state} with another script or other options, and since those have changed, "
-        f"nothing was started. {way_out} and run this again, or give another name."
-    )
+        state = "has ended unseen" if found.command.gone.reached else "is running"
+        raise stages.changed_error(job.name, state)
+    return job.begin(found.command)
 
 
 def _refuse_a_shared_log(spec: CommandSpec) -> None:

@@ -1,5 +1,6 @@
 """The one queue that all jobs with a limit share."""
 
+import itertools
 import queue
 import threading
 from collections import deque
@@ -27,8 +28,7 @@ class Slots:
             if self._line or not self._has_room(job):
                 self._line.append((job, start))
             else:
-                start()
-                self._running.append(job)
+                self._start(job, start)
             if self._line and not self._thread:
                 self._thread = threading.Thread(target=self._serve, name="truffle-queue")
                 self._thread.daemon = True
@@ -39,9 +39,21 @@ class Slots:
     def count(self, job: Job) -> None:
         """For one that was running already."""
         with self._lock:
-            if job not in self._running:
-                self._running.append(job)
+            if job.exit or job in self._running:
+                return
+            if job.slot is None:
+                job.slot = self._free_slot()
+            self._running.append(job)
         job.ended.then(self._changed)
+
+    def _start(self, job: Job, start: Callable[[], object]) -> None:
+        job.slot = self._free_slot()
+        start()
+        self._running.append(job)
+
+    def _free_slot(self) -> int:
+        taken = {job.slot for job in self._running if not job.ended.reached}
+        return next(slot for slot in itertools.count() if slot not in taken)
 
     def _changed(self) -> None:
         self._changes.put(None)
@@ -69,8 +81,7 @@ class Slots:
                     self._line.append((job, start))
                 else:
                     try:
-                        start()
-                        self._running.append(job)
+                        self._start(job, start)
                     except Exception as error:  # One bad job must not hold up the rest.
                         named = isinstance(error, TruffleError)
                         dropped.append((job, str(error) if named else repr(error)))

@@ -30,7 +30,7 @@ _DELAY_STEPS, _STEP_SECONDS = 10, 0.05
 class Submission:
     job: Job
     note: str
-    """Says so if it is a kept job that was there already."""
+    """Why a kept job ran, or did not."""
     over: Milestone
     """The caller may go: the job has ended, or is being left to run on."""
     interrupts: Scope

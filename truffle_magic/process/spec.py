@@ -12,6 +12,7 @@ from typing import IO, Any
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 
+SLOT = "TRUFFLE_SLOT"
 _HASH_ROUNDS = 10_000  # A value may be a short password.
 
 
@@ -47,11 +48,22 @@ class CommandSpec:
     no_raise: bool = False
     slots: int | None = None
     keep: str | None = None
+    needs: Sequence[str] = ()
+    makes: Sequence[str] = ()
+    fresh: bool = False
+    slot: int | None = None
+    """Which of the `slots` it got, from 0."""
     wants_result: bool = False
     """Someone will read its standard output and its errors, each by itself."""
     agent_name: str | None = None
     """The name that an agent gave it. An agent may stop only such a job."""
     cell_id: str | None = None
+    notebook: str = ""
+    """What its notebook is known by, also after a restart."""
+    first_stage: str | None = None
+    """The first kept job that its kernel ran."""
+    unattended: bool = False
+    """A runner such as papermill is running its notebook."""
     folder: str = ""
     """The working folder that it belongs to, which `backends.prepare` notes."""
     launch: Launch | None = None

@@ -47,6 +47,10 @@ def shell_flags() -> Flags:
     add("--job", metavar="VAR", type=variable, help="keep a handle to it in this variable, at once")
     add("--slots", metavar="N", type=number(int), help="queue it until fewer than N such jobs run")
     add("--keep", metavar="NAME", help="let it outlive the kernel; attach if NAME is running")
+    paths = {"metavar": "PATH", "action": "append"}
+    add("--needs", **paths, help="a file or folder that the kept job reads")
+    add("--makes", **paths, help="one that it writes; skip the job if up to date")
+    add("--fresh", action="store_true", help="start the kept job, whatever its last run left")
     add("--stdin", action="store_true", help="let you type lines to it")
     return flags
 

@@ -21,6 +21,8 @@ from truffle_magic.process.spec import CommandSpec
 if TYPE_CHECKING:
     from truffle_magic.jupyter.session import Session
 
+_Path = str | os.PathLike[str]
+
 
 def shell(
     script: str,
@@ -40,6 +42,9 @@ def shell(
     bg: bool = False,
     slots: int | None = None,
     keep: str | None = None,
+    needs: _Path | Iterable[_Path] = (),
+    makes: _Path | Iterable[_Path] = (),
+    fresh: bool = False,
 ) -> Any:
     """Run `script` in bash, as ``%%shell`` does with the flags of the same names.
 
@@ -72,6 +77,8 @@ def shell(
             timeout=None if timeout is None else _number("timeout", timeout),
             env=passed | variables(names, ChainMap(caller.f_locals, caller.f_globals)),
             slots=None if slots is None else int(_number("slots", slots, whole=True)),
+            needs=_paths("needs", needs),
+            makes=_paths("makes", makes),
             wants_result=True,
         )
         if session:
@@ -109,16 +116,17 @@ def _run_in_cell(
     from truffle_magic.jupyter.magics import sweep
     from truffle_magic.jupyter.magics.job_runs import ShellRun
     from truffle_magic.jupyter.magics.job_views import JobView, attach
+    from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
 
     ipython, view = session.shell, JobView(session)
     sweep.raise_if_stopped(ipython)
-    spec = replace(spec, cell_id=view.publisher.cell_id)
+    spec = from_this_notebook(ipython, replace(spec, cell_id=view.publisher.cell_id))
     with submitted(spec, lambda: bool(ipython.exit_now)) as submission:
         job = submission.job
         bind(job, namespace, out, handle)
         session.note_cell(lambda: attach(session, job))
         if spec.bg:
-            sweep.show_in_sweep(session, job, is_earlier=bool(submission.note))
+            sweep.show_in_sweep(session, job)
         else:
             run = ShellRun(ipython, job, background=False, note=submission.note)
             view.stay(run, job, submission.over)
@@ -133,6 +141,13 @@ def _session() -> Session | None:
         ipython.extension_manager.load_extension("truffle_magic")
     session: Session = ipython.magics_manager.registry["TruffleMagics"].session
     return session
+
+
+def _paths(name: str, given: object) -> list[str]:
+    if given is None:
+        return []
+    paths = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    return [as_text(path, name) for path in paths]
 
 
 def _number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:

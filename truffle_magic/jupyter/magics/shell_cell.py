@@ -11,6 +11,7 @@ from truffle_magic.jupyter.magics.grammar import shell_flags
 from truffle_magic.jupyter.magics.hints import variable_hint
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
+from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.jupyter.views.origin import Origin
@@ -24,7 +25,7 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Submissi
     with ExitStack() as stack:
         try:
             flags = shell_flags().read(line)
-            spec = _spec(session, flags, script)
+            spec = from_this_notebook(shell, _spec(session, flags, script))
             submission = stack.enter_context(submitted(spec, lambda: bool(shell.exit_now)))
         except TruffleError as error:
             if hint := variable_hint(line, "", shell.user_ns, ()):
@@ -34,7 +35,7 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Submissi
         bind(job, shell.user_ns, flags.out, flags.job)
         session.note_cell(lambda: attach(session, job))
         hint = variable_hint(line, script, shell.user_ns, spec.env)
-        run = ShellRun(shell, job, background=flags.bg, note=submission.note or hint)
+        run = ShellRun(shell, job, background=flags.bg, note=f"{submission.note} {hint}".strip())
         if flags.bg:
             JobView(session).show(run, job.ended)
             yield None

@@ -72,7 +72,7 @@ def _values(session: Session, prog: str, what: str, start: str) -> Iterable[str]
             return ["slurm", "ssh:", *(f"ssh:{host}" for host in _ssh_hosts())]
         case "--cwd":
             return [path for path in _paths(start) if path.endswith("/")]
-        case "--log":
+        case "--log" | "--needs" | "--makes":
             return _paths(start)
         case "FILE":
             return ["off", *_paths(start)]

@@ -14,13 +14,13 @@ from truffle_magic.core.text import clip, duration, plural
 from truffle_magic.core.work import Waiting
 from truffle_magic.display.transcript import Note, Output
 from truffle_magic.jobs import Job
+from truffle_magic.jobs.stages import reasons
 from truffle_magic.jupyter.magics.job_views import JobView
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.stop.scope import Scope
 
 _LIVE_ROWS = 100
-_EARLIER = Note("Kept jobs from an earlier run are shown here, and were not started again.")
 _CELL_BOUNDS = "post_execute", "pre_execute"  # A thread may open one between two cells.
 _opening = threading.RLock()
 
@@ -42,9 +42,7 @@ class Sweep(CellRun):
         self.transcript.blocks.append(self._table)
         self.scope.add(self)
 
-    def add(self, job: Job, is_earlier: bool) -> None:
-        if is_earlier and _EARLIER not in self.transcript.blocks:
-            self.transcript.blocks.append(_EARLIER)
+    def add(self, job: Job) -> None:
         if job not in self.jobs:
             self.jobs.append(job)
             job.ended.then(self._end_if_over)
@@ -100,7 +98,7 @@ class Sweep(CellRun):
         rows = _rows(jobs)
         if len(jobs) < len(self.jobs):
             rows.append(f"… and {len(self.jobs) - len(jobs)} more")
-        self._table.progress = Result("\n".join(rows))
+        self._table.progress = Result("\n".join([*rows, reasons(self.jobs[:])]).rstrip())
 
     def conclude(self) -> None:
         super().conclude()
@@ -147,14 +145,14 @@ def raise_if_stopped(shell: InteractiveShell) -> None:
         sweep.scope.signal.raise_if_aborted()
 
 
-def show_in_sweep(session: Session, job: Job, *, is_earlier: bool) -> None:
+def show_in_sweep(session: Session, job: Job) -> None:
     shell = session.shell
     with _opening:
         if sweep := _open_sweep(shell):
-            sweep.add(job, is_earlier)
+            sweep.add(job)
             return
         sweep = Sweep(shell)
-        sweep.add(job, is_earlier)
+        sweep.add(job)
         JobView(session).show(sweep, sweep.ended)
 
 

@@ -1,5 +1,6 @@
 """The one capped log: a stream's head in a file, and its end both in memory and in that file."""
 
+import errno
 import os
 import re
 import threading
@@ -11,6 +12,8 @@ _COUNTED_GAP = b"\n[output truncated: %d bytes]\n"
 _MARK = re.compile(re.escape(_COUNTED_GAP).replace(b"%d", rb"(\d+)"))
 _MARK_BYTES = 64
 _REWRITE_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Non-blocking, or a named pipe could hang the kernel.
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -20,6 +23,7 @@ class Log:
 
     When a capped log is full, what follows its head is replaced by the latest output. With
     `counted`, the mark between the two says how much is missing, so that a reader keeps its place.
+    While the disk is full, as much as a capped log holds waits in memory.
     """
 
     def __init__(self, head: int, tail: int, *, capped: bool = True, counted: bool = False) -> None:
@@ -40,6 +44,9 @@ class Log:
         self._next_rewrite = 0.0
         self._timer: threading.Timer | None = None
         self._ends_line = True
+        self._backlog = bytearray()
+        self._retry: threading.Timer | None = None
+        self._dropping = self._has_gap = False
 
     def create(self, path: str, flags: int = os.O_TRUNC) -> None:
         mode = 0o600 if self._capped else 0o666
@@ -98,12 +105,14 @@ class Log:
             if self._timer or self._next_rewrite:
                 self._rewrite(len(self._recent))
             self._timer, self._next_rewrite = None, 0
+            self._append(b"")
 
     def finish(self, footer: str = "") -> None:
         self.flush()
-        if footer:
-            self._append((b"" if self._ends_line else b"\n") + footer.encode() + b"\n")
-        self._close()
+        with self._filing:
+            if footer:
+                self._append((b"" if self._ends_line else b"\n") + footer.encode() + b"\n")
+            self._close()
 
     def end(self, size: int) -> bytes:
         with self._lock:
@@ -135,8 +144,9 @@ class Log:
     def _rewrite(self, keep: int) -> None:
         gap = _COUNTED_GAP % (self.size - self._head - keep) if self._counted else GAP
         self._room = self._tail - keep
+        del self._backlog[max(0, self._head - self.file_size) :]
         try:
-            if self._descriptor is not None:
+            if self._descriptor is not None and self.file_size > self._head:
                 os.ftruncate(self._descriptor, self._head)
                 self.file_size = self._head
         except OSError as error:
@@ -144,16 +154,57 @@ class Log:
         self._append(gap + self._recent[len(self._recent) - keep :])
 
     def _append(self, data: bytes) -> None:
+        if not self._backlog:
+            self._backlog += self._write_some(data)
+        elif self._write_backlog():
+            self._append(data)
+        elif self._capped or len(self._backlog) < self._head + self._tail:
+            self._backlog += data
+            self._dropping &= not data
+        elif data and not self._dropping:
+            self._backlog += GAP
+            self._dropping = self._has_gap = True
+        if self._backlog and self._descriptor is not None and not self._retry:
+            self._retry = threading.Timer(_RETRY_SECONDS, self._try_again)
+            self._retry.daemon = True
+            with suppress(RuntimeError):
+                self._retry.start()
+
+    def _try_again(self) -> None:
+        with self._filing:
+            self._retry = None
+            self._append(b"")
+
+    def _write_backlog(self) -> bool:
+        """Whether all of it is in the file now."""
+        while self._backlog:
+            part = bytes(self._backlog[: 1 << 16])
+            rest = self._write_some(part)
+            del self._backlog[: len(part) - len(rest)]
+            if rest:
+                return False
+        self._dropping = False
+        if self._descriptor is not None and not self._has_gap:
+            self.problem = ""
+        return True
+
+    def _write_some(self, data: bytes) -> bytes:
+        """Returns what found no room."""
         try:
             while data and self._descriptor is not None:
                 written = os.write(self._descriptor, data)
                 self.file_size += written
                 data = data[written:]
         except OSError as error:
+            if error.errno in _NO_ROOM:
+                self._complain(error)
+                return data
             self._fail(error)
+        return b""
 
     def _close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
+        self._backlog = bytearray()
         try:
             if descriptor is not None:
                 os.close(descriptor)
@@ -161,11 +212,14 @@ class Log:
             self._fail(error)
 
     def _fail(self, error: OSError) -> None:
+        self._complain(error)
+        self._close()
+
+    def _complain(self, error: OSError) -> None:
         self.problem = (
             f"The log {self.path} is incomplete: {error.strerror}. The command was not affected. "
             "Free some space, or log elsewhere."
         )
-        self._close()
 
 
 class LogReader:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import socket
 import threading
 import time
@@ -16,16 +17,18 @@ from truffle_magic.core.work import Waiting
 from truffle_magic.process import prompts
 from truffle_magic.process.command import Running
 from truffle_magic.process.exit import LOST, Exit
-from truffle_magic.process.keeper.log import LogReader
+from truffle_magic.process.keeper.log import GAP, LogReader
 from truffle_magic.process.keeper.messages import Decoder, encode
 from truffle_magic.process.kept import stored
+from truffle_magic.process.kept.files import Stamps
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.output import Screen, Tail, plain_text
 from truffle_magic.process.prompts import Prompt
 from truffle_magic.process.trees import Trees
 from truffle_magic.process.usage import Meter, TreeUsage
 
-_WINDOW = 256 * KB  # The most that one look reads, however much has been written since the last.
+_WINDOW = 256 * KB  # Enough to fill a cell, unless it is redrawn in place.
+_REDRAW = re.compile(rb"\r[^\n]|\x08|\x1b\[\d*[ADFG]")
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 0.02
 _LOST = "The job was lost: the machine restarted, or the process that kept it was killed."
@@ -79,6 +82,11 @@ class KeptCommand(Running):
         return self.gone.reached and self.seen
 
     @property
+    def made(self) -> Stamps:
+        """Empty unless it succeeded."""
+        return self._state.made
+
+    @property
     def pid(self) -> int:
         return self._state.pid
 
@@ -118,7 +126,8 @@ class KeptCommand(Running):
 
     @property
     def truncated(self) -> bool:
-        return self.log.extent()[1] > 0
+        written, cut = self.log.extent()
+        return cut > 0 or written < (self._state.size or 0)  # The disk was full at its end.
 
     @property
     def wanted_input(self) -> bool:
@@ -149,12 +158,22 @@ class KeptCommand(Running):
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
         with self._looking:
             size = self.size
-            while self._shown < size:
-                start, data = self.log.read(max(self._shown, size - _WINDOW), size)
-                if not data:
-                    break
-                if start > self._shown:
+            if size - self._shown > _WINDOW:
+                _, end = self.log.read(size - _WINDOW, size)
+                if not _REDRAW.search(end):
                     self._screen.skip()
+                    self._shown = size - _WINDOW
+                elif max_bytes <= KB:  # A list of jobs must not read each one's whole log.
+                    glance = Screen(Limits())
+                    glance.skip()
+                    glance.write(end[-16 * KB :])
+                    return glance.tail(max_lines, max_bytes)
+            while self._shown < size:
+                start, data = self.log.read(self._shown, min(size, self._shown + _WINDOW))
+                if start > self._shown:
+                    self._screen.write(GAP)
+                elif not data:
+                    break
                 self._screen.write(data)
                 self._shown = start + len(data)
         return self._screen.tail(max_lines, max_bytes)

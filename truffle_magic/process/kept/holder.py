@@ -27,7 +27,7 @@ from truffle_magic.process.keeper import NO_RECORD
 from truffle_magic.process.keeper.log import Log
 from truffle_magic.process.keeper.messages import Decoder, encode
 from truffle_magic.process.keeper.supervisor import silence
-from truffle_magic.process.kept import stored
+from truffle_magic.process.kept import files, stored
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.logs import users_log
 from truffle_magic.process.spec import CommandSpec, cannot_start
@@ -40,7 +40,7 @@ _RESERVE = b" " * 4096
 
 def main() -> None:
     # If its sender was killed, this raises, and nothing has started.
-    path, record, spec, spawn.SYSTEM = pickle.load(sys.stdin.buffer)
+    path, record, spec, own_files, spawn.SYSTEM = pickle.load(sys.stdin.buffer)
     if os.fork():
         os._exit(0)
     os.setsid()
@@ -54,12 +54,12 @@ def main() -> None:
     if listener is None:
         return _answer(stored.TAKEN)
     try:
-        holder = Holder(record, listener, spec)
+        holder = Holder(record, listener, spec, own_files)
     except (TruffleError, OSError) as error:
         stored.remove(path)
         sys.exit(str(cannot_start(error) if isinstance(error, OSError) else error))
     _answer(stored.STARTED)
-    threading.Thread(target=stored.prune, args=[os.path.dirname(path)]).start()
+    threading.Thread(target=stored.prune_if_due, args=[os.path.dirname(path)]).start()
     return holder.run()
 
 
@@ -93,6 +93,14 @@ def _create(name: str) -> int:
     return os.open(name, os.O_RDWR | os.O_CREAT, 0o600)
 
 
+def _pinned(folder: str) -> str:
+    """A path to it that holds after a rename. While it is open, no other folder gets its inode."""
+    with suppress(OSError):
+        if os.path.isdir(path := f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}"):
+            return path
+    return folder
+
+
 def _answer(word: bytes) -> None:
     with suppress(OSError):  # Whoever asked has been killed since.
         os.write(1, word)
@@ -102,12 +110,17 @@ def _answer(word: bytes) -> None:
 class Holder:
     """Its working folder is the job's own."""
 
-    def __init__(self, record: Record, listener: socket.socket, spec: CommandSpec) -> None:
+    def __init__(
+        self, record: Record, listener: socket.socket, spec: CommandSpec, own_files: set[str]
+    ) -> None:
         self._record, self._listener = record, listener
         self._lock = threading.RLock()
         self._readers: dict[socket.socket, Decoder] = {}
         self._state, self._told = State(), b""
         self._doomed = self._stopping = False
+        self._project, self._own_files = _pinned(record.folder), own_files
+        self._before = {path: files.last_write(self._project, path) for path in record.makes}
+        self._notes: list[str] = []
         self._logs = []
         for name in [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]:
             self._logs.append(Log(record.head, record.tail, counted=True))
@@ -141,14 +154,28 @@ class Holder:
         now, log = time.time(), self._logs[0]
         for each in self._logs:
             each.flush()
+        made: files.Stamps = {}
+        if not (ending.status or ending.stopped or ending.timed_out):
+            ending, made = self._check_makes(ending)
         if self._copy:
             self._copy.finish(ending.footer)
         with self._lock:
             # Saved before the footer is written, so that no reader takes that for output.
-            news = {"exit": asdict(ending), "ended": now, "size": log.size}
+            news = {"exit": asdict(ending), "ended": now, "size": log.size, "made": made}
             self._update(lingering=self._tree.lingering, **news)
             log.finish(ending.footer)
             self._publish()
+
+    def _check_makes(self, ending: Exit) -> tuple[Exit, files.Stamps]:
+        for path, before in self._before.items():
+            now = files.last_write(self._project, path)
+            if now and now == before:
+                self._notes.append(
+                    f"{path} is from before this run. Delete it, or touch it in the script."
+                )
+            if now in ("", before):
+                return Exit(1, reason=f"it exited with 0, but did not write {path}"), {}
+        return ending, files.stamps(self._project, self._record.makes, self._own_files)
 
     def _update(self, **news: Any) -> None:
         waiting = None if self._state.exit or "exit" in news else self._tree.waiting
@@ -160,7 +187,7 @@ class Holder:
             stopping=self._stopping,
             waiting_for=list(waiting.names) if waiting else [],
             deadline=deadline,
-            notes=[*self._logs[0].notes, *copied, *self._tree.notes],
+            notes=[*self._logs[0].notes, *copied, *self._tree.notes, *self._notes],
             **news,
         )
         if state != self._state:

@@ -12,15 +12,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import MB
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper import messages
+from truffle_magic.process.kept.files import Stamps
 from truffle_magic.process.spec import short_hash
 
-VERSION = 1
+VERSION = 2
 RECORD, STATE, LOCK, SOCKET, SEEN = "job.json", "state.json", "lock", "socket", "seen"
 LOG, STDOUT, STDERR = "output.log", "stdout.log", "stderr.log"
 STARTED, TAKEN = b"started\n", b"taken\n"
@@ -29,7 +30,9 @@ SILENCE_SECONDS = 120  # A network disk caches a file's times for up to a minute
 MAX_ENDED_JOBS = 100
 MAX_ENDED_BYTES = 1024 * MB
 DRAFT = "draft-"
+_FOLDERS, _PRUNED = "folders", "pruned"
 _DRAFT_SECONDS = 3600
+_PRUNE_SECONDS = 60
 _RUN = re.compile(r"(\w{16}-\w{16})\.(\d+)")
 _MAX_SOCKET_PATH = 100
 _Stored = TypeVar("_Stored", "Record", "State")
@@ -60,9 +63,22 @@ class Record:
     head: int
     tail: int
     on: str | None = None
+    work: str = ""
+    needs: Stamps = field(default_factory=dict)
+    makes: list[str] = field(default_factory=list)
+    slot: int | None = None
+    folder_id: str = ""
+    notebook: str = ""
+    first_stage: str | None = None
+    first_started: float | None = None
     started: float = field(default_factory=time.time)
     host: str = field(default_factory=socket.gethostname)
     boot: str = field(default_factory=this_boot)
+
+    @property
+    def first_run(self) -> float:
+        """When a job of its name first started, which gives the order of a notebook's stages."""
+        return self.first_started or self.started
 
     @property
     def is_local(self) -> bool:
@@ -83,6 +99,7 @@ class State:
     ended: float | None = None
     size: int | None = None
     lingering: bool = False
+    made: Stamps = field(default_factory=dict)
 
     @property
     def ending(self) -> Exit | None:
@@ -103,6 +120,33 @@ def all_latest(root: str, folder: str | None) -> list[str]:
     start = "" if folder is None else short_hash(folder)
     numbers = _latest_numbers(root).items()
     return [os.path.join(root, f"{key}.{n}") for key, n in numbers if key.startswith(start)]
+
+
+def note_folder(root: str, folder_id: str, folder: str) -> None:
+    """So that its jobs are found after it has been renamed."""
+    if folder not in paths_of_folder(root, folder_id):
+        with suppress(OSError):
+            os.makedirs(os.path.join(root, _FOLDERS), 0o700, exist_ok=True)
+            with open(os.path.join(root, _FOLDERS, folder_id), "ab") as file:
+                file.write(os.fsencode(folder) + b"\0")
+
+
+def paths_of_folder(root: str, folder_id: str) -> list[str]:
+    """Each path that it had when a job started in it."""
+    with suppress(OSError):
+        return os.fsdecode(Path(root, _FOLDERS, folder_id).read_bytes()).split("\0")[:-1]
+    return []
+
+
+def write_ended(path: str, record: Record, state: State) -> None:
+    """A run that never had a holder, and whose end the user knows."""
+    with suppress(OSError):
+        os.makedirs(root := os.path.dirname(path), 0o700, exist_ok=True)
+        draft = tempfile.mkdtemp(prefix=DRAFT, dir=root)
+        for name, data in {RECORD: encode(record), STATE: encode(state), SEEN: b""}.items():
+            Path(draft, name).touch(0o600)
+            Path(draft, name).write_bytes(data)
+        os.rename(draft, path)
 
 
 def read_record(path: str) -> Record:
@@ -173,18 +217,37 @@ def socket_address(path: str) -> Iterator[str]:
             yield os.path.join(near, "job", SOCKET)
 
 
+def prune_if_due(root: str) -> None:
+    """Not at each start, or a sweep's time would grow with the square of its size."""
+    mark = Path(root, _PRUNED)
+    with suppress(OSError):
+        if not mark.exists() or abs(time.time() - mark.stat().st_mtime) > _PRUNE_SECONDS:
+            mark.touch(0o600)
+            prune(root)
+
+
 def prune(root: str) -> None:
-    """Remove the oldest ended jobs, those that were seen first. What cannot be read stays."""
-    ended = []
+    """Remove the oldest runs that no cell can want again. What cannot be read stays."""
+    current, unfinished, spare = set(all_latest(root, None)), set(), []
     for entry in os.scandir(root):
         with suppress(OSError, TruffleError):
+            path = entry.path
             if entry.name.startswith(DRAFT):
                 if time.time() - entry.stat().st_mtime > _DRAFT_SECONDS:
-                    shutil.rmtree(entry.path)
-            elif not is_held(entry.path, read_record(entry.path)):
-                unseen = not os.path.exists(os.path.join(entry.path, SEEN))
-                size = sum(file.stat().st_size for file in os.scandir(entry.path))
-                ended.append((unseen, last_sign_of_life(entry.path), size, entry.path))
+                    shutil.rmtree(path)
+                continue
+            record, is_current = read_record(path), path in current
+            if is_held(path, record) or (is_current and not Path(path, SEEN).exists()):
+                unfinished.add(record.folder)
+            elif not (is_current and read_state(path).made):
+                size = sum(file.stat().st_size for file in os.scandir(path))
+                spare.append((last_sign_of_life(path), size, path, record.folder))
+    # The earlier stages of an unfinished pipeline must not run again.
+    ended = [
+        (path in current, when, size, path)
+        for when, size, path, folder in spare
+        if not (path in current and folder in unfinished)
+    ]
     total = 0
     for count, (_, _, size, path) in enumerate(sorted(ended, reverse=True), 1):
         total += size
@@ -200,11 +263,40 @@ def remove(path: str) -> None:
         shutil.rmtree(doomed)
 
 
+class _Listing(NamedTuple):
+    version: tuple[int, ...]
+    since: float
+    """When that version was first met."""
+    is_settled: bool
+    numbers: dict[str, int]
+
+
+_listings: dict[str, _Listing] = {}
+
+
 def _latest_numbers(root: str) -> dict[str, int]:
+    """Listed again only after a change, since each job of a sweep asks."""
+    try:
+        folder = os.open(root, os.O_RDONLY)  # Which makes a network disk look again.
+        try:
+            status = os.fstat(folder)
+        finally:
+            os.close(folder)
+        version = status.st_ino, status.st_nlink, status.st_mtime_ns
+        now = since = time.monotonic()
+        if (last := _listings.get(root)) and last.version == version:
+            if last.is_settled:
+                return last.numbers
+            since = last.since
+        names = os.listdir(root)
+    except OSError:
+        return {}
     numbers: dict[str, int] = {}
-    with suppress(OSError):
-        for run in filter(None, map(_RUN.fullmatch, os.listdir(root))):
-            numbers[run[1]] = max(numbers.get(run[1], 0), int(run[2]))
+    for run in filter(None, map(_RUN.fullmatch, names)):
+        numbers[run[1]] = max(numbers.get(run[1], 0), int(run[2]))
+    # A second change within one tick of the disk's clock leaves the folder's time as it was.
+    tick = 0.02 if status.st_mtime_ns % 10**9 else 2
+    _listings[root] = _Listing(version, since, now - since > tick, numbers)
     return numbers
 
 

@@ -9,11 +9,12 @@ from truffle_magic.core.text import duration, one_line, plural
 from truffle_magic.jobs import Job, all_jobs, job_named
 from truffle_magic.jobs.waiting import wait_for
 from truffle_magic.jupyter.magics import job_views
+from truffle_magic.jupyter.magics.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.process.orphans import OrphanRecord, orphan_records
 
 _SECONDS_TO_END = 1.0
-_NAMED_FAILURES = 5
+_NAMED_JOBS = 5
 _LISTED_ORPHANS = 20
 
 
@@ -32,7 +33,7 @@ def jobs(session: Session) -> str:
         lines.append("")
     lines += _table(rows)
     if any(job.exit is None for job in listed):
-        lines.append("To stop one, run %truffle stop JOB. To stop them all, run %truffle stop all.")
+        lines.append("To stop one, run %truffle stop JOB. For this notebook's, %truffle stop all.")
     return "\n".join(lines) or "There are no jobs. Start one with %%shell --bg."
 
 
@@ -48,14 +49,45 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def stop(session: Session, job: str) -> str:
-    found = [j for j in all_jobs(0) if not j.gone.reached] if job == "all" else [job_named(job)]
+    if job == "all":
+        own, others = _by_notebook(session)
+        found = [each for each in own if not each.gone.reached]
+    else:
+        found, others = [job_named(job)], []
     left_running = {each for each in found if each.exit and not each.gone.reached}
     for each in reversed(found):  # Queued ones first, or they would take the slots that open.
         if not each.gone.reached:
             each.scope.press()
     deadline = time.monotonic() + _SECONDS_TO_END
     lines = [_after_a_stop(each, deadline, each in left_running) for each in found]
-    return "\n".join(lines) or "No job is running."
+    return "\n".join([*(lines or [_none_running(others)]), *_left_out(others, "stop")])
+
+
+def _by_notebook(session: Session) -> tuple[list[Job], list[Job]]:
+    """This notebook's jobs, and the running ones that something else has kept in its folder."""
+    notebook, own, others = notebook_name(session.shell), [], []
+    for job in all_jobs(0):
+        if not job.adopted or job.spec.notebook == notebook:
+            own.append(job)
+        elif not job.gone.reached:
+            others.append(job)
+    return own, others
+
+
+def _none_running(others: list[Job]) -> str:
+    return "No job of this notebook is running." if others else "No job is running."
+
+
+def _left_out(others: list[Job], verb: str) -> list[str]:
+    if not others:
+        return []
+    names = _some([job.name for job in others])
+    return [f"Left out, as not known to be this notebook's: {names}. Use %truffle {verb} JOB."]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED_JOBS} more" if len(names) > _NAMED_JOBS else ""
+    return ", ".join(names[:_NAMED_JOBS]) + more
 
 
 def _after_a_stop(job: Job, deadline: float, left_running: bool) -> str:
@@ -69,15 +101,21 @@ def _after_a_stop(job: Job, deadline: float, left_running: bool) -> str:
 
 def wait(session: Session, job: str | None) -> str:
     everything = job in (None, "all")
-    awaited = _outstanding() if everything else [job_named(str(job))]
+    if everything:
+        own, others = _by_notebook(session)
+        awaited = [each for each in own if each.unreported or not each.settled.reached]
+    else:
+        awaited, others = [job_named(str(job))], []
     # A job that the user had already stopped was meant to end so.
-    excused = {each for each in awaited if everything and each.scope.signal.aborted}
+    excused = {each for each in awaited if everything and _is_stopped(each)}
+    for line in _left_out(others, "wait"):
+        print(line, flush=True)
     if running := [each for each in awaited if each.exit is None]:
         print(f"Waiting for {plural(len(running), 'job')}.", flush=True)
     try:
         wait_for([each.settled for each in awaited])
     except KeyboardInterrupt:
-        print("The jobs run on. To end them, run %truffle stop all.")
+        print(f"The jobs run on. To end them, run %truffle stop {job or 'all'}.")
         raise Aborted from None
     finally:
         job_views.repeat_updates(session)
@@ -89,11 +127,11 @@ def wait(session: Session, job: str | None) -> str:
         raise TruffleError(_failures(bad, len(awaited)))
     if len(awaited) == 1:
         return f"Job {awaited[0].name} has ended: {awaited[0].state}."
-    return f"All {len(awaited)} jobs have ended." if awaited else "No job is running."
+    return f"All {len(awaited)} jobs have ended." if awaited else _none_running(others)
 
 
-def _outstanding() -> list[Job]:
-    return [job for job in all_jobs(0) if job.unreported or not job.settled.reached]
+def _is_stopped(job: Job) -> bool:
+    return job.scope.signal.aborted or bool(job.exit and job.exit.stopped)
 
 
 def _agent_dealt_with(job: Job) -> bool:
@@ -107,12 +145,17 @@ def _went_badly(job: Job, *, stop_counts: bool) -> bool:
 
 
 def _failures(bad: list[Job], total: int) -> str:
-    named = [f"job {job.name} ({job.state})" for job in bad[:_NAMED_FAILURES]]
-    more = f" and {len(bad) - len(named)} more" if len(bad) > len(named) else ""
-    return one_line(
-        f"{len(bad)} of {plural(total, 'job')} failed: {', '.join(named)}{more}. "
-        f"To see why, run %truffle attach {bad[0].name}."
-    )
+    failed = [job for job in bad if job.failed]
+    stopped = [job for job in bad if not job.failed]
+    sentences = []
+    if failed:
+        names = _some([f"job {job.name} ({job.state})" for job in failed])
+        sentences.append(f"{len(failed)} of {plural(total, 'job')} failed: {names}.")
+        sentences.append(f"To see why, run %truffle attach {failed[0].name}.")
+    if stopped:
+        names = _some([f"job {job.name}" for job in stopped])
+        sentences.append(f"Stopped before the end: {names}. To finish, run the cell again.")
+    return one_line(" ".join(sentences))
 
 
 def attach(session: Session, job: str | None) -> None:

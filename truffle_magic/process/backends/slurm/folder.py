@@ -11,10 +11,10 @@ from pathlib import Path
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import spawn
-from truffle_magic.process.spec import CommandSpec, Launch
+from truffle_magic.process.spec import SLOT, CommandSpec, Launch
 from truffle_magic.process.trees import MARK
 
-_SET_ON_THE_NODE = ("BASH_ENV", "TRUFFLE_BASH_ENV", "PYTHONUNBUFFERED")
+_SET_ON_THE_NODE = ("BASH_ENV", "TRUFFLE_BASH_ENV", "PYTHONUNBUFFERED", SLOT)
 _CHUNK = 1 << 20
 
 

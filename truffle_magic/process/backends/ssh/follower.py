@@ -17,7 +17,7 @@ from truffle_magic.process.backends.remote import RemoteSupervisor
 from truffle_magic.process.backends.ssh.session import Session, explain
 from truffle_magic.process.exit import INTERRUPTED, OUT_OF_REACH, SIGNALLED, Exit
 from truffle_magic.process.keeper.relay import Splitter
-from truffle_magic.process.spec import CommandSpec, digest
+from truffle_magic.process.spec import SLOT, CommandSpec, digest
 from truffle_magic.process.trees import could_not_end
 
 _SILENCE_SECONDS = 60.0
@@ -177,6 +177,7 @@ class Follower:
         key = spec.keep_key
         options = [spec.script.strip(), spec.cwd, dict(spec.env), spec.timeout, spec.tty]
         terminal = {"TERM": "xterm-256color"} if spec.tty else {}
+        slot = {SLOT: os.environ[SLOT]} if spec.slots else {}
         return {
             "argv": local.bash_argv("bash"),
             "script": spec.script,
@@ -185,7 +186,7 @@ class Follower:
                 for name in _FILES
             },
             "cwd": spec.cwd,
-            "env": {**local.UNATTENDED, **terminal, **spec.env},
+            "env": {**local.UNATTENDED, **terminal, **spec.env, **slot},
             "timeout": spec.timeout,
             "grace": spec.limits.grace,
             "tty": (ROWS, COLUMNS) if spec.tty else None,

@@ -1,0 +1,224 @@
+"""Decides what a kept job's cell does when it is run: attach, show the stored result, or start."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import plural
+from truffle_magic.jobs.job import Job
+from truffle_magic.jobs.options import option
+from truffle_magic.process.kept import directory, files
+from truffle_magic.process.kept.command import KeptCommand
+from truffle_magic.process.kept.stored import Record
+from truffle_magic.process.spec import CommandSpec
+
+_LISTED_REASONS = 6
+
+
+class Verdict(NamedTuple):
+    starts: bool
+    why: str
+    """It follows "Job NAME: " or "3 jobs: "."""
+
+
+def checked(spec: CommandSpec) -> CommandSpec:
+    """With its paths as seen from the kernel's folder, so that they hold if that is renamed."""
+    for name in ("needs", "makes", "fresh"):
+        if getattr(spec, name) and spec.keep is None:
+            raise TruffleError(
+                f"{option(name)} is for a kept job, since only its runs are remembered. "
+                f"Add {option('keep', 'NAME')}."
+            )
+    if (spec.needs or spec.makes) and (spec.on or "").startswith("ssh:"):
+        raise TruffleError(
+            f"{option('needs')} and {option('makes')} look at this machine's files, and cannot "
+            f"see those on {spec.on}. Leave them out, and test for the files in the script."
+        )
+    return replace(spec, needs=_paths(spec, "needs"), makes=_paths(spec, "makes"))
+
+
+def _paths(spec: CommandSpec, name: str) -> list[str]:
+    paths = set()
+    for given in getattr(spec, name) or ():
+        if not given or "\0" in given:
+            raise TruffleError(f"{option(name)}: {given!r} is no path. Name a file or a folder.")
+        path = os.path.join(os.path.expanduser(spec.cwd or ""), os.path.expanduser(given))
+        paths.add(directory.within(spec.folder, os.path.normpath(path)))
+    return sorted(paths)
+
+
+def decide(spec: CommandSpec, earlier: Job | None, jobs: Sequence[Job]) -> Verdict:
+    """`earlier` is the latest run of its name. Raises where no answer would be right."""
+    if earlier and not earlier.gone.reached:
+        return _attach(spec, earlier)
+    verdict = _after(spec, earlier, jobs) if earlier else _start(spec, "it has no earlier run")
+    if verdict.starts:
+        _refuse_unfinished_input(spec, jobs)
+        directory.check_needs(spec)
+        _refuse_to_rewrite_input(spec, jobs)
+    return verdict
+
+
+def changed_error(name: str, state: str) -> TruffleError:
+    way_out = f"Run %truffle stop {name} and run this again"
+    if state == "has ended unseen":
+        way_out = f"See how with %truffle attach {name} and run this again, or pass "
+        way_out += option("fresh", True)
+    return TruffleError(
+        f"Job {name} {state} with another script or other options, and since those have changed, "
+        f"nothing was started. {way_out}, or give another name."
+    )
+
+
+def are_of_one_notebook(spec: CommandSpec, record: Record) -> bool:
+    """A runner does not name its notebook, but each run of it begins with the same stage."""
+    return record.notebook == spec.notebook or record.first_stage in (spec.first_stage, None)
+
+
+def reasons(jobs: Iterable[Job]) -> str:
+    """For a sweep: a line for each reason why its kept jobs ran or did not."""
+    counts = Counter(job.why for job in jobs if job.why).most_common()
+    lines = [f"{plural(count, 'job')}: {why}" for why, count in counts[:_LISTED_REASONS]]
+    if rest := sum(count for _, count in counts[_LISTED_REASONS:]):
+        lines.append(f"{plural(rest, 'job')}: other reasons, which each handle gives as .why")
+    return "\n".join(lines)
+
+
+def _attach(spec: CommandSpec, job: Job) -> Verdict:
+    if isinstance(command := job.command, KeptCommand):
+        if directory.differs(spec, command):
+            raise changed_error(job.name, "is running")
+    elif (job.spec.script, job.spec.env, job.spec.on) != (spec.script, spec.env, spec.on):
+        raise changed_error(job.name, "is queued")
+    if job.exit:
+        return Verdict(False, f"has left processes. To start anew, run %truffle stop {job.name}")
+    why = f"already {'running' if command else 'queued'}, so attached to and not started again."
+    return Verdict(False, f"{why} To start afresh, stop it first." if spec.fresh else why)
+
+
+def _after(spec: CommandSpec, job: Job, jobs: Sequence[Job]) -> Verdict:
+    command, ending = job.command, job.exit
+    assert isinstance(command, KeptCommand)
+    assert ending
+    if spec.fresh:
+        return Verdict(True, f"started afresh, as {option('fresh')} asks.")
+    succeeded = not (ending.status or ending.stopped or ending.timed_out)
+    edited = directory.differs(spec, command)
+    change = _change_of_files(spec, command) if succeeded else ""
+    if succeeded and spec.makes and not (edited or change):
+        _refuse_unfinished_input(spec, jobs)
+        return Verdict(False, "up to date, so not started again. This is the stored result.")
+    though = f", though {change}" if change else ""
+    if not (command.seen or spec.unattended):
+        if edited:
+            raise changed_error(job.name, "has ended unseen")
+        return Verdict(
+            False,
+            f"ended unseen, so not started again{though}. This is the stored result. "
+            "For a new one, run the cell again.",
+        )
+    later = _later_stage(spec, command.record, jobs) if succeeded and job.adopted else None
+    if later and not edited:
+        return Verdict(
+            False,
+            f"not started again{though}, since that could rewrite the input of the unfinished job "
+            f"{later.name}. This is the stored result.",
+        )
+    if later and not later.exit:
+        raise TruffleError(
+            f"Job {job.name} has changed, but running it could rewrite the input of job "
+            f"{later.name}, so nothing was started. {_wait_or_insist(later)}"
+        )
+    if ending.stopped or ending.lost:
+        return _again(f"its last run was {'lost' if ending.lost else 'stopped'}")
+    if not succeeded:
+        return _again("its last run failed")
+    if not spec.makes:
+        return _start(spec, "")
+    return _again("its script or variables have changed" if edited else change)
+
+
+def _start(spec: CommandSpec, cause: str) -> Verdict:
+    if not spec.makes:  # The same on each run, for nbval's sake.
+        return Verdict(True, f"started, since only a job with {option('makes')} can be up to date.")
+    return Verdict(True, f"started, since {cause}.")
+
+
+def _again(cause: str) -> Verdict:
+    return Verdict(True, f"started again, since {cause}.")
+
+
+def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
+    record = command.record
+    for name, before in (("needs", record.needs), ("makes", record.makes)):
+        if list(getattr(spec, name)) != list(before):
+            return f"its {option(name)} are not the same"
+    # What it both needs and makes counts as it was left.
+    needs = {
+        path: stamp
+        for path, stamp in record.needs.items()
+        if not any(files.contains(made, path) for made in spec.makes)
+    }
+    own = directory.own_files(spec)
+    return files.first_change(spec.folder, needs, own) or files.first_change(
+        spec.folder, command.made, own
+    )
+
+
+def _later_stage(spec: CommandSpec, record: Record, jobs: Sequence[Job]) -> Job | None:
+    """One that is running, or whose cell has yet to show how it ended."""
+    for job in reversed(jobs):
+        if not isinstance(command := job.command, KeptCommand) or job.folder != spec.folder:
+            continue
+        other = command.record
+        # A cell that this kernel has already run is above this one, unless it was always below.
+        is_later = other.first_run > record.first_run or (
+            job.adopted and other.started > record.started
+        )
+        if not is_later or job.name == record.name:
+            continue
+        if not (are_of_one_notebook(spec, other) or other.first_stage == record.first_stage):
+            continue
+        if not job.exit or (job.adopted and not spec.unattended and not command.seen):
+            return job
+    return None
+
+
+def _refuse_unfinished_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
+    for job in _others_under_way(spec, jobs) if spec.needs else ():
+        if path := _handed_on(job.spec, spec):
+            raise TruffleError(
+                f"Job {spec.keep} needs {path}, which job {job.name} is still making, so nothing "
+                f"was started. Run %truffle wait {job.name} first."
+            )
+
+
+def _refuse_to_rewrite_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
+    for job in _others_under_way(spec, jobs) if spec.makes and not spec.fresh else ():
+        if path := _handed_on(spec, job.spec):
+            raise TruffleError(
+                f"Job {spec.keep} would rewrite {path} while job {job.name} needs it, so nothing "
+                f"was started. {_wait_or_insist(job)}"
+            )
+
+
+def _others_under_way(spec: CommandSpec, jobs: Sequence[Job]) -> list[Job]:
+    return [job for job in jobs if not job.exit and job.folder == spec.folder]
+
+
+def _handed_on(maker: CommandSpec, user: CommandSpec) -> str:
+    """Jobs that need one folder may each write their own part of it."""
+    for needed in user.needs:
+        for made in maker.makes:
+            if files.contains(made, needed):
+                return needed
+            if files.contains(needed, made) and needed not in maker.needs:
+                return needed
+    return ""
+
+
+def _wait_or_insist(job: Job) -> str:
+    return f"Wait for {job.name} or stop it, or pass {option('fresh', True)}."
