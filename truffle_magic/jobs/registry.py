@@ -151,13 +151,14 @@ def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
     kept.check_name(name)
     _first_stage = _first_stage or name
     spec = replace(spec, first_stage=_first_stage)
-    jobs = all_jobs()
+    if spec.folder != _looked_in:
+        all_jobs()  # The folder may have been renamed.
     job, command = _jobs.get((name, spec.folder)), None
     if not job or job.command or job.exit:  # It is not queued.
         command = kept.find_settled(name, spec.folder)
         if not (job and command and job.command is command):
             job = _new_job_for(command, spec.folder) if command else None
-    verdict = stages.decide(spec, job, jobs)
+    verdict = stages.decide(spec, job, all_jobs)
     if verdict.starts or not job:
         job = _launch(spec, scope, replacing=command)
     else:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,9 @@ from truffle_magic.process.kept.stored import Record
 from truffle_magic.process.spec import CommandSpec
 
 _LISTED_REASONS = 6
+
+AllJobs = Callable[[], list[Job]]
+"""Called only where it matters, since each job of a large sweep gets a verdict."""
 
 
 class Verdict(NamedTuple):
@@ -50,7 +53,7 @@ def _paths(spec: CommandSpec, name: str) -> list[str]:
     return sorted(paths)
 
 
-def decide(spec: CommandSpec, earlier: Job | None, jobs: Sequence[Job]) -> Verdict:
+def decide(spec: CommandSpec, earlier: Job | None, jobs: AllJobs) -> Verdict:
     """`earlier` is the latest run of its name. Raises where no answer would be right."""
     if earlier and not earlier.gone.reached:
         return _attach(spec, earlier)
@@ -99,7 +102,7 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
     return Verdict(False, f"{why} To start afresh, stop it first." if spec.fresh else why)
 
 
-def _after(spec: CommandSpec, job: Job, jobs: Sequence[Job]) -> Verdict:
+def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
     command, ending = job.command, job.exit
     assert isinstance(command, KeptCommand)
     assert ending
@@ -168,9 +171,9 @@ def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
     )
 
 
-def _later_stage(spec: CommandSpec, record: Record, jobs: Sequence[Job]) -> Job | None:
+def _later_stage(spec: CommandSpec, record: Record, jobs: AllJobs) -> Job | None:
     """One that is running, or whose cell has yet to show how it ended."""
-    for job in reversed(jobs):
+    for job in reversed(jobs()):
         if not isinstance(command := job.command, KeptCommand) or job.folder != spec.folder:
             continue
         other = command.record
@@ -187,7 +190,7 @@ def _later_stage(spec: CommandSpec, record: Record, jobs: Sequence[Job]) -> Job 
     return None
 
 
-def _refuse_unfinished_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
+def _refuse_unfinished_input(spec: CommandSpec, jobs: AllJobs) -> None:
     for job in _others_under_way(spec, jobs) if spec.needs else ():
         if path := _handed_on(job.spec, spec):
             raise TruffleError(
@@ -196,7 +199,7 @@ def _refuse_unfinished_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
             )
 
 
-def _refuse_to_rewrite_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
+def _refuse_to_rewrite_input(spec: CommandSpec, jobs: AllJobs) -> None:
     for job in _others_under_way(spec, jobs) if spec.makes and not spec.fresh else ():
         if path := _handed_on(spec, job.spec):
             raise TruffleError(
@@ -205,8 +208,8 @@ def _refuse_to_rewrite_input(spec: CommandSpec, jobs: Sequence[Job]) -> None:
             )
 
 
-def _others_under_way(spec: CommandSpec, jobs: Sequence[Job]) -> list[Job]:
-    return [job for job in jobs if not job.exit and job.folder == spec.folder]
+def _others_under_way(spec: CommandSpec, jobs: AllJobs) -> list[Job]:
+    return [job for job in jobs() if not job.exit and job.folder == spec.folder]
 
 
 def _handed_on(maker: CommandSpec, user: CommandSpec) -> str:
