@@ -16,7 +16,7 @@ def clean(shell):
         if frame and frame.f_globals is shell.user_ns:
             task.cancel()
     # Jobs and secrets outlast the extension by design.
-    getattr(sys.modules.get("truffle_magic.jobs.registry"), "_jobs", {}).clear()
+    getattr(sys.modules.get("truffle_magic.jobs.registry"), "_jobs", []).clear()
     if masking := sys.modules.get("truffle_magic.secrets.masking"):
         masking.learnt = masking.Learnt()
     os.environ.clear()
