@@ -19,7 +19,8 @@ for n in range({count}):
 def measure(bench):
     yield from _stages(bench)
     counts = JOBS // 10, JOBS
-    kernels = [_finished_sweep(bench, count) for count in counts]
+    kernels, waits = zip(*(_start_sweep(bench, count) for count in counts), strict=True)
+    assert [wait.wait(1800).status for wait in waits] == ["ok", "ok"]
     cells = [SWEEP.format(count=count) for count in counts]
 
     def after_a_restart(kernel, cell):
@@ -65,10 +66,9 @@ def _stages(bench):
     assert len((bench.folder / "runs").read_text().split()) == STAGES
 
 
-def _finished_sweep(bench, count):
+def _start_sweep(bench, count):
     """Each has a folder and a store of its own, so that the small one pays for no other."""
     (folder := bench.folder / f"sweep{count}").mkdir()
     kernel = bench.kernel(cwd=folder, env={"JUPYTER_DATA_DIR": str(folder / "data")})
-    run(kernel, SWEEP.format(count=count))
-    assert kernel.run("%truffle wait", timeout=1800).status == "ok"
-    return kernel
+    kernel.start(SWEEP.format(count=count))
+    return kernel, kernel.start("%truffle wait")
