@@ -43,6 +43,9 @@ class Job:
         """All that hangs on `ended` has run, so its variables are set and its views are final."""
         self.gone = Milestone()
         """What it left running has ended too."""
+        self.why = ""
+        """Why a kept job's cell last started it, or did not."""
+        self.slot: int | None = None
         self.lines_sent = 0
         self.in_a_script = False
         """No cell will show how it ended, so taking its result counts as having seen that."""

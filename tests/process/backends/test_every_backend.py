@@ -1,12 +1,14 @@
 """What holds wherever a command runs: here, over a real sshd, and on a real Slurm."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.waiting import wait_until
+from truffle_magic import shell
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.orphans import orphan_records
@@ -122,3 +124,15 @@ def test_only_a_command_on_this_machine_can_be_typed_to(run, there):
         command = run("read word; echo got $word", stdin=True, **there)
         command.send_line("it")
         assert command.finish().text.endswith("got it\n")
+
+
+@pytest.mark.full
+def test_a_job_learns_its_slot_and_its_output_is_checked_or_that_is_refused(there, keep):
+    assert shell("echo $TRUFFLE_SLOT", slots=1, **there).stdout == "0\n"
+    stage = partial(shell, "date > model", keep="train", makes="model", bg=True, **there)
+    if (there["on"] or "").startswith("ssh"):
+        with pytest.raises(TruffleError, match="cannot see those on ssh"):
+            stage()
+    else:
+        assert stage().wait().status == 0
+        assert stage().why.startswith("up to date")

@@ -114,7 +114,7 @@ def _refuse(session: Session, jobs: list[Job]) -> NoReturn:
         attach(session, jobs[0])
     else:
         for job in jobs:
-            sweep.show_in_sweep(session, job, is_earlier=False)
+            sweep.show_in_sweep(session, job)
     them = "it" if len(jobs) == 1 else "them"
     raise TruffleError(
         f"This was not started, since the cell's earlier run still has {job_names(jobs)}. "

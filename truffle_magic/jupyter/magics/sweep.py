@@ -14,6 +14,7 @@ from truffle_magic.core.text import clip, duration, one_line, plural
 from truffle_magic.core.work import Waiting
 from truffle_magic.display.transcript import Note, Output, Transcript
 from truffle_magic.jobs import Job
+from truffle_magic.jobs.stages import reasons
 from truffle_magic.jupyter.magics.job_runs import unfinished_notes
 from truffle_magic.jupyter.magics.job_views import JobView
 from truffle_magic.jupyter.session import Session
@@ -22,7 +23,6 @@ from truffle_magic.secrets.credentials import secrets_in_setting
 from truffle_magic.stop.scope import Scope
 
 _LIVE_ROWS = 100
-_EARLIER = Note("Kept jobs from an earlier run are shown here, and were not started again.")
 _RERUN = Note(
     "Jobs that this cell had already started were not started again. To replace them, "
     "press Stop and run the cell again. For second copies, use another cell."
@@ -51,9 +51,7 @@ class Sweep(CellRun):
         self.transcript.blocks.append(self._table)
         self.scope.add(self)
 
-    def add(self, job: Job, is_earlier: bool) -> None:
-        if is_earlier and job.spec.keep and _EARLIER not in self.transcript.blocks:
-            self.transcript.blocks.append(_EARLIER)
+    def add(self, job: Job) -> None:
         if job not in self.jobs:
             self._labels.add(job)
             self.jobs.append(job)
@@ -70,7 +68,7 @@ class Sweep(CellRun):
     def close(self) -> None:
         for job in self._left_over:
             if job.exit is None:
-                self.add(job, False)
+                self.add(job)
         with _opening:
             for event in _CELL_BOUNDS:
                 self._events.unregister(event, self.close)
@@ -108,7 +106,7 @@ class Sweep(CellRun):
     def unfinished(self) -> Transcript:
         jobs, saved = self.jobs[:], Transcript()
         rows = _rows(jobs, self._labels, unended="unfinished")
-        saved.blocks.append(Output(Result("\n".join(rows))))
+        saved.blocks.append(Output(Result("\n".join([*rows, reasons(jobs)]).rstrip())))
         return saved.cut_short(*unfinished_notes([job for job in jobs if job.exit is None]))
 
     def metadata(self) -> dict[str, Any]:
@@ -125,7 +123,7 @@ class Sweep(CellRun):
         rows = _rows(jobs, self._labels)
         if len(jobs) < len(self.jobs):
             rows.append(f"… and {len(self.jobs) - len(jobs)} more")
-        self._table.progress = Result("\n".join(rows))
+        self._table.progress = Result("\n".join([*rows, reasons(self.jobs[:])]).rstrip())
 
     def conclude(self) -> None:
         super().conclude()
@@ -218,14 +216,14 @@ def raise_if_stopped(shell: InteractiveShell) -> None:
         sweep.scope.signal.raise_if_aborted()
 
 
-def show_in_sweep(session: Session, job: Job, *, is_earlier: bool) -> None:
+def show_in_sweep(session: Session, job: Job) -> None:
     shell = session.shell
     with _opening:
         if sweep := open_sweep(shell):
-            sweep.add(job, is_earlier)
+            sweep.add(job)
             return
         sweep = Sweep(shell)
-        sweep.add(job, is_earlier)
+        sweep.add(job)
         JobView(session).show(sweep, sweep.ended)
 
 
