@@ -1,7 +1,7 @@
 """One command under a name, from its place in the queue to its result."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
@@ -21,6 +21,7 @@ from truffle_magic.stop.scope import Scope
 
 AGENT_PREFIX = "agent:"
 """Starts the name of each job that an agent starts. No kept job's name has a colon."""
+_NAMED_JOBS = 10
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 
 
@@ -42,6 +43,9 @@ class Job:
         """All that hangs on `ended` has run, so its variables are set and its views are final."""
         self.gone = Milestone()
         """What it left running has ended too."""
+        self.why = ""
+        """Why a kept job's cell last started it, or did not."""
+        self.slot: int | None = None
         self.lines_sent = 0
         self.in_a_script = False
         """No cell will show how it ended, so taking its result counts as having seen that."""
@@ -83,6 +87,8 @@ class Job:
     def take(self, spec: CommandSpec) -> None:
         """A kept job takes the spec of each cell that attaches to it."""
         self.spec, self.cell_id = spec, spec.cell_id
+        self.adopted = False
+        """It was found on disk, and this process has not run its cell."""
         self.secrets = Secrets.from_environment(spec.env)
         numbers = (f"{name}={value}" for name, value in spec.env.items() if _NUMBER(value))
         self.label = one_line(self.secrets.mask(" ".join(numbers)), 40)
@@ -197,3 +203,11 @@ class Job:
         finally:
             self.ended.reach()
             self.settled.reach()
+
+
+def job_names(jobs: Sequence[Job]) -> str:
+    names = [job.name for job in jobs[:_NAMED_JOBS]]
+    if len(jobs) > _NAMED_JOBS:
+        names.append(f"{len(jobs) - _NAMED_JOBS} more")
+    *others, last = names
+    return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"
