@@ -18,7 +18,6 @@ import types
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -26,15 +25,16 @@ from IPython.utils.capture import capture_output
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
+from truffle_magic.jupyter.cell_plans import Touched, plan_for, source_hash
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.views.origin import Origin
-from truffle_magic.notebook.cells import Cell, Notebook, Outputs, is_prompt, users_code
+from truffle_magic.notebook.cells import Cell, Notebook, Outputs, users_code
 from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
 from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace
-from truffle_magic.undo.lineage import Lineage, fingerprints, short_hash, statements_of
+from truffle_magic.undo.lineage import Lineage, fingerprints, statements_of
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import flat, pieces_of
 
@@ -42,22 +42,6 @@ if TYPE_CHECKING:
     from truffle_magic.store.replay import Replay
 
 _AGAIN = "Run this cell again to run it as it stands."
-
-
-def source_hash(source: str) -> str:
-    return short_hash((users_code(source) or source).strip())
-
-
-@dataclass
-class _Touched:
-    """A cell that the live turn has changed or run."""
-
-    source: str
-    """Empty once it is deleted, or holds text."""
-    first_source: str
-    from_here_down: set[str]
-    """The ids of this cell and of those below it, and their sources, for want of ids."""
-    is_above: bool
 
 
 class Rerun(ast.NodeTransformer):
@@ -92,7 +76,7 @@ class Rerun(ast.NodeTransformer):
         self._recorded: list[Trace] = []
         self._reported: set[str] = set()
         self._skips = False
-        self._trace, self._touched = Trace(), dict[str, _Touched]()
+        self._trace, self._touched = Trace(), dict[str, Touched]()
         self._replay: Replay | None = None
         self._is_traced = self._has_page = True
         self._guesses = False
@@ -258,18 +242,22 @@ class Rerun(ast.NodeTransformer):
             sha256 = source_hash(cell.source)
             self._trace.runs[call] = CellRan(cell=cell.id, source=cell.source, sha256=sha256)
 
-    def _touch(self, notebook: Notebook, cell: Cell) -> _Touched:
+    def _touch(self, notebook: Notebook, cell: Cell) -> Touched:
         ids = [each.id for each in notebook.cells]
         lower = notebook.cells[ids.index(cell.id) :]
         keys = {key for each in lower for key in (each.id, each.source)}
-        new = _Touched(cell.source, cell.source, keys, notebook.here in keys)
+        new = Touched(cell.source, cell.source, keys, notebook.here in keys)
         return self._touched.setdefault(cell.id, new)
 
     def trace(self, turn: RecordedTurn) -> Trace:
         """At the turn's end. A stop does not wait for the variables to be read."""
         trace, executions = self._trace, self._record.executions
         key = turn.start.prompt, turn.start.occurrence
-        plans = (self._plan(cell, touched) for cell, touched in self._touched.items())
+        before, during = executions[self._top : self._since], executions[self._since :]
+        plans = (
+            plan_for(cell, touched, before, during, self._lineage)
+            for cell, touched in self._touched.items()
+        )
         trace.cells = [plan for plan in plans if plan]
         for plan in trace.cells:
             plan.offered = not self._has_page
@@ -282,58 +270,6 @@ class Rerun(ast.NodeTransformer):
         self._taken[key] = self._last_turn = len(executions)
         self._recorded.append(trace)
         return trace
-
-    def _plan(self, cell: str, touched: _Touched) -> CellPlan | None:
-        before, during = (
-            self._record.executions[: self._since],
-            self._record.executions[self._since :],
-        )
-        sha256 = source_hash(touched.source)
-
-        def is_its(each: Execution) -> bool:
-            return each.cell == cell or (not each.cell and each.source == touched.first_source)
-
-        if any(is_its(each) and source_hash(each.source) == sha256 for each in before[self._top :]):
-            return None  # Its place in the notebook stands for that earlier run.
-        users = [each for each in before[self._top :] if each.by == "user"]
-        earlier = list(filter(is_its, users))
-        lower = [each for each in users if (each.cell or each.source) in touched.from_here_down]
-        place = before.index((earlier or lower or before[-1:])[0]) if before else 0
-        higher = [
-            source_hash(each.source) for each in before[self._top : place] if each.by == "user"
-        ]
-        plan = CellPlan(
-            cell=cell, sha256=sha256, above=touched.is_above, twins=higher.count(sha256)
-        )
-        plan.were = [source_hash(each.source) for each in earlier]
-        codes = ("\n".join(s.text for s in statements_of(each)) for each in earlier)
-        ran = [code for code in codes if code]
-        runs = [each for each in during if each.cell == cell]
-        if lower and not earlier:
-            plan.before = source_hash(lower[0].source)
-        if not touched.source:
-            after = (each for each in before[place:] if each.by == "user" and not is_its(each))
-            plan.before = next((source_hash(each.source) for each in after), "")
-            plan.twins, plan.others = (
-                higher.count(plan.before),
-                sum(map(higher.count, {*plan.were})),
-            )
-            plan.way, plan.ran = "deleted", ran
-            return plan if earlier else None
-        if not any(source_hash(each.source) == sha256 for each in runs):
-            return plan
-        plan.way, plan.once = "in_turn", True
-        if plan.above:
-            whole = before + during
-            rest = [each for each in whole[place:] if each not in earlier and each not in runs]
-            moved = [*whole[self._top : place], Execution("user", touched.source), *rest]
-            passes_a_turn = any(is_prompt(each.source) for each in before[place:-1])
-            changed = self._lineage(moved).differences(self._lineage(whole[self._top :]))
-            if changed or passes_a_turn or runs[-1].outcome != "success":
-                plan.ran = ran
-            else:
-                plan.way = "in_place"
-        return plan
 
     def _lineage(self, executions: Sequence[Execution]) -> Lineage:
         names = self._shell.user_ns.copy()
