@@ -154,7 +154,7 @@ def test_background_agent_has_its_own_stop_and_fails_a_wait(kernel, model):
     model.reply(call("bash", command="echo part$((1+1)); sleep 300"))
     number = number_in(kernel.run("%%agent --bg\nGo").wait_for("part2"))
     kernel.run(f"%truffle stop {number}")
-    assert "(stopped)" in kernel.run(f"%truffle wait {number}").error
+    assert "Stopped before the end" in kernel.run(f"%truffle wait {number}").error
 
     model.reply(error(400))
     cell = kernel.run("%%agent --bg --out never\nGo")

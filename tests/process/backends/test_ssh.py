@@ -181,7 +181,7 @@ def test_host_with_the_oldest_python_can_do_it_all(kernel, sshd, line, train, tm
     assert cell.wait().error == ABORTED
     assert kernel.value("r.stdout") == "training\nsaving\n"
     assert {path.name for path in tmp_path.iterdir()} == {"train.py", "may-finish", "checkpoint"}
-    assert kernel.run(f"{first} --keep k --tty\necho ok$?").text.strip() == "ok0"
+    assert kernel.run(f"{first} --keep k --tty\necho ok$?").text.splitlines()[1:] == ["ok0"]
 
 
 @full
