@@ -98,7 +98,7 @@ def test_message_ends_a_wait_and_the_fixture_of_version_2_replays_that(kernel, t
     assert "The wait ended early" in cell.text
     assert "+new" in cell.text
     assert not (tmp_path / "notes.txt").exists()
-    assert kernel.run("%truffle wait agent:sleep").error.count("stopped") == 1
+    assert "Stopped before the end" in kernel.run("%truffle wait agent:sleep").error
 
 
 @pytest.mark.full
