@@ -122,6 +122,21 @@ def test_a_file_is_not_read_while_it_is_made_nor_made_while_it_is_read():
     assert shell(**train, fresh=True) is running
 
 
+def test_what_a_failed_job_left_is_no_input_until_it_is_replaced(raw):
+    stage("echo half > clean; exit 3")
+    with pytest.raises(TruffleError, match="which job prep did not finish"):
+        shell("true", keep="train", needs="clean")
+    stage()
+    assert shell("true", keep="train", needs="clean").status == 0
+
+
+def test_attaching_says_that_an_input_has_changed(raw):
+    options = {"script": GATE, "keep": "train", "needs": "raw", "bg": True}
+    shell(**options)
+    Path("raw/a").write_text("2")
+    assert "Since it started, raw has changed." in shell(**options).why
+
+
 def test_each_running_job_has_its_own_slot():
     script = "echo $TRUFFLE_SLOT; until [ -e go$N ]; do sleep 0.01; done"
     jobs = [shell(script, env={"N": n}, bg=True, slots=2) for n in range(4)]

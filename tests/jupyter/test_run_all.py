@@ -222,6 +222,8 @@ def write_notebook(page, chance, *, is_tidy):
         match "" if is_tidy else chance.choice(["", "", "undo", "stop", "edit", "again"]):
             case "undo":
                 page.add("%truffle undo")
+                if n < 2 and chance.random() < 0.5:
+                    page.cells.pop()
             case "stop":
                 waits = call("python", code="print('wait' + 'ing')\n__import__('time').sleep(300)")
                 take_turn(page, f"Stop {n}", [*calls(), waits], stop_at="waiting")
@@ -272,6 +274,27 @@ def test_fixed_and_added_cells_run_once_and_show_their_output(page, as_nbclient)
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("as_nbclient", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_undone_turn_stays_undone_without_its_undo_cell(page, as_nbclient):
+    take_turn(page, "Shrink", [call("python", code="x = 1")])
+    page.add("y = x")
+    page.add("%truffle undo")
+    page.cells.pop()
+    page.add("z = x")
+    assert page.run_all(as_nbclient=as_nbclient)[-1].status == "ok"
+    assert page.kernel.value("y, z") == (1, 1500)
+
+
+@pytest.mark.parametrize("again", ["Shrink", "Shrink less"])
+def test_leftover_undo_cell_spares_the_next_answer(page, again):
+    take_turn(page, "Shrink", [call("python", code="x = 1")])
+    page.add("%truffle undo")
+    cell = take_turn(page, again, [call("python", code="x = 2")], page.cells[-2])
+    assert "stays" not in cell.text
+    assert page.run_all()[-1].status == "ok"
+    assert page.kernel.value("x") == 2
+
+
 def test_later_edit_to_a_cell_stays_and_runs_once(page):
     page.add("x /= hundred", "share")
     take_turn(page, "Fix", [tool("replace", "share", "x /= 100"), tool("run", "share")])

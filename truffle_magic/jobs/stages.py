@@ -61,6 +61,7 @@ def decide(spec: CommandSpec, earlier: Job | None, jobs: AllJobs) -> Verdict:
     if verdict.starts:
         _refuse_unfinished_input(spec, jobs)
         directory.check_needs(spec)
+        _refuse_partial_input(spec, jobs)
         _refuse_to_rewrite_input(spec, jobs)
     return verdict
 
@@ -99,6 +100,8 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
     if job.exit:
         return Verdict(False, f"has left processes. To start anew, run %truffle stop {job.name}")
     why = f"already {'running' if command else 'queued'}, so attached to and not started again."
+    if isinstance(command, KeptCommand) and (change := _change_of_needs(spec, command)):
+        return Verdict(False, f"{why} Since it started, {change}. To start afresh, stop it first.")
     return Verdict(False, f"{why} To start afresh, stop it first." if spec.fresh else why)
 
 
@@ -125,10 +128,14 @@ def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
         )
     later = _later_stage(spec, command.record, jobs) if succeeded and job.adopted else None
     if later and not edited:
+        whose = f"the unfinished job {later.name}"
+        if later.exit:
+            whose = f"job {later.name}, which has ended unseen"
+        way_on = " For a new one, run the cell again once that is done." if change else ""
         return Verdict(
             False,
-            f"not started again{though}, since that could rewrite the input of the unfinished job "
-            f"{later.name}. This is the stored result.",
+            f"not started again{though}, since that could rewrite the input of {whose}. "
+            f"This is the stored result.{way_on}",
         )
     if later and not later.exit:
         raise TruffleError(
@@ -159,16 +166,18 @@ def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
     for name, before in (("needs", record.needs), ("makes", record.makes)):
         if list(getattr(spec, name)) != list(before):
             return f"its {option(name)} are not the same"
+    own = directory.own_files(spec)
+    return _change_of_needs(spec, command) or files.first_change(spec.folder, command.made, own)
+
+
+def _change_of_needs(spec: CommandSpec, command: KeptCommand) -> str:
     # What it both needs and makes counts as it was left.
     needs = {
         path: stamp
-        for path, stamp in record.needs.items()
+        for path, stamp in command.record.needs.items()
         if not any(files.contains(made, path) for made in spec.makes)
     }
-    own = directory.own_files(spec)
-    return files.first_change(spec.folder, needs, own) or files.first_change(
-        spec.folder, command.made, own
-    )
+    return files.first_change(spec.folder, needs, directory.own_files(spec))
 
 
 def _later_stage(spec: CommandSpec, record: Record, jobs: AllJobs) -> Job | None:
@@ -197,6 +206,23 @@ def _refuse_unfinished_input(spec: CommandSpec, jobs: AllJobs) -> None:
                 f"Job {spec.keep} needs {path}, which job {job.name} is still making, so nothing "
                 f"was started. Run %truffle wait {job.name} first."
             )
+
+
+def _refuse_partial_input(spec: CommandSpec, jobs: AllJobs) -> None:
+    for job in jobs() if spec.needs and not spec.fresh else ():
+        command, ending = job.command, job.exit
+        if not (ending and (ending.status or ending.stopped) and isinstance(command, KeptCommand)):
+            continue
+        if job.name == spec.keep or job.folder != spec.folder or not _handed_on(job.spec, spec):
+            continue
+        for made in job.spec.makes:
+            # Unless it has been replaced since. A file's clock lags a little.
+            age = files.last_change(spec.folder, made) - command.started
+            if -0.02 <= age <= command.elapsed:
+                raise TruffleError(
+                    f"Job {spec.keep} needs {made}, which job {job.name} did not finish, so "
+                    f"nothing was started. Run that job again, or pass {option('fresh', True)}."
+                )
 
 
 def _refuse_to_rewrite_input(spec: CommandSpec, jobs: AllJobs) -> None:

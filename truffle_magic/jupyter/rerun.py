@@ -16,7 +16,7 @@ import ast
 import sys
 import types
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -27,13 +27,14 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.cell_plans import Touched, plan_for, source_hash
 from truffle_magic.jupyter.record import KernelRecord
+from truffle_magic.jupyter.recorded_undos import RecordedUndos
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, Outputs, users_code
 from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
-from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace
+from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace, Undo
 from truffle_magic.undo.lineage import Lineage, fingerprints, statements_of
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import flat, pieces_of
@@ -55,13 +56,18 @@ class Rerun(ast.NodeTransformer):
         mode: RecordReplay,
         *,
         is_first: bool,
+        undo: Callable[[list[str]], str],
     ) -> None:
         self._shell, self._settings, self._record, self._mode = shell, settings, record, mode
         self._start = self._last_turn = len(record.executions)
         self._top = 0 if is_first else self._start
         """Where this pass through the notebook began, which may be above our line."""
         turns = mode.recording.turns.values() if mode.replays else ()
-        self._to_come = [plan for t in turns if t.end.trace for plan in t.end.trace.cells]
+        traces = [turn.end.trace for turn in turns if turn.end.trace]
+        self._to_come = [plan for trace in traces for plan in trace.cells]
+        self._undos = RecordedUndos(traces, undo)
+        self._undone: list[tuple[tuple[str, int], Undo]] = []
+        """The undos that this pass has recorded, each with its turn's prompt and occurrence."""
         above = (each for each in record.executions[self._top :] if each.by == "user")
         self._passed = Counter(source_hash(each.source) for each in above)
         """What the author had run up to this place. It tells equal cells apart without ids."""
@@ -112,6 +118,13 @@ class Rerun(ast.NodeTransformer):
         """Does what the author's kernel did at this place. True if the cell is not to run here."""
         own = source_hash(execution.source)
         self._note_second_run(execution, own)
+        self._note_run_after_undo(own)
+        is_spare_undo, told = self._undos.before(execution)
+        for note in told:
+            self._tell_user(note)
+        if is_spare_undo:
+            self._tell_user(f"This undo was for a turn that does not stand in this run. {_AGAIN}")
+            return True
         self._redo_deleted_before([own])
         for cell, (early, outputs) in self._ran_early.items():
             if early == own and not self._is_another_cell(execution, cell):
@@ -194,11 +207,14 @@ class Rerun(ast.NodeTransformer):
                 is_it = plan.offered or execution.cell == plan.cell
                 if plan.once and plan.sha256 == own and is_it:
                     plan.once = False
-                    try:
-                        self._mode.recording.append(turn, Secrets.from_environment())
-                    except TruffleError as error:
-                        print(f"This run was not recorded. {error}", file=sys.stderr)
+                    self._save_again(turn)
                     return
+
+    def _save_again(self, turn: RecordedTurn) -> None:
+        try:
+            self._mode.recording.append(turn, Secrets.from_environment())
+        except TruffleError as error:
+            print(f"This run was not recorded. {error}", file=sys.stderr)
 
     def _show(self, outputs: Outputs) -> None:
         for output in outputs:
@@ -215,6 +231,39 @@ class Rerun(ast.NodeTransformer):
     def _count(self, sha256: str, since: int) -> int:
         ran = self._record.executions[since:]
         return sum(each.by == "user" and source_hash(each.source) == sha256 for each in ran)
+
+    # Undo, as it is recorded
+
+    def note_undo(self, prompt: str, name: list[str]) -> None:
+        prompt = self._mode.recording.spelling_of(prompt)
+        keys = [key for key in self._taken if key[0] == prompt]
+        if not (keys and self._mode.records) or self._undos.is_following:
+            return
+        key = max(keys, key=self._taken.__getitem__)
+        since = [each for each in self._record.executions[self._taken[key] :] if each.by == "user"]
+        if not name:
+            self._mode.unfinished.add(key)  # Running its cell again is a wish for another answer.
+        if since:
+            *after, own = (source_hash(each.source) for each in since)
+            undo = Undo(name=name, cell=since[-1].cell, sha256=own, after=sorted({*after} - {own}))
+            self._undone.append((key, undo))
+            self._save_undos(key)
+
+    def note_redo(self) -> None:
+        if self._undone:
+            self._save_undos(self._undone.pop()[0])
+
+    def _note_run_after_undo(self, own: str) -> None:
+        for key, undo in self._undone:
+            if own in undo.after:
+                undo.after.remove(own)
+                self._save_undos(key)
+
+    def _save_undos(self, key: tuple[str, int]) -> None:
+        if (turn := self._mode.recording.turns.get(key)) and (trace := turn.end.trace):
+            trace.undos = [each for each in trace.undos if not each.stands]
+            trace.undos += [undo for its_key, undo in self._undone if its_key == key]
+            self._save_again(turn)
 
     # A turn that is recorded
 
@@ -267,6 +316,9 @@ class Rerun(ast.NodeTransformer):
             hashes = self._lineage(executions[self._start :]).hashes
             values = fingerprints(self._values(hashes))
             trace.variables = {name: (hashes[name], value) for name, value in values.items()}
+        if (earlier := self._mode.recording.turns.get(key)) and earlier.end.trace:
+            trace.undos = [u.model_copy(update={"stands": False}) for u in earlier.end.trace.undos]
+        self._undone = [each for each in self._undone if each[0] != key]
         self._taken[key] = self._last_turn = len(executions)
         self._recorded.append(trace)
         return trace
@@ -304,6 +356,7 @@ class Rerun(ast.NodeTransformer):
             self._replay = None
             self._met = [plan for plan in self._met if plan not in ahead]
             self._taken[key] = self._last_turn = len(executions)
+        self._undos.note_replayed(self._trace)
         if is_first and not any(plan.way == "not_run" for plan in ahead):
             self._check(replay, executions[start:], ahead)
 
@@ -395,8 +448,8 @@ class Rerun(ast.NodeTransformer):
         if names := sorted(differing & remade - edited):
             raise TruffleError(
                 f"The replay did not give the author's {listed(names)}, since the author's cells "
-                "ran in another order, or another number of times. Restart and run all cells. "
-                f"If it fails again, record it anew. {self._mode.way_to_ask_again}"
+                "ran in another order, or another number of times. If this was a restart and "
+                f"Run All, record the notebook anew from its top. {self._mode.way_to_ask_again}"
             )
         if names := sorted(differing if self._trace.runs and unknown else differing & used):
             replay.note_other_values(listed(names))

@@ -95,6 +95,20 @@ class CellPlan(BaseModel):
     """The same, for the sources of `were`."""
 
 
+class Undo(BaseModel):
+    """The author took the turn back."""
+
+    name: list[str] = []
+    """The words after ``%truffle undo``."""
+    cell: str | None = None
+    sha256: str
+    """Of the cell that did it."""
+    after: list[str] = []
+    """The hashes of the cells that ran between the turn and this, and not since."""
+    stands: bool = True
+    """False if it undid an earlier answer to this prompt."""
+
+
 class Trace(BaseModel):
     """What ran in the author's kernel, as far as a replay needs it."""
 
@@ -105,6 +119,7 @@ class Trace(BaseModel):
     cells: list[CellPlan] = []
     users: list[str] = []
     """The hashes of the cells that the author ran since the turn before."""
+    undos: list[Undo] = []
     variables: dict[str, tuple[str, str]] = {}
     """A hash of how each was made, and one of its value."""
 

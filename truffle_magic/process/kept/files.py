@@ -49,6 +49,10 @@ def last_write(folder: str, path: str) -> str:
     return _hash(times) if times else ""
 
 
+def last_change(folder: str, path: str) -> float:
+    return max((status.st_ctime for _, status in _entries(folder, path, ())), default=0)
+
+
 def _entries(folder: str, path: str, without: Collection[str]) -> _Entries:
     whole = os.path.join(folder, path)
     for each in (os.path.dirname(whole), whole):

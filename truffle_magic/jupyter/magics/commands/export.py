@@ -73,6 +73,7 @@ def _put_below(session: Session, cells: list[Block]) -> list[str]:
     total = inserted + bool(rest)
     where = f"The next {plural(total, 'cell')} hold" if total > 1 else "The next cell holds"
     lines = [f"{where} the agent's code."]
+    lines.append("Before Run All, delete this cell and the agent's, or their work is done twice.")
     if inserted and rest:
         lines.append("The page stopped taking cells. Move the first one below the others.")
     return lines + _needs(as_one_cell(cells))

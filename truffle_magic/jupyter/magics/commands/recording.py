@@ -3,12 +3,14 @@
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.magics.blocking import call_stoppably
+from truffle_magic.jupyter.magics.commands.undo import undo
 from truffle_magic.jupyter.magics.grammar import subcommands
 from truffle_magic.jupyter.session import Session
 from truffle_magic.secrets.masking import Secrets
@@ -92,6 +94,7 @@ def _start(session: Session, file: str, asked: str, *, results: bool, strict: bo
         session.record,
         session.chat.record_replay,
         is_first=not before,
+        undo=partial(undo, session),
     )
     # A line that serves both modes says the same in each, so that saved output still matches.
     return "\n".join([_announcement("both" if asked == "both" else mode, recording), *warnings])

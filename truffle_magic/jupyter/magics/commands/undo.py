@@ -34,6 +34,7 @@ def undo(session: Session, name: list[str]) -> str:
             if history.has_forgotten:
                 return "There is nothing to undo. Older turns were forgotten, to save memory."
             return f"There is nothing to undo.{_way_to_earlier_turns(session)}"
+        summary = changes.summary()
         outcome, undone = history.undo(changes, target)
         execution = Execution("undo", turn=changes.id, files=list(outcome.paths))
         for each, inverse in undone.variables.changes.items():
@@ -41,6 +42,10 @@ def undo(session: Session, name: list[str]) -> str:
         if not target:
             execution.facts = {"whole"} if changes.variables.stands() else {"whole", "clean"}
         _note(session, changes, execution)
+    if chat.rerun and changes.turn:
+        chat.rerun.note_undo(changes.turn.prompt, name)
+    if changes.turn and not (target or outcome.left):
+        changes.turn.effects = [each for each in changes.turn.effects if each not in summary]
     chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
@@ -63,6 +68,10 @@ def redo(session: Session) -> str:
             change = changes.variables.changes[each]
             execution.restored[each] = _how(change)
         _note(session, changes, execution)
+    if chat.rerun:
+        chat.rerun.note_redo()
+    if changes.turn:
+        changes.turn.effects = list(dict.fromkeys(changes.summary() + changes.turn.effects))
     chat.conversation.seen.forget(outcome.paths)
     lines, prompt = outcome.lines(), _prompt(changes)
     if outcome.restored or outcome.partly:
