@@ -51,6 +51,7 @@ def test_open_transaction_keeps_its_journal(project):
     assert rows(path) == 5000
 
 
+@pytest.mark.full
 def test_users_later_rows_in_the_log_are_not_mixed_with_an_old_file(own_project):
     project = own_project
     make(path := project / "w.db", "wal")

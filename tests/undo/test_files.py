@@ -318,6 +318,7 @@ def test_write_refuses_that_after_a_restart_too(own_project):
     assert (own_project / "notes.txt").read_text() == "mine"
 
 
+@full
 def test_name_never_reaches_a_file_of_another_project(own_project):
     project = own_project
     project.make({"notes.txt": "old"})

@@ -47,8 +47,7 @@ class Lines:
                 file.seek(start)
                 if data := file.read(min(end - start, MB)):
                     return start, data
-        data = job.tail(MB, min(size - start, MB)).encode()[start - size :]
-        return size - len(data), data
+        return job.command.latest(start, MB) if job.command else (size, b"")
 
 
 class LineSearch(Lines):

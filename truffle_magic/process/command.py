@@ -73,6 +73,9 @@ class Running(Work, Protocol):
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
         """The end of the output as a terminal would show it."""
 
+    def latest(self, start: int, most: int) -> tuple[int, bytes]:
+        """Bytes from the log's end, with their offset, which is later if `start` has been cut."""
+
     def output(self) -> str:
         """The output as plain text, within the limits of the private file even if `log` is set."""
 
@@ -199,6 +202,9 @@ class Command(Running):
 
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
         return self._screen.tail(max_lines, max_bytes)
+
+    def latest(self, start: int, most: int) -> tuple[int, bytes]:
+        return self._all.since(start, most)
 
     def output(self) -> str:
         return plain_text(self._all.whole())

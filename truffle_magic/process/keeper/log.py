@@ -118,6 +118,13 @@ class Log:
         with self._lock:
             return bytes(self._recent[-size:])
 
+    def since(self, start: int, most: int) -> "tuple[int, bytes]":
+        """From memory, with their offset, which is later than `start` if that has been dropped."""
+        with self._lock:
+            oldest = self.size - len(self._recent)
+            start = max(start, oldest)
+            return start, bytes(self._recent[start - oldest : start - oldest + most])
+
     def whole(self) -> bytes:
         """The head from the file and the end from memory, with a mark where some is missing."""
         head = b""

@@ -155,6 +155,10 @@ class KeptCommand(Running):
         """Whether its end is on disk, or its holder has died, which may be news to this reader."""
         return bool(stored.read_state(self.path).exit) or not stored.is_held(self.path, self.record)
 
+    def latest(self, start: int, most: int) -> tuple[int, bytes]:
+        first, data = self.log.read(start, self.size)
+        return first, data[:most]
+
     def tail(self, max_lines: int, max_bytes: int) -> Tail:
         with self._looking:
             size = self.size
