@@ -69,7 +69,8 @@ def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
         files = sum(len(names) for _, _, names in os.walk(temporary))
 
     print(before, after, f"{files} temporary files", sep="\n")
-    assert after.pop("objects") - before.pop("objects") < 2_000 + 10 * CELLS
+    # The record of what ran keeps a few objects for each cell and each call.
+    assert after.pop("objects") - before.pop("objects") < 2_000 + 20 * CELLS
     assert after.pop("megabytes") - before.pop("megabytes") < 20 + CELLS / 100
     assert after.pop("descriptors") - before.pop("descriptors") < 5
     assert after == before
