@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import psutil
 
+from truffle_magic.undo.snapshots.writers import open_for_writing
+
 _JOURNALS = ("-wal", "-shm", "-journal", ".wal")
 
 
@@ -32,9 +34,6 @@ def databases_among(paths: Iterable[str]) -> list[str]:
 def is_open(database: str) -> bool:
     """Whether a connection has its journal, and so would go on from pages that we replace."""
     journals = set(filter(os.path.exists, journals_of(database)))
-    for process in psutil.process_iter() if journals else ():
-        with suppress(psutil.Error):
-            for file in process.open_files():
-                if file.path in journals and getattr(file, "mode", "") != "r":
-                    return True
-    return False
+    if not journals:
+        return False
+    return any(journals.intersection(open_for_writing(each)) for each in psutil.process_iter())

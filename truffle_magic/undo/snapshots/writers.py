@@ -128,11 +128,11 @@ class Writers:
 
     def kernels_files(self) -> list[str]:
         """Those that it may have open for writing."""
-        return _open_files(self._kernel.handle)
+        return open_for_writing(self._kernel.handle)
 
     def is_open_elsewhere(self, path: str) -> bool:
         others = (each.handle for each in self._followed() if each.side == "other")
-        return any(path in _open_files(handle) for handle in others)
+        return any(path in open_for_writing(handle) for handle in others)
 
     def _followed(self) -> list[_Process]:
         return [process for process in self._known.values() if process]
@@ -184,7 +184,7 @@ def _has_written(process: _Process) -> bool:
     return process.written != before
 
 
-def _open_files(handle: psutil.Process) -> list[str]:
+def open_for_writing(handle: psutil.Process) -> list[str]:
     try:
         return [file.path for file in handle.open_files() if getattr(file, "mode", "") != "r"]
     except psutil.Error:
