@@ -1,4 +1,4 @@
-"""A cell that is run again while its background jobs live."""
+"""A cell that is run again while its jobs live."""
 
 import pytest
 
@@ -31,6 +31,39 @@ def test_cell_shows_its_job_again_until_that_has_ended(kernel, tmp_path):
     assert kernel.value("j.wait() is r")
     kernel.run(TRAIN, "cell")
     assert kernel.value("j is not first")
+
+
+WAITS = "%%shell\necho >> runs; echo up$?; until [ -e go ]; do sleep 0.01; done"
+
+
+def test_running_cell_that_is_sent_again_stays_in_view_and_runs_once(kernel, tmp_path):
+    for _ in range(3):
+        cell = kernel.start(WAITS, "cell").wait_for("up0")
+        assert cell.buttons == ["Stop"]
+    (tmp_path / "go").touch()
+    assert (cell.wait().status, cell.text.count("up0"), cell.buttons) == ("ok", 1, [])
+    assert "no second copy" in cell.text
+    assert (tmp_path / "runs").read_text() == "\n"
+    kernel.run(WAITS, "cell")
+    assert (tmp_path / "runs").read_text() == "\n\n"
+
+
+def test_running_cell_that_is_sent_again_can_be_stopped(kernel, tmp_path):
+    kernel.start(WAITS, "cell").wait_for("up0")
+    again = kernel.start(WAITS, "cell").wait_for("up0")
+    again.click("Stop")
+    again.wait_for("[interrupted]").wait()
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
+@pytest.mark.parametrize("cells", [{"cell": f"{WAITS}; true"}, {"above": "pass", "cell": WAITS}])
+def test_running_cell_runs_again_after_an_edit_or_another_cell(kernel, tmp_path, cells):
+    kernel.start(WAITS, "cell").wait_for("up0")
+    *_, again = [kernel.start(code, cell_id) for cell_id, code in cells.items()]
+    again.wait_for("up0")
+    (tmp_path / "go").touch()
+    assert again.wait().text.count("up0") == 1
+    assert (tmp_path / "runs").read_text() == "\n\n"
 
 
 def test_another_cell_starts_a_second_copy(kernel):

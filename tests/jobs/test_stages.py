@@ -47,7 +47,7 @@ def raw():
 
 
 def test_a_stage_runs_again_only_after_a_change(raw):
-    assert stage().why == "started, since it has no earlier run."
+    assert stage().why == "started, since there is no earlier run."
     Path("raw/a").write_text("1")
     os.mkdir("raw/__pycache__")
     Path("raw/__pycache__/x").touch()
@@ -85,7 +85,7 @@ def test_a_partial_or_unwritten_output_never_counts(raw):
     script = "[ -e clean ] || { echo half > clean; exit 3; }"
     assert stage(script).result.status == 3
     job = stage(script)
-    assert job.why == "started again, since its last run failed."
+    assert job.why == "started again, since the last run failed."
     assert job.failed
     assert "Delete it" in job.command.notes[0]
     with pytest.raises(TruffleError, match="did not write other"):
@@ -134,7 +134,27 @@ def test_attaching_says_that_an_input_has_changed(raw):
     options = {"script": GATE, "keep": "train", "needs": "raw", "bg": True}
     shell(**options)
     Path("raw/a").write_text("2")
-    assert "Since it started, raw has changed." in shell(**options).why
+    assert "not started again, though raw has changed." in shell(**options).why
+
+
+def test_wait_fails_once_for_the_jobs_of_a_sweep_that_had_older_input(start_kernel, raw):
+    call = "shell(script, env={'N': n}, keep=f'run{n}', needs='raw', makes=f'out{n}', bg=True)"
+    script = f"cat raw/a > out$N; [ $N = 0 ] || {GATE}"
+    code = f"from truffle_magic import shell\nscript = {script!r}\njs = [{call} for n in (0, 1)]"
+    kernel = start_kernel()
+    kernel.run(code, "sweep").wait_for("2 jobs: started, since there is no earlier run.")
+    kernel.run("js[0].wait()")
+    wait_until(lambda: os.path.exists("out1") and os.path.getsize("out1"))
+    Path("raw/a").write_text("2")
+    cell = kernel.run(code, "sweep").wait_for("ended unseen").wait_for("already running")
+    Path("go").touch()
+    error = kernel.run("%truffle wait").error
+    assert "Out of date: job run0 (raw has changed), job run1 (raw has changed)." in error
+    assert kernel.run("%truffle wait").status == "ok"
+    cell.wait_for("2 jobs ended")
+    kernel.run(code, "sweep")
+    assert kernel.run("%truffle wait").status == "ok"
+    assert [Path(f"out{n}").read_text() for n in (0, 1)] == ["2", "2"]
 
 
 def test_each_running_job_has_its_own_slot():
@@ -212,7 +232,7 @@ def test_a_resumed_sweep_keeps_its_slots_and_says_that_a_stopped_job_starts_agai
     wait_until(lambda: find("run0").is_past)
     kernel.restart()
     cell = kernel.run(code.replace("range(3)", "(2, 0, 1)"))
-    cell.wait_for("2 jobs: started again, since its last run was stopped")
+    cell.wait_for("2 jobs: started again, since the last run was stopped")
     cell.wait_for("2 running, 1 queued")
     wait_until(lambda: len(runs()) == 3)
     assert runs()[2] == "2:0"

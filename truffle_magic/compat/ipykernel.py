@@ -67,8 +67,8 @@ def hears_clicks(kernel: Any) -> bool:
 
 
 @contextmanager
-def intercepted_comms(kernel: Any, take: Callable[[Mapping[str, Any]], bool]) -> Iterator[None]:
-    """Offer each comm message to `take` on the receiving thread, if there is one.
+def intercepted_messages(kernel: Any, take: Callable[[dict[str, Any]], bool]) -> Iterator[None]:
+    """Offer each comm message and cell to `take` on the receiving thread, if there is one.
 
     Anywhere later, a click would wait behind the very cell that it is meant to stop.
     """
@@ -82,7 +82,8 @@ def intercepted_comms(kernel: Any, take: Callable[[Mapping[str, Any]], bool]) ->
             # With content=False the signature is checked but not spent, so the kernel can again.
             parts = session.feed_identities(frames, copy=False)[1]
             message = session.deserialize(parts, content=False, copy=False)
-            if message["msg_type"] == "comm_msg" and take(session.unpack(message["content"])):
+            is_wanted = message["msg_type"] in ("comm_msg", "execute_request")
+            if is_wanted and take(message | {"content": session.unpack(message["content"])}):
                 return
         except Exception:
             kernel.log.debug("Leaving an unreadable message to the kernel", exc_info=True)

@@ -45,6 +45,8 @@ class Job:
         """What it left running has ended too."""
         self.why = ""
         """Why a kept job's cell last started it, or did not."""
+        self.outdated = ""
+        """What had changed when its cell took it as it was, until a wait has said so."""
         self.slot: int | None = None
         self.lines_sent = 0
         self.in_a_script = False

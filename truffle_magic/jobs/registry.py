@@ -166,6 +166,7 @@ def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
         if spec.slots and job.command:
             _slots.count(job)
     job.why = verdict.why
+    job.outdated = verdict.change if spec.bg else ""
     return job
 
 

@@ -16,6 +16,7 @@ from truffle_magic.process.kept.stored import Record
 from truffle_magic.process.spec import CommandSpec
 
 _LISTED_REASONS = 6
+_STORED = "The output is from the last run."
 
 AllJobs = Callable[[], list[Job]]
 """Called only where it matters, since each job of a large sweep gets a verdict."""
@@ -24,7 +25,9 @@ AllJobs = Callable[[], list[Job]]
 class Verdict(NamedTuple):
     starts: bool
     why: str
-    """It follows "Job NAME: " or "3 jobs: "."""
+    """It follows "Job NAME: " or "3 jobs: ", so it must read well after both."""
+    change: str = ""
+    """What has changed under a job that is not started again."""
 
 
 def checked(spec: CommandSpec) -> CommandSpec:
@@ -57,7 +60,7 @@ def decide(spec: CommandSpec, earlier: Job | None, jobs: AllJobs) -> Verdict:
     """`earlier` is the latest run of its name. Raises where no answer would be right."""
     if earlier and not earlier.gone.reached:
         return _attach(spec, earlier)
-    verdict = _after(spec, earlier, jobs) if earlier else _start(spec, "it has no earlier run")
+    verdict = _after(spec, earlier, jobs) if earlier else _start(spec, "there is no earlier run")
     if verdict.starts:
         _refuse_unfinished_input(spec, jobs)
         directory.check_needs(spec)
@@ -98,11 +101,14 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
     elif (job.spec.script, job.spec.env, job.spec.on) != (spec.script, spec.env, spec.on):
         raise changed_error(job.name, "is queued")
     if job.exit:
-        return Verdict(False, f"has left processes. To start anew, run %truffle stop {job.name}")
-    why = f"already {'running' if command else 'queued'}, so attached to and not started again."
-    if isinstance(command, KeptCommand) and (change := _change_of_needs(spec, command)):
-        return Verdict(False, f"{why} Since it started, {change}. To start afresh, stop it first.")
-    return Verdict(False, f"{why} To start afresh, stop it first." if spec.fresh else why)
+        return Verdict(
+            False, f"ended, but left processes. To start afresh, run %truffle stop {job.name}"
+        )
+    change = _change_of_needs(spec, command) if isinstance(command, KeptCommand) else ""
+    why = f"already {'running' if command else 'queued'}, so not started again{_though(change)}."
+    if change or spec.fresh:
+        why += " To start afresh, press Stop and run the cell again."
+    return Verdict(False, why, change)
 
 
 def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
@@ -116,26 +122,28 @@ def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
     change = _change_of_files(spec, command) if succeeded else ""
     if succeeded and spec.makes and not (edited or change):
         _refuse_unfinished_input(spec, jobs)
-        return Verdict(False, "up to date, so not started again. This is the stored result.")
-    though = f", though {change}" if change else ""
+        return Verdict(False, f"up to date, so not started again. {_STORED}")
+    though = _though(change)
     if not (command.seen or spec.unattended):
         if edited:
             raise changed_error(job.name, "has ended unseen")
         return Verdict(
             False,
-            f"ended unseen, so not started again{though}. This is the stored result. "
-            "For a new one, run the cell again.",
+            f"ended unseen, so not started again{though}. {_STORED} "
+            "To start afresh, run the cell again.",
+            change,
         )
     later = _later_stage(spec, command.record, jobs) if succeeded and job.adopted else None
     if later and not edited:
         whose = f"the unfinished job {later.name}"
         if later.exit:
             whose = f"job {later.name}, which has ended unseen"
-        way_on = " For a new one, run the cell again once that is done." if change else ""
+        way_on = " To start afresh, run the cell again once that is done." if change else ""
         return Verdict(
             False,
             f"not started again{though}, since that could rewrite the input of {whose}. "
-            f"This is the stored result.{way_on}",
+            f"{_STORED}{way_on}",
+            change,
         )
     if later and not later.exit:
         raise TruffleError(
@@ -143,12 +151,16 @@ def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
             f"{later.name}, so nothing was started. {_wait_or_insist(later)}"
         )
     if ending.stopped or ending.lost:
-        return _again(f"its last run was {'lost' if ending.lost else 'stopped'}")
+        return _again(f"the last run was {'lost' if ending.lost else 'stopped'}")
     if not succeeded:
-        return _again("its last run failed")
+        return _again("the last run failed")
     if not spec.makes:
         return _start(spec, "")
-    return _again("its script or variables have changed" if edited else change)
+    return _again("the script or variables have changed" if edited else change)
+
+
+def _though(change: str) -> str:
+    return f", though {change}" if change else ""
 
 
 def _start(spec: CommandSpec, cause: str) -> Verdict:
@@ -165,7 +177,7 @@ def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
     record = command.record
     for name, before in (("needs", record.needs), ("makes", record.makes)):
         if list(getattr(spec, name)) != list(before):
-            return f"its {option(name)} are not the same"
+            return f"the list of {option(name)} has changed"
     own = directory.own_files(spec)
     return _change_of_needs(spec, command) or files.first_change(spec.folder, command.made, own)
 

@@ -70,7 +70,7 @@ def submitted(spec: CommandSpec, is_shutting_down: Callable[[], bool]) -> Iterat
     if interrupts.signal.aborted:
         raise Aborted
     if not spec.bg:
-        _raise_unless_it_went_well(job, spec)
+        raise_unless_it_went_well(job, spec)
 
 
 def bind(job: Job, namespace: dict[str, Any], out: str | None, handle: str | None) -> None:
@@ -92,7 +92,7 @@ def bind(job: Job, namespace: dict[str, Any], out: str | None, handle: str | Non
     job.ended.then(deliver)
 
 
-def _raise_unless_it_went_well(job: Job, spec: CommandSpec) -> None:
+def raise_unless_it_went_well(job: Job, spec: CommandSpec) -> None:
     if (ending := job.exit) is None or ending.stopped or job.scope.signal.aborted:
         raise Aborted
     if job.problem:

@@ -14,7 +14,7 @@ from truffle_magic.jupyter.magics.completion import matcher_hook
 from truffle_magic.jupyter.magics.entry import TruffleMagics, cell_is_running
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.toolbar import Toolbar
-from truffle_magic.jupyter.views.clicks import take_click
+from truffle_magic.jupyter.views.clicks import take_message
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
@@ -45,7 +45,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.enter_context(linked(shell, kernel, toolbar, lambda: session.pages))
             undo.enter_context(session.runner.serving(kernel, in_a_cell=cell_is_running()))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
-            undo.enter_context(ipykernel.intercepted_comms(kernel, take_click))
+            undo.enter_context(ipykernel.intercepted_messages(kernel, take_message))
         undo.enter_context(following_the_setting(shell, settings))
         undo.enter_context(warming_up(session, in_a_cell=cell_is_running()))
         session.cleanup.push(undo.pop_all())

@@ -60,6 +60,10 @@ class _Link:
         if not self._running:
             self._toolbar.note_boundary(in_cell=True)
         self._running.append(request := Origin(self._shell))
+        if request.id in run_cache.repeats and len(self._running) == 1:
+            # The run before it has gone on in its output.
+            kernel, content = self._kernel, {"wait": False}
+            kernel.session.send(kernel.iopub_socket, "clear_output", content, request.request)
         for each in list(run_cache.runs.values()):
             if each.cell_id == request.cell_id and each.request_id != request.id:
                 run_cache.runs.pop(each.id, None)

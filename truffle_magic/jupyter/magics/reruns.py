@@ -1,20 +1,22 @@
-"""A cell that is run again while its background jobs live gets those jobs, and no second copies."""
+"""A cell that is run again while its jobs live gets those jobs, and no second copies."""
 
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jobs import Job, all_jobs
 from truffle_magic.jobs.job import job_names
-from truffle_magic.jobs.submission import Submission, submitted
+from truffle_magic.jobs.submission import Submission, raise_unless_it_went_well, submitted
 from truffle_magic.jupyter.magics import sweep
+from truffle_magic.jupyter.magics.entry import OUR_CELL
 from truffle_magic.jupyter.magics.job_views import attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.process.folders import working_folder
 from truffle_magic.process.spec import CommandSpec
@@ -31,6 +33,20 @@ class _CellJobs:
     """Those of earlier runs, for which this run has yet to ask."""
 
 
+class _Foreground(NamedTuple):
+    """The latest ``%%shell`` cell that waited for its job."""
+
+    job: Job
+    spec: CommandSpec
+    execution_count: int
+
+
+_REPEATED = (
+    "This cell was run again before it had ended, so it started no second copy. "
+    "To start afresh, run it once more."
+)
+
+_foreground: _Foreground | None = None
 _cells: dict[str, _CellJobs] = {}  # Like the jobs, it outlasts a reload of the extension.
 _lock = threading.RLock()
 
@@ -39,8 +55,14 @@ _lock = threading.RLock()
 def submitted_once(session: Session, spec: CommandSpec) -> Iterator[Submission]:
     """As `submitted`, for a cell. A kept job has a name, which tells whether it runs already."""
     shell = session.shell
+    origin, count = Origin(shell), shell.execution_count
+    if job := _repeated(origin, spec, count):
+        _note_foreground(origin, job, spec, count)
+        yield Submission(job, _REPEATED, job.settled, job.scope)
+        raise_unless_it_went_well(job, spec)
+        return
     with _lock:
-        cell = _jobs_of(Origin(shell))
+        cell = _jobs_of(origin)
         earlier = _claim(session, cell, spec)
     if earlier:
         yield Submission(earlier, _note(earlier), earlier.settled, earlier.scope)
@@ -51,6 +73,7 @@ def submitted_once(session: Session, spec: CommandSpec) -> Iterator[Submission]:
         session.runner.keep_up()
         if spec.bg and not spec.keep:
             cell.specs[submission.job] = spec
+        _note_foreground(origin, submission.job, spec, count)
         yield submission
 
 
@@ -59,6 +82,21 @@ def refuse_a_second_turn(session: Session) -> None:
     for job in all_jobs(math.inf):
         if cell_id and isinstance(job, TurnJob) and job.cell_id == cell_id and job.exit is None:
             _refuse(session, [job])
+
+
+def _note_foreground(origin: Origin, job: Job, spec: CommandSpec, count: int) -> None:
+    global _foreground
+    magic = origin.cell_id and OUR_CELL.match(origin.request["content"]["code"])
+    if magic and magic[2] == "shell" and not spec.bg:
+        _foreground = _Foreground(job, spec, count)
+
+
+def _repeated(origin: Origin, spec: CommandSpec, count: int) -> Job | None:
+    """Not if another cell has run between the two, since that may have changed its input."""
+    last = _foreground
+    if last and origin.id in run_cache.repeats and last.execution_count + 1 == count:
+        return last.job if last.spec == spec else None
+    return None
 
 
 def _jobs_of(origin: Origin) -> _CellJobs:

@@ -82,6 +82,7 @@ class LiveOutput:
         with self._sending:
             if self._closed or self._publisher.is_superseded or not (is_urgent or now >= self._due):
                 return
+            self._publisher.follow_its_cell()
             run.refresh()
             share = 1 if self._busy else views
             if now >= self._body_due or run.question():

@@ -42,6 +42,17 @@ class Publisher(Origin):
             count = self._shell.displayhook.prompt_count
             self.cached = run_cache.CachedRun(self.request, count, run, busy=busy)
 
+    def follow_its_cell(self) -> None:
+        """A page erases a cell that it sends again, and then hears only answers to that request."""
+        cached = self.cached
+        if not (cached and cached.repeat) or cached.repeat is self.request or self.has_companion:
+            return
+        self.request = cached.repeat
+        for output in cached.outputs:
+            data, metadata = output["data"], output["metadata"]
+            transient = {"display_id": metadata[run_cache.TAG]["slot"]}
+            self._send("display_data", {"data": data, "metadata": metadata, "transient": transient})
+
     def once_seen(self, callback: Callable[[], object]) -> None:
         """Only the companion can tell whether a page is open. Without it, we take one to be."""
         if self.cached and self.has_companion:

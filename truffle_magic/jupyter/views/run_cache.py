@@ -29,6 +29,8 @@ _SECONDS_WORTH_A_NOTICE = 60
 runs: dict[str, CachedRun] = {}
 notebooks: dict[str, str] = {}
 """By the session of each page that has the companion, the notebook that it shows."""
+repeats: set[str] = set()
+"""The requests that came for a cell while it was running."""
 
 
 class CachedRun:
@@ -42,6 +44,8 @@ class CachedRun:
         """None once it has ended."""
         self.cell_id = cell_id_of(request)
         self.request_id: str = request["header"]["msg_id"]
+        self.repeat: dict[str, Any] | None = None
+        """The latest request for its cell that waits behind it."""
         self.holds_kernel = busy
         """Its cell runs for as long as it does."""
         self.seen = Milestone()
@@ -66,6 +70,10 @@ class CachedRun:
         metadata = {**metadata, TAG: tag}
         self._outputs[slot] = {"output_type": "display_data", "data": data, "metadata": metadata}
         return metadata
+
+    @property
+    def outputs(self) -> list[dict[str, Any]]:
+        return list(self._outputs.values())
 
     def clear(self) -> None:
         self._outputs = {}
@@ -98,8 +106,15 @@ class CachedRun:
             "restorable": self.restorable and self._session in notebooks,
             "notice": self._notice,
         }
-        more = {"source": self._source, "outputs": list(self._outputs.values())} if whole else {}
+        more = {"source": self._source, "outputs": self.outputs} if whole else {}
         return facts | more
+
+
+def note_arrival(request: dict[str, Any]) -> None:
+    for each in list(runs.values()):
+        if each.run and each.holds_kernel and each.cell_id == cell_id_of(request):
+            repeats.add(request["header"]["msg_id"])
+            each.repeat = request
 
 
 def drop_ended() -> None:

@@ -103,7 +103,9 @@ def wait(session: Session, job: str | None) -> str:
     everything = job in (None, "all")
     if everything:
         own, others = _by_notebook(session)
-        awaited = [each for each in own if each.unreported or not each.settled.reached]
+        awaited = [
+            each for each in own if each.unreported or each.outdated or not each.settled.reached
+        ]
     else:
         awaited, others = [job_named(str(job))], []
     # A job that the user had already stopped was meant to end so.
@@ -119,10 +121,12 @@ def wait(session: Session, job: str | None) -> str:
         raise Aborted from None
     judged = [each for each in awaited if not (everything and _agent_dealt_with(each))]
     bad = [each for each in judged if _went_badly(each, stop_counts=each not in excused)]
+    outdated = [each for each in awaited if each.outdated and not _is_stopped(each)]
+    sentences = [*_failures(bad, len(awaited)), *_outdated(outdated)]
     for each in awaited:
-        each.unreported = False
-    if bad:
-        raise TruffleError(_failures(bad, len(awaited)))
+        each.unreported, each.outdated = False, ""
+    if sentences:
+        raise TruffleError(one_line(" ".join(sentences)))
     if len(awaited) == 1:
         return f"Job {awaited[0].name} has ended: {awaited[0].state}."
     return f"All {len(awaited)} jobs have ended." if awaited else _none_running(others)
@@ -142,7 +146,7 @@ def _went_badly(job: Job, *, stop_counts: bool) -> bool:
     return job.failed and not job.spec.no_raise
 
 
-def _failures(bad: list[Job], total: int) -> str:
+def _failures(bad: list[Job], total: int) -> list[str]:
     failed = [job for job in bad if job.failed]
     stopped = [job for job in bad if not job.failed]
     sentences = []
@@ -153,7 +157,14 @@ def _failures(bad: list[Job], total: int) -> str:
     if stopped:
         names = _some([f"job {job.name}" for job in stopped])
         sentences.append(f"Stopped before the end: {names}. To finish, run the cell again.")
-    return one_line(" ".join(sentences))
+    return sentences
+
+
+def _outdated(jobs: list[Job]) -> list[str]:
+    if not jobs:
+        return []
+    names = _some([f"job {job.name} ({job.outdated})" for job in jobs])
+    return [f"Out of date: {names}. To start afresh, run the cell again."]
 
 
 def attach(session: Session, job: str | None) -> None:
