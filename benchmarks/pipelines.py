@@ -12,7 +12,8 @@ SWEEP = """
 from truffle_magic import shell
 for n in range({count}):
     script = "echo $N >> starts; echo $N | tee out-$N"
-    shell(script, env={{"N": n}}, keep=f"run{{n}}", makes=f"out-{{n}}", bg=True, slots=2)
+    files = {{"needs": "input", "makes": f"out-{{n}}"}}
+    shell(script, env={{"N": n}}, keep=f"run{{n}}", bg=True, slots=2, **files)
 """
 
 
@@ -69,6 +70,7 @@ def _stages(bench):
 def _start_sweep(bench, count):
     """Each has a folder and a store of its own, so that the small one pays for no other."""
     (folder := bench.folder / f"sweep{count}").mkdir()
+    (folder / "input").write_text("shared")
     kernel = bench.kernel(cwd=folder, env={"JUPYTER_DATA_DIR": str(folder / "data")})
     kernel.start(SWEEP.format(count=count))
     return kernel, kernel.start("%truffle wait")

@@ -33,6 +33,7 @@ _lock = threading.RLock()
 _jobs: dict[tuple[str, str], Job] = {}
 """By name and folder."""
 _looked_at, _looked_in = -math.inf, ""
+_listing: object = None
 _first_stage: str | None = None
 _numbers = itertools.count(1)
 _slots = Slots()
@@ -40,16 +41,19 @@ _slots = Slots()
 
 def all_jobs(max_age: float = 2.0) -> list[Job]:
     """Oldest first. What other processes have kept may be `max_age` seconds out of date."""
-    global _looked_at, _looked_in
+    global _looked_at, _looked_in, _listing
     with _lock:
         folder = working_folder()
         is_due = time.monotonic() - _looked_at >= max_age or folder != _looked_in
         if is_due and max_age < math.inf:
             if folder != _looked_in:
                 _follow_a_rename(folder)
-            for command in kept.all_kept():
-                _adopt(command, folder)
-            _looked_at, _looked_in = time.monotonic(), folder
+            # Reading every record again and again would make a sweep's time grow with its square.
+            listing = kept.listing()
+            if not max_age or folder != _looked_in or listing is not _listing:
+                for command in kept.all_kept():
+                    _adopt(command, folder)
+            _looked_at, _looked_in, _listing = time.monotonic(), folder, listing
         return list(_jobs.values())
 
 

@@ -1,6 +1,7 @@
 """What to run, and how. Every way to start a command builds one `CommandSpec`."""
 
 import errno
+import functools
 import hashlib
 import json
 import os
@@ -92,7 +93,11 @@ def short_hash(text: str) -> str:
 
 def digest(options: Sequence[object], salt: str) -> str:
     """Tells whether a job's options have changed, without giving any of them away."""
-    identity = json.dumps(options, sort_keys=True).encode()
+    return _slow_hash(json.dumps(options, sort_keys=True).encode(), salt)
+
+
+@functools.lru_cache(maxsize=20_000)  # Each run of a sweep's cell asks about each of its jobs.
+def _slow_hash(identity: bytes, salt: str) -> str:
     return hashlib.pbkdf2_hmac("sha256", identity, salt.encode(), _HASH_ROUNDS).hex()
 
 

@@ -40,6 +40,7 @@ class Sweep(CellRun):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell, Scope(math.inf))  # Each job has a grace period of its own.
         self.jobs: list[Job] = []
+        self._places: dict[Job, int] = {}
         self.ended = Milestone()
         self._table = Output()
         self._closed = False
@@ -52,7 +53,8 @@ class Sweep(CellRun):
         self.scope.add(self)
 
     def add(self, job: Job) -> None:
-        if job not in self.jobs:
+        if job not in self._places:
+            self._places[job] = len(self.jobs)
             self._labels.add(job)
             self.jobs.append(job)
             job.ended.then(self._end_if_over)
@@ -119,7 +121,7 @@ class Sweep(CellRun):
             telling = sorted(
                 jobs, key=lambda job: (bool(job.exit) and not job.failed, not job.command)
             )
-            jobs = sorted(telling[:_LIVE_ROWS], key=jobs.index)
+            jobs = sorted(telling[:_LIVE_ROWS], key=self._places.__getitem__)
         rows = _rows(jobs, self._labels)
         if len(jobs) < len(self.jobs):
             rows.append(f"… and {len(self.jobs) - len(jobs)} more")

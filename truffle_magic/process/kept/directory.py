@@ -114,6 +114,11 @@ def all_kept(
     return sorted(found, key=lambda job: job.started)
 
 
+def listing() -> object:
+    """The same object for as long as no kept job is added or removed."""
+    return stored.listing(data_folder("kept"))
+
+
 def differs(spec: CommandSpec, job: KeptCommand) -> bool:
     """Once it has ended, options such as a timeout no longer matter."""
     record = job.record

@@ -122,6 +122,11 @@ def all_latest(root: str, folder: str | None) -> list[str]:
     return [os.path.join(root, f"{key}.{n}") for key, n in numbers if key.startswith(start)]
 
 
+def listing(root: str) -> object:
+    """The same object for as long as no run is added or removed."""
+    return _latest_numbers(root)
+
+
 def note_folder(root: str, folder_id: str, folder: str) -> None:
     """So that its jobs are found after it has been renamed."""
     if folder not in paths_of_folder(root, folder_id):
