@@ -71,6 +71,7 @@ def _start_sweep(bench, count):
     """Each has a folder and a store of its own, so that the small one pays for no other."""
     (folder := bench.folder / f"sweep{count}").mkdir()
     (folder / "input").write_text("shared")
-    kernel = bench.kernel(cwd=folder, env={"JUPYTER_DATA_DIR": str(folder / "data")})
+    # Outside the project, as a user's is, or the search for secrets would go through it.
+    kernel = bench.kernel(cwd=folder, env={"JUPYTER_DATA_DIR": f"{folder}-data"})
     kernel.start(SWEEP.format(count=count))
     return kernel, kernel.start("%truffle wait")

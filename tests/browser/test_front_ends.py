@@ -81,6 +81,21 @@ def test_kernel_behind_a_gateway(gateway, start_lab, model):
     assert len(process.children(recursive=True)) == 1
 
 
+def test_without_the_companion_a_cell_that_is_sent_again_stays_in_view(start_lab, tmp_path):
+    shell = "%%shell\necho >> runs; echo part $((1 + 2)); until [ -e go ]; do sleep 0.01; done"
+    notebook = start_lab(without=["truffle_magic"]).open([CELLS[0], shell])
+    output = notebook.output(1)
+    notebook.run(0)
+    notebook.wait_idle()
+    for _ in range(2):
+        notebook.run(1)
+        expect(output).to_contain_text("part 3")
+        expect(output.get_by_role("button", name="Stop")).to_be_visible()
+    (tmp_path / "go").touch()
+    expect(output).to_contain_text("no second copy")
+    assert (output.inner_text().count("part 3"), (tmp_path / "runs").read_text()) == (1, "\n")
+
+
 @pytest.mark.parametrize("version", [7, 6])
 def test_without_the_companion_stop_works_and_so_does_the_advice_after_a_reload(start_lab, version):
     shell = "%%shell\necho part $((1 + 2)); sleep 300"

@@ -28,10 +28,12 @@ from truffle_magic.stop.scope import Scope
 
 _ENDED_FOREGROUND_JOBS = 10
 _ENDED_BACKGROUND_JOBS = 100
+_MAX_AGE = 2.0
 
 _lock = threading.RLock()
 _jobs: dict[tuple[str, str], Job] = {}
 """By name and folder."""
+_unended: dict[Job, None] = {}
 _looked_at, _looked_in = -math.inf, ""
 _listing: object = None
 _first_stage: str | None = None
@@ -39,22 +41,33 @@ _numbers = itertools.count(1)
 _slots = Slots()
 
 
-def all_jobs(max_age: float = 2.0) -> list[Job]:
+def all_jobs(max_age: float = _MAX_AGE) -> list[Job]:
     """Oldest first. What other processes have kept may be `max_age` seconds out of date."""
-    global _looked_at, _looked_in, _listing
     with _lock:
-        folder = working_folder()
-        is_due = time.monotonic() - _looked_at >= max_age or folder != _looked_in
-        if is_due and max_age < math.inf:
-            if folder != _looked_in:
-                _follow_a_rename(folder)
-            # Reading every record again and again would make a sweep's time grow with its square.
-            listing = kept.listing()
-            if not max_age or folder != _looked_in or listing is not _listing:
-                for command in kept.all_kept():
-                    _adopt(command, folder)
-            _looked_at, _looked_in, _listing = time.monotonic(), folder, listing
+        _look_for_kept(max_age)
         return list(_jobs.values())
+
+
+def _unended_jobs() -> list[Job]:
+    with _lock:
+        _look_for_kept(_MAX_AGE)
+        return [job for job in list(_unended) if _jobs.get((job.name, job.folder)) is job]
+
+
+def _look_for_kept(max_age: float) -> None:
+    global _looked_at, _looked_in, _listing
+    folder = working_folder()
+    has_moved = folder != _looked_in
+    if max_age == math.inf or not (has_moved or time.monotonic() - _looked_at >= max_age):
+        return
+    if has_moved:
+        _follow_a_rename(folder)
+    # Reading every record again and again would make a sweep's time grow with its square.
+    listing = kept.listing()
+    if not max_age or has_moved or listing is not _listing:
+        for command in kept.all_kept():
+            _adopt(command, folder)
+    _looked_at, _looked_in, _listing = time.monotonic(), folder, listing
 
 
 def job_named(name: str) -> Job:
@@ -129,6 +142,8 @@ def register(job: Job) -> None:
             for each in old:
                 del _jobs[each.name, each.folder]
         _jobs[job.name, job.folder] = job
+        _unended[job] = None
+    job.ended.then(lambda: _unended.pop(job, None))
 
 
 def next_number() -> str:
@@ -162,7 +177,7 @@ def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
         command = kept.find_settled(name, spec.folder)
         if not (job and command and job.command is command):
             job = _new_job_for(command, spec.folder) if command else None
-    verdict = stages.decide(spec, job, all_jobs)
+    verdict = stages.decide(spec, job, stages.Jobs(all_jobs, _unended_jobs))
     if verdict.starts or not job:
         job = _launch(spec, scope, replacing=command)
     else:

@@ -18,8 +18,12 @@ from truffle_magic.process.spec import CommandSpec
 _LISTED_REASONS = 6
 _STORED = "The output is from the last run."
 
-AllJobs = Callable[[], list[Job]]
-"""Called only where it matters, since each job of a large sweep gets a verdict."""
+
+class Jobs(NamedTuple):
+    """Called only where it matters, since each job of a large sweep gets a verdict."""
+
+    all: Callable[[], list[Job]]
+    unended: Callable[[], list[Job]]
 
 
 class Verdict(NamedTuple):
@@ -56,7 +60,7 @@ def _paths(spec: CommandSpec, name: str) -> list[str]:
     return sorted(paths)
 
 
-def decide(spec: CommandSpec, earlier: Job | None, jobs: AllJobs) -> Verdict:
+def decide(spec: CommandSpec, earlier: Job | None, jobs: Jobs) -> Verdict:
     """`earlier` is the latest run of its name. Raises where no answer would be right."""
     if earlier and not earlier.gone.reached:
         return _attach(spec, earlier)
@@ -111,7 +115,7 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
     return Verdict(False, why, change)
 
 
-def _after(spec: CommandSpec, job: Job, jobs: AllJobs) -> Verdict:
+def _after(spec: CommandSpec, job: Job, jobs: Jobs) -> Verdict:
     command, ending = job.command, job.exit
     assert isinstance(command, KeptCommand)
     assert ending
@@ -192,9 +196,9 @@ def _change_of_needs(spec: CommandSpec, command: KeptCommand) -> str:
     return files.first_change(spec.folder, needs, directory.own_files(spec))
 
 
-def _later_stage(spec: CommandSpec, record: Record, jobs: AllJobs) -> Job | None:
+def _later_stage(spec: CommandSpec, record: Record, jobs: Jobs) -> Job | None:
     """One that is running, or whose cell has yet to show how it ended."""
-    for job in reversed(jobs()):
+    for job in reversed(jobs.all()):
         if not isinstance(command := job.command, KeptCommand) or job.folder != spec.folder:
             continue
         other = command.record
@@ -211,7 +215,7 @@ def _later_stage(spec: CommandSpec, record: Record, jobs: AllJobs) -> Job | None
     return None
 
 
-def _refuse_unfinished_input(spec: CommandSpec, jobs: AllJobs) -> None:
+def _refuse_unfinished_input(spec: CommandSpec, jobs: Jobs) -> None:
     for job in _others_under_way(spec, jobs) if spec.needs else ():
         if path := _handed_on(job.spec, spec):
             raise TruffleError(
@@ -220,8 +224,8 @@ def _refuse_unfinished_input(spec: CommandSpec, jobs: AllJobs) -> None:
             )
 
 
-def _refuse_partial_input(spec: CommandSpec, jobs: AllJobs) -> None:
-    for job in jobs() if spec.needs and not spec.fresh else ():
+def _refuse_partial_input(spec: CommandSpec, jobs: Jobs) -> None:
+    for job in jobs.all() if spec.needs and not spec.fresh else ():
         command, ending = job.command, job.exit
         if not (ending and (ending.status or ending.stopped) and isinstance(command, KeptCommand)):
             continue
@@ -237,7 +241,7 @@ def _refuse_partial_input(spec: CommandSpec, jobs: AllJobs) -> None:
                 )
 
 
-def _refuse_to_rewrite_input(spec: CommandSpec, jobs: AllJobs) -> None:
+def _refuse_to_rewrite_input(spec: CommandSpec, jobs: Jobs) -> None:
     for job in _others_under_way(spec, jobs) if spec.makes and not spec.fresh else ():
         if path := _handed_on(spec, job.spec):
             raise TruffleError(
@@ -246,8 +250,8 @@ def _refuse_to_rewrite_input(spec: CommandSpec, jobs: AllJobs) -> None:
             )
 
 
-def _others_under_way(spec: CommandSpec, jobs: AllJobs) -> list[Job]:
-    return [job for job in jobs() if not job.exit and job.folder == spec.folder]
+def _others_under_way(spec: CommandSpec, jobs: Jobs) -> list[Job]:
+    return [job for job in jobs.unended() if not job.exit and job.folder == spec.folder]
 
 
 def _handed_on(maker: CommandSpec, user: CommandSpec) -> str:
