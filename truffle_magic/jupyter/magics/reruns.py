@@ -12,7 +12,6 @@ from truffle_magic.jobs import Job, all_jobs
 from truffle_magic.jobs.job import job_names
 from truffle_magic.jobs.submission import Submission, raise_unless_it_went_well, submitted
 from truffle_magic.jupyter.magics import sweep
-from truffle_magic.jupyter.magics.entry import OUR_CELL
 from truffle_magic.jupyter.magics.job_views import attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
@@ -86,8 +85,7 @@ def refuse_a_second_turn(session: Session) -> None:
 
 def _note_foreground(origin: Origin, job: Job, spec: CommandSpec, count: int) -> None:
     global _foreground
-    magic = origin.cell_id and OUR_CELL.match(origin.request["content"]["code"])
-    if magic and magic[2] == "shell" and not spec.bg:
+    if origin.cell_id and _is_a_cell_of("%%shell", origin) and not spec.bg:
         _foreground = _Foreground(job, spec, count)
 
 
@@ -99,9 +97,13 @@ def _repeated(origin: Origin, spec: CommandSpec, count: int) -> Job | None:
     return None
 
 
+def _is_a_cell_of(magic: str, origin: Origin) -> bool:
+    return bool(origin.request["content"]["code"].lstrip().startswith(magic))
+
+
 def _jobs_of(origin: Origin) -> _CellJobs:
     # Each prompt in an agent's cell is new work.
-    if not origin.cell_id or origin.request["content"]["code"].lstrip().startswith("%%agent"):
+    if not origin.cell_id or _is_a_cell_of("%%agent", origin):
         return _CellJobs(origin.id)
     cell = _cells.get(origin.cell_id)
     if cell and cell.request == origin.id:
