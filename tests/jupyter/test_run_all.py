@@ -307,11 +307,29 @@ def test_later_edit_to_a_cell_stays_and_runs_once(page):
 
 
 @pytest.mark.full
-def test_cell_that_the_author_ran_twice_fails_the_replay_with_the_reason(page):
-    page.add("x /= 100")
+@pytest.mark.parametrize(
+    ("code", "names"), [("x /= 100", "x, z"), ("open('log', 'a').write('1')", "./log")]
+)
+def test_cell_that_the_author_ran_twice_fails_the_replay_with_the_reason(page, code, names):
+    page.add(code)
     page.run(page.cells[-1])
     take_turn(page, "Double", [call("python", code="z = x * 2")])
-    assert "did not give the author's x, z" in page.run_all()[-1].error
+    assert f"did not give the author's {names}," in page.run_all()[-1].error
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("author_runs_it", [False, True])
+def test_exported_cell_takes_effect_as_often_as_for_the_author(page, author_runs_it):
+    take_turn(page, "Double", [call("python", code="x *= 2")])
+    [offer] = page.add("%truffle export").payloads
+    page.cells.append({"id": "exported", "source": offer["text"]})
+    if author_runs_it:
+        page.run(page.cells[-1])
+    authors = page.state()
+    assert page.run_all()[-2].payloads == []
+    assert page.state() == authors
+    page.run_all(as_nbclient=True)
+    assert page.state() == authors
 
 
 @pytest.mark.full

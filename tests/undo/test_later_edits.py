@@ -52,6 +52,39 @@ def test_later_edit_stays_and_the_cell_says_so(kernel, model, tmp_path, tmp_path
     assert util.read_text() == written
 
 
+@pytest.mark.parametrize(
+    ("before", "command"),
+    [
+        ("1\n", "sed 's/$/0/' data > new; mv new data"),
+        pytest.param("1\n", "echo 2 >> data", marks=pytest.mark.full),
+        pytest.param("", "[ -e data ] || echo head > data; echo 2 >> data", marks=pytest.mark.full),
+    ],
+)
+def test_change_in_place_is_not_made_twice(kernel, model, tmp_path, before, command):
+    data = tmp_path / "data"
+    if before:
+        data.write_text(before)
+    model.reply(call("bash", command=command))
+    model.reply(call("bash", command="echo 3 >> data"))
+    say(kernel, model, "Go")
+    authors = data.read_text()
+    assert "it has this turn's change already" in replay(kernel)
+    assert data.read_text() == authors
+
+
+@pytest.mark.full
+def test_replay_fails_if_it_read_what_the_turn_had_changed(kernel, model, tmp_path):
+    (data := tmp_path / "data").write_text("1500")
+    read = "x = float(open('data').read())"
+    kernel.run(read)
+    model.reply(call("python", code="x /= 100\nwith open('data', 'w') as f: print(x, file=f)"))
+    say(kernel, model, "Go")
+    start_afresh(kernel, REPLAY)
+    kernel.run(read)
+    assert "author's x, and data had this turn's change already" in ask(kernel, "Go").error
+    assert data.read_text() == "15.0\n"
+
+
 @pytest.mark.full
 def test_computed_file_follows_the_data_until_it_is_edited(
     kernel, model, tmp_path, tmp_path_factory

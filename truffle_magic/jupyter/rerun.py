@@ -8,13 +8,13 @@ a plan for each cell that it changed or ran:
 - Otherwise its place gets what the author ran there, and the turn runs the cell.
 - A cell below runs in the turn, and in its place it only shows that run's output.
 - What a deleted cell did is done again, before the cell that followed it.
+- A cell that export made of the turn's code is passed over.
 """
 
 from __future__ import annotations
 
 import ast
 import sys
-import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +28,7 @@ from truffle_magic.core.text import one_line
 from truffle_magic.jupyter.cell_plans import Touched, plan_for, source_hash
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.recorded_undos import RecordedUndos
+from truffle_magic.jupyter.replay_check import ReplayCheck, Replayed
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, Outputs, users_code
@@ -35,9 +36,8 @@ from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
 from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace, Undo
-from truffle_magic.undo.lineage import Lineage, fingerprints, statements_of
+from truffle_magic.undo.lineage import statements_of
 from truffle_magic.undo.outcome import listed
-from truffle_magic.undo.pieces import flat, pieces_of
 
 if TYPE_CHECKING:
     from truffle_magic.store.replay import Replay
@@ -80,7 +80,7 @@ class Rerun(ast.NodeTransformer):
         self._taken: dict[tuple[str, int], int] = {}
         """For each turn of this pass, how long the record was at its end."""
         self._recorded: list[Trace] = []
-        self._reported: set[str] = set()
+        self._check = ReplayCheck(shell.user_ns, mode.way_to_ask_again)
         self._skips = False
         self._trace, self._touched = Trace(), dict[str, Touched]()
         self._replay: Replay | None = None
@@ -232,6 +232,20 @@ class Rerun(ast.NodeTransformer):
         ran = self._record.executions[since:]
         return sum(each.by == "user" and source_hash(each.source) == sha256 for each in ran)
 
+    def note_export(self, sources: Iterable[str]) -> None:
+        """The last turn's replay does the work of these cells, so they are not to do it again."""
+        key = max(self._taken, key=self._taken.__getitem__, default=("", 0))
+        turn = self._mode.recording.turns.get(key)
+        if not (turn and (trace := turn.end.trace) and self._mode.records):
+            return
+        if new := set(map(source_hash, sources)) - {plan.sha256 for plan in trace.cells}:
+            trace.cells += [
+                CellPlan(cell=each, sha256=each, way="exported", offered=True, once=True)
+                for each in sorted(new)
+            ]
+            self._recorded.append(trace)
+            self._save_again(turn)
+
     # Undo, as it is recorded
 
     def note_undo(self, prompt: str, name: list[str]) -> None:
@@ -304,7 +318,7 @@ class Rerun(ast.NodeTransformer):
         key = turn.start.prompt, turn.start.occurrence
         before, during = executions[self._top : self._since], executions[self._since :]
         plans = (
-            plan_for(cell, touched, before, during, self._lineage)
+            plan_for(cell, touched, before, during, self._check.lineage)
             for cell, touched in self._touched.items()
         )
         trace.cells = [plan for plan in plans if plan]
@@ -313,23 +327,15 @@ class Rerun(ast.NodeTransformer):
         users = (each for each in executions[self._last_turn :] if each.by == "user")
         trace.users = sorted({source_hash(each.source) for each in users})
         if turn.end.outcome == "success":
-            hashes = self._lineage(executions[self._start :]).hashes
-            values = fingerprints(self._values(hashes))
-            trace.variables = {name: (hashes[name], value) for name, value in values.items()}
+            turns = (self._mode.recording.turns.get(each) for each in self._taken)
+            written = {path for each in (turn, *turns) if each for path in each.end.files}
+            trace.variables = self._check.note(executions[self._start :], written)
         if (earlier := self._mode.recording.turns.get(key)) and earlier.end.trace:
             trace.undos = [u.model_copy(update={"stands": False}) for u in earlier.end.trace.undos]
         self._undone = [each for each in self._undone if each[0] != key]
         self._taken[key] = self._last_turn = len(executions)
         self._recorded.append(trace)
         return trace
-
-    def _lineage(self, executions: Sequence[Execution]) -> Lineage:
-        names = self._shell.user_ns.copy()
-        modules = [name for name, value in names.items() if type(value) is types.ModuleType]
-        return Lineage(flat(pieces_of(executions)), modules)
-
-    def _values(self, names: Iterable[str]) -> dict[str, object]:
-        return {name: self._shell.user_ns[name] for name in names if name in self._shell.user_ns}
 
     # A turn that is replayed
 
@@ -357,8 +363,11 @@ class Rerun(ast.NodeTransformer):
             self._met = [plan for plan in self._met if plan not in ahead]
             self._taken[key] = self._last_turn = len(executions)
         self._undos.note_replayed(self._trace)
+        for plan in self._trace.cells:
+            if plan.way == "exported" and plan.once:
+                self._ran_early[plan.cell] = plan.sha256, []
         if is_first and not any(plan.way == "not_run" for plan in ahead):
-            self._check(replay, executions[start:], ahead)
+            self._compare(replay, executions[start:], ahead)
 
     @property
     def is_replaying(self) -> bool:
@@ -431,25 +440,13 @@ class Rerun(ast.NodeTransformer):
             if source_hash(each.source) not in known
         ]
 
-    def _check(self, replay: Replay, own: list[Execution], ahead: list[CellPlan]) -> None:
-        """A value that differs, and was made in another way, is a fault. Other data are not."""
-        recorded, ran = self._trace.variables, self._record.executions[self._start :]
-        hashes, unknown = self._lineage(ran).hashes, self._unknown(self._start)
+    def _compare(self, replay: Replay, own: list[Execution], ahead: list[CellPlan]) -> None:
+        ran, unknown = self._record.executions[self._start :], self._unknown(self._start)
         moved = {plan.sha256 for plan in ahead}
         own = own + [each for each in ran if source_hash(each.source) in moved]
         used = {n for each in own for s in statements_of(each) for n in s.reads | s.binds}
-        remade = {name for name, (made, _) in recorded.items() if hashes.get(name) != made}
-        doubted = (remade | (used if ahead else set())) & recorded.keys() - self._reported
-        values = fingerprints(self._values(doubted))
-        differing = {name for name, value in values.items() if value != recorded[name][1]}
-        self._reported |= differing
-        unedited = self._lineage([each for each in ran if each not in unknown]).hashes
-        edited = {name for name in differing if unedited.get(name) != hashes.get(name)}
-        if names := sorted(differing & remade - edited):
-            raise TruffleError(
-                f"The replay did not give the author's {listed(names)}, since the author's cells "
-                "ran in another order, or another number of times. If this was a restart and "
-                f"Run All, record the notebook anew from its top. {self._mode.way_to_ask_again}"
-            )
+        also = used if ahead else set()
+        turn = Replayed(self._trace.variables, ran, unknown, also, replay.changed_twice)
+        differing = self._check.compare(turn)
         if names := sorted(differing if self._trace.runs and unknown else differing & used):
             replay.note_other_values(listed(names))

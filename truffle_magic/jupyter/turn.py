@@ -349,12 +349,16 @@ class AgentTurn(CellRun):
         self._replayed = mode.recording.file.name, turn.start.model
         self.transcript.add_caption(mode.recording.caption(turn.start.model))
         conversation = self._conversation
+        edits = None
         if own := turn.end.files:
             others = [each.end.files for each in mode.recording.turns.values()]
-            await off_loop(LaterEdits(own, others, self._run, self.changes.files, self._emit).look)
+            edits = LaterEdits(own, others, self._run, self.changes.files, self._emit)
+            await off_loop(edits.look)
         playing = mode.replaying(turn, asked, self._run, self._emit)
         async with playing as (replay, follow):
             before = conversation.turns[-1:]
+            if edits:
+                replay.changed_twice = edits.changed_twice
             try:
                 with self._rerun.replaying(turn, replay) if self._rerun else nullcontext():
                     yield replay.replier, follow

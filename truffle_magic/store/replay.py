@@ -44,6 +44,8 @@ class Replay:
         """What was not as recorded, as phrases such as ``the result of read``."""
         self.is_out_of_step = False
         """A cell has run sooner than it did for the author, so results cannot be compared."""
+        self.changed_twice: list[str] = []
+        """The files that had the turn's change already, and so were put back."""
         self._cut_short = digest(WAIT_CUT_SHORT)
         self._messages = _messages_by_reply(turn)
         run.steering.replay(self._messages[0])

@@ -77,7 +77,7 @@ class CellPlan(BaseModel):
     cell: str
     sha256: str
     """Of its source at the turn's end."""
-    way: Literal["not_run", "in_place", "in_turn", "deleted"] = "not_run"
+    way: Literal["not_run", "in_place", "in_turn", "deleted", "exported"] = "not_run"
     above: bool = False
     offered: bool = False
     """There was no page, so the user may have put the code anywhere."""
@@ -121,7 +121,7 @@ class Trace(BaseModel):
     """The hashes of the cells that the author ran since the turn before."""
     undos: list[Undo] = []
     variables: dict[str, tuple[str, str]] = {}
-    """A hash of how each was made, and one of its value."""
+    """A hash of how each was made, and one of its value. A file's name starts with ``./``."""
 
 
 class End(BaseModel):

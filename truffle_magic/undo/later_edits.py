@@ -8,7 +8,7 @@ import functools
 import hashlib
 import os
 import stat
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -33,6 +33,7 @@ from truffle_magic.undo.snapshots.store import Change
 
 _MAX_FILES = 200
 _MAX_BYTES = 16 * MB
+_MAX_BYTES_AT_ONCE = 64 * MB
 _NOT_BY_HAND = frozenset({".git", "__pycache__", ".ipynb_checkpoints"})
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 _ABSENT, _UNKNOWN = "", "?"
@@ -102,6 +103,8 @@ class LaterEdits:
         """The files that already are as this turn, or a later one, left them."""
         self._has_run_here: set[str] = set()
         self._kept: set[str] = set()
+        self.changed_twice: list[str] = []
+        """Those of `_done` that a call changed further, and that were put back."""
         self._said: set[str] = set()
         run.guard = self._watching
         run.tools = {
@@ -165,7 +168,7 @@ class LaterEdits:
                         "To have it back as it was, run %truffle undo {0}",
                     )
         for path in put_back:
-            call.notes.append(f"The user's edit of {self._names[path]} was put back.")
+            call.notes.append(f"{self._names[path]} was put back as it was before this call.")
             call.seen.note(path, at=0)
         if put_back and self._files.record:
             with suppress(OSError):
@@ -173,7 +176,7 @@ class LaterEdits:
 
     def _before_call(self) -> tuple[dict[str, object], dict[str, _Edit]]:
         edits = {}
-        for path in self._edited:
+        for path in [*self._edited, *_within_budget(self._done)]:
             with suppress(OSError):
                 edits[path] = _Edit(Path(path).read_bytes(), os.stat(path))
         return {path: _stamp(path) for path in self._names}, edits
@@ -189,10 +192,18 @@ class LaterEdits:
             versions = self._own[name]
             if not versions or _stamp(path) == stamps[path]:
                 continue
-            self._done.discard(path)
             now = _version(path)
-            if path not in edits:
+            if path in self._done:
+                edit = edits.get(path)
+                if edit and self._is_second_change(path, edit, now) and _put_back(path, edit):
+                    put_back.append(path)
+                    continue
+                if now != versions[-1]:
+                    self._done.discard(path)
+            if path not in self._edited:
                 _note_stand_in(path, versions[-1], now)
+            elif path not in edits:
+                continue
             elif now == _hash(edits[path].data):
                 if versions[0] == _ABSENT:  # It was no edit, but the result for today's data.
                     _note_stand_in(path, versions[-1], now)
@@ -205,6 +216,19 @@ class LaterEdits:
                     _note_stand_in(path, versions[-1], now)
                     self._edited.discard(path)
 
+    def _is_second_change(self, path: str, before: _Edit, now: str) -> bool:
+        """As when code scales a column of the file that it read, or appends its lines again.
+
+        A file that the turn made is otherwise its output, which today's data may change.
+        """
+        name = self._names[path]
+        if now in (_ABSENT, _UNKNOWN, _hash(before.data), *self._own[name][1:]):
+            return False
+        if self._own[name][0] != _ABSENT or name in self.changed_twice:
+            return True
+        data = Path(path).read_bytes()
+        return data.startswith(before.data) and data[len(before.data) :] in before.data
+
     def _must_stay(self, path: str, versions: Sequence[str], now: str) -> bool:
         """Otherwise the call has computed something new, and what it replaced may be no edit.
 
@@ -214,6 +238,12 @@ class LaterEdits:
         return now in versions[1:] or was_made_here or path in self._kept
 
     def _keep(self, path: str) -> None:
+        if path in self._done:
+            if self._names[path] not in self.changed_twice:
+                self.changed_twice.append(self._names[path])
+            line = "Kept {0} as it is, since it has this turn's change already."
+            self._say(path, line + " To have the turn write it afresh, delete it first.")
+            return
         self._kept.add(path)
         made_it = self._own[self._names[path]][0] == _ABSENT
         way_out = " To have the turn write it again, delete it first." if made_it else ""
@@ -224,6 +254,21 @@ class LaterEdits:
         if line not in self._said:
             self._said.add(line)
             self._emit(Notice(line))
+
+
+def versions_now(paths: Iterable[str]) -> dict[str, str]:
+    """Of as many as can be read quickly. Blocks."""
+    versions = {path: _version(path) for path in _within_budget(_editable(paths))}
+    return {path: version for path, version in versions.items() if version != _UNKNOWN}
+
+
+def _within_budget(paths: Iterable[str]) -> Iterator[str]:
+    room = _MAX_BYTES_AT_ONCE
+    for path in sorted(paths):
+        with suppress(OSError):
+            if (size := os.path.getsize(path)) <= min(room, _MAX_BYTES):
+                room -= size
+                yield path
 
 
 def _name(path: str, folder: str) -> str:

@@ -9,6 +9,7 @@ from itertools import chain, count
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import clean, plural
 from truffle_magic.jupyter.companion.page import Page
+from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.notebook.file import new_cell
 from truffle_magic.notebook.record import Execution
@@ -65,18 +66,25 @@ def _history(session: Session) -> list[Execution]:
 
 
 def _put_below(session: Session, cells: list[Block]) -> list[str]:
-    page, inserted = session.pages.current(), 0
-    if page and len(cells) > 1:
-        inserted = _insert(page, [_safe(cell.text()) for cell in cells])
-    if rest := cells[inserted:]:
-        session.shell.set_next_input(_safe(as_one_cell(rest)))
-    total = inserted + bool(rest)
-    where = f"The next {plural(total, 'cell')} hold" if total > 1 else "The next cell holds"
-    lines = [f"{where} the agent's code."]
-    lines.append("Before Run All, delete this cell and the agent's, or their work is done twice.")
-    if inserted and rest:
-        lines.append("The page stopped taking cells. Move the first one below the others.")
-    return lines + _needs(as_one_cell(cells))
+    page = session.pages.current()
+    is_apart = page and len(cells) > 1
+    sources = [_safe(cell.text()) for cell in cells] if is_apart else [_safe(as_one_cell(cells))]
+    lines = []
+    present = {cell.source.strip() for cell in call_stoppably(session.chat.notebook.reader()).cells}
+    if not present.issuperset(map(str.strip, sources)):  # They are there when Run All comes by.
+        inserted = _insert(page, sources) if page and is_apart else 0
+        if rest := cells[inserted:]:
+            sources[inserted:] = [_safe(as_one_cell(rest))]
+            session.shell.set_next_input(sources[-1])
+        if inserted and rest:
+            lines.append("The page stopped taking cells. Move the first one below the others.")
+    if rerun := session.chat.rerun:
+        rerun.note_export(sources)
+    else:
+        lines.append("It does the work of the agent's cells, so delete those before Run All.")
+    many = len(sources) > 1
+    where = f"The next {plural(len(sources), 'cell')} hold" if many else "The next cell holds"
+    return [f"{where} the agent's code.", *lines, *_needs(as_one_cell(cells))]
 
 
 def _write_notebook(pieces: list[Piece], file: str) -> str:
