@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.kernel import Kernel
 from tests.support.kernelspec import AS_TRUFFLE
+from tests.support.waiting import wait_until
+from truffle_magic.process import landlock
 
 SET_UP = """
 import _thread, asyncio, ctypes, inspect, multiprocessing, os, pathlib, pickle, signal, subprocess
@@ -203,3 +205,13 @@ tied = lambda: ctypes.CDLL(None).prctl(1, 15)
 subprocess.run(["sleep", "0.1"], preexec_fn=tied).returncode
 """
     assert run_python(code).results == ["0"]
+
+
+def test_thread_that_started_a_child_ends_with_it(kernel, run_python):
+    run_python("import subprocess, sys; child = subprocess.Popen('cat', stdin=subprocess.PIPE)")
+    waiting = "sum(f.f_code.co_name == '_wait_for_exit' for f in sys._current_frames().values())"
+    if landlock.is_available():
+        wait_until(lambda: kernel.value(waiting), "the thread")
+    kernel.run("child.stdin.close()")
+    wait_until(lambda: not kernel.value(waiting), "the thread's end")
+    assert kernel.value("child.wait()") == 0

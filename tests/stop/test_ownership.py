@@ -156,6 +156,40 @@ def test_child_gets_the_grace_of_a_command(training, press, tmp_path, way):
     assert not (tmp_path / "next").exists()
 
 
+# The listener takes the signal's number from the socket, and stalls before it has counted it.
+STALLING_LISTENER = """
+from truffle_magic.stop.listener import Listener
+arrivals = Listener.arrivals
+def stalling(listener):
+    if threading.current_thread() is threading.main_thread():
+        time.sleep(0.05)
+        return arrivals(listener)
+    numbers = arrivals(listener)
+    if signal.SIGINT in numbers: time.sleep(0.7)
+    return numbers
+Listener.arrivals = stalling
+"""
+
+
+@pytest.mark.full
+def test_sigint_that_the_handler_and_the_listener_both_see_is_one_press(kernel, training, tmp_path):
+    cell = training(before=STALLING_LISTENER)
+    kernel.interrupt()
+    wait_until(lambda: cell.done or re.search(r"python \(2[0-8] s\)", cell.text), "the countdown")
+    (tmp_path / "may-finish").touch()
+    assert cell.wait().error == STOPPED
+    kernel.run("Listener.arrivals = arrivals")
+    assert (tmp_path / "checkpoint").exists()
+
+
+def test_no_line_runs_after_a_stopped_os_system(start, sleeper, press, tmp_path):
+    cell = start("import shlex\ndef work():\n    os.system(shlex.join(SLEEP))\n    begin()\nwork()")
+    sleeper()
+    press(cell)
+    assert cell.wait().error == STOPPED
+    assert not (tmp_path / "begun").exists()
+
+
 def test_child_hears_of_an_interrupt_that_reached_the_kernel_alone(kernel, training, tmp_path):
     cell = training()
     (tmp_path / "may-finish").touch()

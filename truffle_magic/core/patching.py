@@ -1,8 +1,10 @@
 """Replaces an attribute for a while."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -31,6 +33,50 @@ def wrapped(target: object, name: str, wrapper: Callable[..., Any]) -> AbstractC
     function: Any = functools.wraps(original)(_ModuleFunction(wrapper, original))
     function.__module__, function.__name__ = target.__name__, name
     return patched(target, name, function)
+
+
+@contextmanager
+def once_imported(
+    name: str, patch: Callable[[ModuleType], AbstractContextManager[None]]
+) -> Iterator[None]:
+    """Holds a patch of that module, without importing it. A cell may import and use it at once."""
+    with ExitStack() as held:
+
+        def apply(module: ModuleType) -> None:
+            with suppress(AttributeError):  # Another thread is still importing it.
+                held.enter_context(patch(module))
+
+        if name in sys.modules:
+            apply(sys.modules[name])
+        else:
+            finder = _AfterImport(name, apply)
+            sys.meta_path.insert(0, finder)
+            held.callback(finder.withdraw)
+        yield
+
+
+class _AfterImport:
+    def __init__(self, name: str, act: Callable[[ModuleType], object]) -> None:
+        self._name, self._act = name, act
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name == self._name else None
+        if spec is None:
+            return None
+        loader: Any = spec.loader
+
+        def execute_then_act(module: ModuleType) -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            self._act(module)
+
+        loader.exec_module = execute_then_act
+        return spec
+
+    def withdraw(self) -> None:
+        self._act = lambda module: None
+        with suppress(ValueError, AttributeError):  # At exit, the list is None.
+            sys.meta_path.remove(self)
 
 
 class _ModuleFunction(functools.partial[Any]):

@@ -16,16 +16,16 @@ from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
 from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import MARK, Trees
-from truffle_magic.stop import births
+from truffle_magic.stop import spawn_hooks
 from truffle_magic.stop.adapters.dask import release_futures
 from truffle_magic.stop.adapters.pools import PoolJobs
 from truffle_magic.stop.adapters.queries import Queries
 from truffle_magic.stop.callbacks import Callbacks
 from truffle_magic.stop.owner import Owner, acting_for
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.signal_probe import SignalProbe
 from truffle_magic.stop.threads import Threads, still_running
 from truffle_magic.stop.user_code import is_handling_a_stop
-from truffle_magic.stop.witness import Witness
 
 _SECONDS_FOR_POOLS = 0.25
 _SECONDS_FOR_THREADS = 0.25
@@ -46,15 +46,15 @@ class Children:
         self._notes: list[str] = []
         self._running: list[str] = []
         self._dask_tasks: list[str] = []
-        self._closed, self._had_birth = Milestone(), False
+        self._closed, self._has_spawned = Milestone(), False
         self._watching_queries = threading.Lock()
         self._at_press: list[tuple[FrameType, int]] = []
         self._patience: float | None = None
         """Until when threads may end by themselves before they are named."""
-        self._searches: set[births.Unseen] = set()
+        self._searches: set[spawn_hooks.Unseen] = set()
         self._owners: list[Owner] = []
-        self._witness: Witness | None = None
-        self._wants_witness = os.name == "posix"
+        self._probe: SignalProbe | None = None
+        self._wants_probe = os.name == "posix"
         self._pid: int | None = None
         """Ours, from the first owner until the scope closes."""
         self._lock, self._one_round = threading.Lock(), threading.Lock()
@@ -65,7 +65,7 @@ class Children:
         with self._lock:
             if self._pid is None:
                 self.scope.hold(self._serving())
-        unseen, owner = births.Unseen(), Owner(self if self._pid else None)
+        unseen, owner = spawn_hooks.Unseen(), Owner(self if self._pid else None)
         self._searches.add(unseen)
         self._owners.append(owner)
         try:
@@ -91,17 +91,17 @@ class Children:
     def expect_process(self, *, is_worker: bool) -> Trees:
         if self._pid != os.getpid() and MARK in os.environ:
             return Trees.marked(os.environ[MARK])  # A forked worker's job has said whose it is.
-        if self._wants_witness and self._pid == os.getpid():
-            self._wants_witness = False
+        if self._wants_probe and self._pid == os.getpid():
+            self._wants_probe = False
             with acting_for(None), suppress(OSError):
-                self._witness = Witness()
+                self._probe = SignalProbe()
         if self.scope.signal.aborted and is_handling_a_stop():
             return self._clean_ups  # Left alone until the code that needs them has ended.
         return self._workers if is_worker else self._programs
 
-    def note_birth(self) -> None:
+    def note_spawn(self) -> None:
         if self.scope.signal.aborted:
-            self._had_birth = True
+            self._has_spawned = True
             self._start_round()
 
     @property
@@ -126,7 +126,7 @@ class Children:
         self._pid = os.getpid()
         self.scope.add(self)
         try:
-            with births.watching_births():
+            with spawn_hooks.watching_spawns():
                 yield
         finally:
             self._pid = 0
@@ -134,7 +134,7 @@ class Children:
             for owner in self._owners:
                 owner.ledger = None
             with self._one_round:
-                self._dismiss_witness()
+                self._dismiss_probe()
                 self.pools.close()
 
     def _start_round(self, *, settling: bool = False) -> Milestone:
@@ -169,10 +169,10 @@ class Children:
             threading.Thread(target=cancel, args=[self._closed, stack], daemon=True).start()
 
     def _end_processes(self) -> None:
-        self._had_birth = False
+        self._has_spawned = False
         for search in self._searches.copy():
             search.add_to(self._programs)
-        group = os.getpgrp() if self._dismiss_witness() else None
+        group = os.getpgrp() if self._dismiss_probe() else None
         workers = threading.Thread(target=self._end_pools, daemon=True)
         workers.start()
         self._end(self._programs, group)
@@ -190,7 +190,7 @@ class Children:
         self._patience = self._patience or time.monotonic() + _SECONDS_FOR_THREADS
         while any(self._at_work().values()) and time.monotonic() < self._patience:
             time.sleep(_POLL_SECONDS)
-            if self._had_birth:  # A thread has gone on to its next command.
+            if self._has_spawned:  # A thread has gone on to its next command.
                 self._end_processes()
         others = {"on_stop callback": self.callbacks.running(), "Dask task": self._dask_tasks}
         self._running = still_running(self._at_work() | others)
@@ -205,10 +205,10 @@ class Children:
         deadline = time.monotonic() + _SECONDS_FOR_POOLS
         self._workers.end(lambda: min(deadline, self.scope.deadline))
 
-    def _dismiss_witness(self) -> bool:
+    def _dismiss_probe(self) -> bool:
         """Whether a SIGINT had reached it."""
-        witness, self._witness = self._witness, None
-        return witness is not None and witness.dismiss()
+        probe, self._probe = self._probe, None
+        return probe is not None and probe.dismiss()
 
 
 def _is_shared(pid: int) -> bool:

@@ -70,8 +70,6 @@ class _MainThread:
         self._outer_sections: set[Any] | None = user_code.open_sections()
         """None once it has ended, and so may nudge no more."""
         self._delivered = False
-        self._heard = False
-        """The listener has counted the SIGINT whose handler has yet to run."""
         self._had_sigint = False
         self._echo_is_due = False
         """The next SIGINT is our own, and no press."""
@@ -137,7 +135,6 @@ class _MainThread:
         sigints = self._listener.arrivals().count(signal.SIGINT)
         own = min(sigints, self._own_uncounted)
         self._own_uncounted -= own
-        self._heard |= sigints > own
         self._count(sigints - own)
 
     def expect_own_sigint(self) -> None:
@@ -198,9 +195,8 @@ class _MainThread:
             self._count(1)  # It would end the event loop. ipykernel too cancels the cell instead.
         else:
             self.listen()
-            if not self._heard:  # The wake-up socket is not in use.
+            if not self._listener.hears_signals():
                 self._count(1)
-            self._heard = False
         if frame and user_code.can_interrupt(frame) and (self._owed or self._ignores_it(frame)):
             self._delivered, self._unmoved = True, None
             user_code.interrupt(frame, final=self._scope.overdue)
@@ -217,11 +213,12 @@ class _MainThread:
         return now.time > then.time + _SECONDS_TO_REACT
 
     def _count(self, sigints: int) -> None:
-        if sigints > self._echo_is_due:
+        is_a_press = sigints > self._echo_is_due
+        if sigints:  # Before the press, which may have the listener send the next echo at once.
+            self._had_sigint, self._echo_is_due = True, False
+        if is_a_press:
             (_nested or [self])[0]._scope.press()
             self._scope.press()
-        if sigints:
-            self._had_sigint, self._echo_is_due = True, False
 
     def _take_back_sigint(self) -> None:
         self._unmoved = None

@@ -50,6 +50,20 @@ class Listener:
                     thread.join()
                     listen()
 
+    def hears_signals(self) -> bool:
+        """Whether the wake-up descriptor is still ours. Only the main thread can ask.
+
+        Empty `arrivals` do not tell, since the listener's thread may have just taken them.
+        """
+        if self._closing:
+            return False
+        bell = self._bell.fileno()
+        current = signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        if current != bell:
+            with suppress(OSError, ValueError):  # Its owner has closed it.
+                signal.set_wakeup_fd(current)
+        return current == bell
+
     def arrivals(self) -> bytes:
         """The numbers of the signals that have come since the last call, on whichever thread."""
         try:

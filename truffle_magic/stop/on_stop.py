@@ -45,7 +45,7 @@ def on_stop(callback: Callable[[], object]) -> Registration:
         )
     if (owner := current_owner()) and (ledger := owner.ledger):
         remove = ledger.callbacks.add(callback, lambda: acting_for(owner))
-        ledger.note_birth()
+        ledger.note_spawn()
         return Registration(callback, remove)
     warnings.warn(
         "on_stop does nothing here, since Truffle does not handle this code's stop. "

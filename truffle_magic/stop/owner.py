@@ -38,9 +38,9 @@ class Ledger(Protocol):
     def pools(self) -> Pools: ...
 
     def expect_process(self, *, is_worker: bool) -> Trees:
-        """Called before a birth. Returns the trees that the child is to join."""
+        """Called before a process starts. Returns the trees that the child is to join."""
 
-    def note_birth(self) -> None: ...
+    def note_spawn(self) -> None: ...
 
 
 @dataclass(eq=False)

@@ -49,6 +49,28 @@ def test_queued_jobs_never_start_and_the_commands_end(place, kind):
     assert place.files("began-*") == ["began-0", "began-1"]
 
 
+# loky kills a worker's children and then the worker, which may take its next job in between.
+SLOW_TO_KILL = """
+import psutil
+from unittest.mock import patch
+def kill_slowly(worker):
+    for child in psutil.Process(worker.pid).children(): child.kill()
+    time.sleep(0.1)
+    os.kill(worker.pid, 9)
+    worker.join()
+slowly = patch("joblib.externals.loky.process_executor.kill_process_tree", kill_slowly)
+"""
+
+
+@full
+def test_worker_that_joblib_is_killing_starts_no_further_command(place):
+    place.run(f"{JOBS}{SLOW_TO_KILL}slowly.start()")
+    place.stop(place.start(OWN["joblib's processes"], "pid-0", "pid-1"))
+    place.run("slowly.stop()")
+    assert_commands_ended(place)
+    assert place.files("began-*") == ["began-0", "began-1"]
+
+
 RESULTS = "[f.result() for f in [pool.submit(command, n) for n in range(8)]]"
 APPLIED = "[r.get() for r in [pool.apply_async(command, [n]) for n in range(8)]]"
 EARLIER = {

@@ -14,11 +14,11 @@ from truffle_magic.jupyter.escapes.waits import announcing_waits
 from truffle_magic.jupyter.magics.entry import OUR_CELL
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.tools.python.evaluate import short_traceback
-from truffle_magic.stop.births import watching_births
 from truffle_magic.stop.children import Children
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.owner import current_ledger
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.spawn_hooks import watching_spawns
 from truffle_magic.stop.tasks import cancelling_tasks, cancelling_this_task
 from truffle_magic.stop.user_code import user_code
 
@@ -34,7 +34,7 @@ _OURS = (
 def scoping_cells(shell: InteractiveShell, settings: Truffle) -> Iterator[None]:
     cells = _Cells(shell, settings)
     with (
-        watching_births(),  # Held throughout, so that no cell pays for it.
+        watching_spawns(),  # Held throughout, so that no cell pays for it.
         wrapped(shell, "run_ast_nodes", cells.run_cell),
         wrapped(shell, "run_code", cells.run_statement),
         wrapped(shell, "showtraceback", _without_our_frames),

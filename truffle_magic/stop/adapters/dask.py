@@ -4,62 +4,19 @@ import asyncio
 import sys
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from truffle_magic.core.milestone import Milestone
-from truffle_magic.core.patching import wrapped
+from truffle_magic.core.patching import once_imported, wrapped
 from truffle_magic.stop.owner import Owner, current_owner
 
-_CLIENT = "distributed.client"
 _SECONDS_FOR_CLIENTS = 0.5
 _SECONDS_TO_SEND_RELEASES = 0.05
 
 
-@contextmanager
-def watching_futures() -> Iterator[None]:
-    with ExitStack() as hooks:
-
-        def watch(module: ModuleType) -> None:
-            hooks.enter_context(wrapped(module.Future, "__init__", _note))
-
-        if _CLIENT in sys.modules:
-            with suppress(AttributeError):  # Another thread is still importing it.
-                watch(sys.modules[_CLIENT])
-        else:
-            finder = _AfterImport(watch)
-            sys.meta_path.insert(0, finder)
-            hooks.callback(finder.withdraw)
-        yield
-
-
-class _AfterImport:
-    """A cell may import Dask and use it at once, so its import is the time to act."""
-
-    def __init__(self, act: Callable[[ModuleType], object]) -> None:
-        self._act = act
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == _CLIENT else None
-        if spec is None:
-            return None
-        loader: Any = spec.loader
-
-        def execute_then_act(module: ModuleType) -> None:
-            del loader.exec_module
-            loader.exec_module(module)
-            self._act(module)
-
-        loader.exec_module = execute_then_act
-        return spec
-
-    def withdraw(self) -> None:
-        self._act = lambda module: None
-        with suppress(ValueError, AttributeError):  # At exit, the list is None.
-            sys.meta_path.remove(self)
+def watching_futures() -> AbstractContextManager[None]:
+    return once_imported("distributed.client", lambda m: wrapped(m.Future, "__init__", _note))
 
 
 def _note(init: Any, future: Any, *args: object, **options: object) -> None:

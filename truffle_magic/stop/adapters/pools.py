@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.pool import Pool, ThreadPool
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from weakref import WeakSet, ref
 import psutil
 
 from truffle_magic.compat.multiprocessing import batch_makers
+from truffle_magic.core.patching import once_imported, wrapped
 from truffle_magic.process.trees import MARK, Trees
 from truffle_magic.stop.adapters import worker_job
 from truffle_magic.stop.clock import process_clock
@@ -181,6 +182,20 @@ def _submit_to_process(submit: Any, pool: object, job: Any, /, *args: Any, **opt
     if ledger and not (maker and maker.ledger is ledger):
         ledger.pools.add_future(future)
     return future
+
+
+def _submit_to_loky(submit: Any, pool: object, /, fn: Any, *args: Any, **options: Any) -> Any:
+    """Its futures are not cancelled: loky would trip over them as joblib shuts it down."""
+    address = _address_of(_stoppable_by(current_owner()))
+    return submit(pool, worker_job.run, address, fn, *args, **options)
+
+
+def watching_joblib() -> AbstractContextManager[None]:
+    """Its processes are run by loky, whose executor is no subclass of the standard one."""
+    return once_imported(
+        "joblib.externals.loky.process_executor",
+        lambda loky: wrapped(loky.ProcessPoolExecutor, "submit", _submit_to_loky),
+    )
 
 
 def _open_pool(init: Any, pool: Pool, /, *args: Any, **options: Any) -> None:

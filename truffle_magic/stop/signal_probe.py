@@ -14,7 +14,7 @@ _ORPHANED_ECHO = f"(kill -KILL $$; {_ECHO}); :"
 _SECONDS_TO_ECHO = 1.0
 
 
-class Witness:
+class SignalProbe:
     def __init__(self) -> None:
         # VS Code signals the kernel's descendants, and not its group.
         stays_a_child = "VSCODE_CWD" in os.environ

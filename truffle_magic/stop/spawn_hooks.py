@@ -1,6 +1,6 @@
 """Sees each thread, process and pool as it starts, and enters it in its owner's ledger.
 
-It wraps the standard library's entry points, and only while someone is `watching_births`. An audit
+It wraps the standard library's entry points, and only while someone is `watching_spawns`. An audit
 hook would not do: it is not told a child's pid, and cannot start the child behind the fence.
 """
 
@@ -23,7 +23,7 @@ from truffle_magic.core.abort import Aborted
 from truffle_magic.core.patching import wrapped
 from truffle_magic.process import landlock
 from truffle_magic.process.trees import MARK, Platform, Trees
-from truffle_magic.stop.adapters import dask, pools
+from truffle_magic.stop.adapters import dask, os_system, pools
 from truffle_magic.stop.clock import process_clock
 from truffle_magic.stop.owner import claim, current_ledger, owner_of
 
@@ -38,12 +38,12 @@ _seen: set[int] = set()
 """The processes whose starter is known, whoever that is."""
 _starting: set[int] = set()
 """The threads whose latest child may not be among those yet."""
-_births = itertools.count(1)
+_spawns = itertools.count(1)
 _patches, _lock, _watchers = ExitStack(), threading.Lock(), 0
 
 
 @contextmanager
-def watching_births() -> Iterator[None]:
+def watching_spawns() -> Iterator[None]:
     global _watchers
     with _lock:
         _watchers += 1
@@ -51,6 +51,7 @@ def watching_births() -> Iterator[None]:
             for target, name, wrapper in _WRAPPERS + pools.wrappers():
                 _patches.enter_context(wrapped(target, name, wrapper))
             _patches.enter_context(dask.watching_futures())
+            _patches.enter_context(pools.watching_joblib())
     try:
         yield
     finally:
@@ -96,17 +97,17 @@ def _start_thread(start: Any, thread: threading.Thread) -> None:
 
 def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
     ledger = current_ledger()
-    with _birth(popen) as trees:
+    with _spawning(popen) as trees:
         if trees and len(args) <= _POSITION_OF_PREEXEC_FN:
             options |= _marking(options.get("env"), options.get("preexec_fn"), trees.env[MARK])
         if ledger and ledger.writable:
             start = partial(init, popen, *args, **options)
-            landlock.fenced(start, ledger.writable, lambda: _outlive(popen.pid))
+            landlock.fenced(start, ledger.writable, lambda: _wait_for_exit(popen.pid))
         else:
             init(popen, *args, **options)
 
 
-def _outlive(pid: int) -> None:
+def _wait_for_exit(pid: int) -> None:
     """A child that has asked to die with its parent, as Ray's do, dies with the starting thread."""
     with suppress(ChildProcessError):
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
@@ -145,12 +146,12 @@ def _inherited_environment() -> dict[str, str]:
 
 def _start_process(start: Any, process: BaseProcess) -> None:
     starter = str(sys._getframe(2).f_globals.get("__name__"))
-    with _birth(process, is_worker=starter.partition(".")[0] in _POOL_PACKAGES):
+    with _spawning(process, is_worker=starter.partition(".")[0] in _POOL_PACKAGES):
         start(process)
 
 
 @contextmanager
-def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
+def _spawning(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
     ledger, thread = current_ledger(), threading.get_native_id()
     trees = ledger.expect_process(is_worker=is_worker) if ledger else None
     _starting.add(thread)
@@ -162,9 +163,9 @@ def _birth(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
             if ledger and trees:
                 claim(child)
                 trees.add(pid)
-                ledger.note_birth()
+                ledger.note_spawn()
         _starting.discard(thread)
-        if next(_births) % _PRUNE_EVERY == 0:
+        if next(_spawns) % _PRUNE_EVERY == 0:
             _seen.difference_update([pid for pid in _seen.copy() if not psutil.pid_exists(pid)])
 
 
@@ -183,24 +184,11 @@ def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> A
     return method(popen, *args)
 
 
-def _system(system: Any, command: Any) -> int:
-    """C's `system` has the kernel ignore SIGINT while it waits, so the press would be lost."""
-    if os.name != "posix" or not current_ledger():
-        return int(system(command))
-    argv = [b"sh", b"-c", os.fsencode(command)]
-    sys.audit("os.system", argv[-1])
-    with subprocess.Popen(argv, -1, "/bin/sh", close_fds=False, restore_signals=False) as shell:
-        try:
-            return os.waitpid(shell.pid, 0)[1]
-        except ChildProcessError:  # The code ignores SIGCHLD.
-            return -1
-
-
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start_thread),
     (subprocess.Popen, "__init__", _open_process),
     (subprocess.Popen, "__exit__", _after_its_grace),
     (subprocess.Popen, "kill", _after_its_grace),
     (BaseProcess, "start", _start_process),
-    (os, "system", _system),
+    (os, "system", os_system.system),
 ]
