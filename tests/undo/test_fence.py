@@ -7,8 +7,10 @@ import pytest
 
 from tests.support.model import call
 from tests.support.project import bash, python
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.process import landlock
-from truffle_magic.undo.fence import project_of
+from truffle_magic.undo.fence import Fence, project_of
+from truffle_magic.undo.snapshots.protection import Protection
 
 full = pytest.mark.full
 pytestmark = pytest.mark.skipif(not landlock.is_available(), reason="Landlock is off here.")
@@ -207,6 +209,49 @@ def test_protect_takes_a_glob(project):
     assert project.state() == before
     assert "Put back data/raw/a.csv," in cell.text
     assert "Changes" not in cell.text
+
+
+def test_glob_covers_a_file_that_appears_during_the_turn(project):
+    project.config(protect=["**/*.csv"])
+    cell = project.start(
+        bash("true"), bash("rm -r new", irreversible=True), python("open('new/b.csv', 'w')")
+    )
+    cell.wait_for_input()
+    before = project.make({"new/b.csv": "b"})
+    cell.answer("y")
+    removal, opening = project.finish(cell, 2).results
+    assert "Put back new/b.csv," in removal
+    assert "Truffle.protect covers new/b.csv" in opening
+    assert project.state() == before
+
+
+def test_glob_covers_what_a_matching_link_leads_to(project):
+    before = project.make({"store/blob": "a"})
+    (project / "a.csv").symlink_to("store/blob")
+    project.config(protect=["*.csv"])
+    cell = project.turn(python("open('a.csv', 'w')"), bash("echo x > a.csv"))
+    assert "Truffle.protect covers store/blob" in cell.results[0]
+    assert "Put back store/blob," in cell.results[1]
+    assert project.state()["store/blob"] == before["store/blob"]
+
+
+def test_stopped_turn_says_what_it_put_back(project):
+    before = project.make({"raw/a.csv": "a"})
+    project.config(protect=["raw"])
+    cell = project.start(bash("rm raw/a.csv; echo re''ady; sleep 300")).wait_for("ready")
+    cell.click("Stop")
+    assert "Put back raw/a.csv," in cell.wait().text
+    assert project.state() == before
+    project.model.replies.clear()
+
+
+def test_stop_ends_the_walk_of_a_named_folder(tmp_path, monkeypatch):
+    (tmp_path / "a").touch()
+    monkeypatch.setattr(Fence, "allows", lambda *_: False)
+    fence, signal = Fence(str(tmp_path) + "-project", [], Protection([], [])), AbortSignal()
+    assert fence.files_in([str(tmp_path)], signal) == [str(tmp_path / "a")]
+    signal.abort()
+    assert fence.files_in([str(tmp_path)], signal) == []
 
 
 def test_files_that_c_code_overwrites_in_a_named_folder_can_be_taken_back(project):

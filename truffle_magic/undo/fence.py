@@ -1,20 +1,22 @@
 """Where the agent may write. It guards against accidents, not against a hostile model."""
 
-import glob
 import os
 import re
 import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
 
 import psutil
 
+from truffle_magic.core.abort import AbortSignal
 from truffle_magic.process.folders import data_folder
+from truffle_magic.undo.snapshots.protection import Protection
 from truffle_magic.undo.snapshots.scan import is_within
 
 _MARKS_OF_A_PROJECT = (".git", ".hg", "pyproject.toml")
@@ -44,22 +46,16 @@ def project_of(folder: str) -> str:
 
 
 def resolved(path: str | PurePath, folder: str) -> str:
-    return os.path.realpath(os.path.join(folder, os.path.expanduser(os.path.expandvars(path))))
+    return os.path.realpath(os.path.join(folder, with_variables(path)))
 
 
-def meanings(path: str | PurePath, folders: list[str]) -> list[str]:
-    """As from each folder, and as a glob too."""
-    pattern = os.path.expanduser(os.path.expandvars(path))
-    return [
-        resolved(each, folder)
-        for folder in folders
-        for each in (path, *glob.glob(pattern, root_dir=folder, recursive=True))
-    ]
+def with_variables(path: str | PurePath) -> str:
+    return os.path.expanduser(os.path.expandvars(path))
 
 
 class Fence:
-    def __init__(self, project: str, allowed: Iterable[str], protected: Iterable[str]) -> None:
-        self.project, self.protected = project, list(dict.fromkeys(protected))
+    def __init__(self, project: str, allowed: Iterable[str], protection: Protection) -> None:
+        self.project, self.protection = project, protection
         self.allowed = list(allowed)
         """What the user has allowed outside the project."""
         self._temporary, self._caches = _temporary_folders(project), _caches()
@@ -69,11 +65,8 @@ class Fence:
         return any(is_within(path, place) for place in places) or "__pycache__" in path
 
     def protection_of(self, path: str, *, with_all_below: bool = False) -> str | None:
-        for protected in self.protected:
-            is_below = with_all_below and is_within(protected, path) and os.path.lexists(protected)
-            if is_below or is_within(path, protected):
-                return protected
-        return None
+        protected = self.protection.covering(path)
+        return protected or (self.protection.below(path) if with_all_below else None)
 
     def writable(self) -> list[str] | None:
         """For a process. None if it may write anywhere."""
@@ -107,15 +100,10 @@ class Fence:
         patterns = [path for path in paths if "*" in path and self._is_outside(path)]
         return files, folders + [os.path.dirname(path.partition("*")[0]) for path in patterns]
 
-    def files_in(self, folders: list[str]) -> list[str]:
+    def files_in(self, folders: list[str], signal: AbortSignal) -> list[str]:
         """The first that we could overwrite, in folders that are neither allowed nor above ours."""
         folders = [f for f in folders if not (self.allows(f) or is_within(self.project, f))]
-        found = (
-            os.path.join(top, name)
-            for f in folders
-            for top, _, names in os.walk(f)
-            for name in names
-        )
+        found = _walk(folders, signal)
         return [path for path in islice(found, _MAX_NEAR) if os.access(path, os.W_OK)]
 
     def open_outside(self, but: list[str]) -> list[str]:
@@ -126,6 +114,20 @@ class Fence:
 
     def _is_outside(self, path: str) -> bool:
         return not any(is_within(path, place) for place in (self.project, *self._caches))
+
+
+def _walk(folders: list[str], signal: AbortSignal) -> Iterator[str]:
+    """Unlike `os.walk`, it reads no more of a huge folder than is asked for."""
+    waiting = deque(folders)
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.popleft()) as entries:
+            for entry in entries:
+                if signal.aborted:
+                    return
+                if not entry.is_dir():
+                    yield entry.path
+                elif not entry.is_symlink():
+                    waiting.append(entry.path)
 
 
 def _words(text: str) -> list[str]:

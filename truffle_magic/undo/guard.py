@@ -22,10 +22,11 @@ from truffle_magic.process import landlock
 from truffle_magic.process.folders import working_folder
 from truffle_magic.stop.owner import Ledger, current_ledger
 from truffle_magic.undo import audit
-from truffle_magic.undo.fence import Fence, meanings, project_of, resolved
+from truffle_magic.undo.fence import Fence, project_of, resolved, with_variables
 from truffle_magic.undo.files import Files, store_folder
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.client import Answer, Client
+from truffle_magic.undo.snapshots.protection import Protection, pattern_of
 from truffle_magic.undo.snapshots.snapshot import Options
 from truffle_magic.undo.snapshots.store import Record
 from truffle_magic.undo.snapshots.summary import shown_path
@@ -88,9 +89,11 @@ class Guard:
         here = self._home = memory.homes.get(start, start)
         project = project_of(here)
         # A notebook in a subfolder may mean either, and protecting too much loses nothing.
-        protected = [path for each in rules.protect for path in meanings(each, [here, project])]
+        named = [(each, folder) for each in rules.protect for folder in {here, project}]
+        patterns = [pattern_of(with_variables(each), folder) for each, folder in named]
+        protection = Protection([resolved(*each) for each in named], list(filter(None, patterns)))
         allowed = [*(resolved(path, here) for path in rules.writable), *memory.allowed]
-        self.fence = Fence(project, allowed, protected)
+        self.fence = Fence(project, allowed, protection)
         self._numbers, self._held = itertools.count(), ExitStack()
         self._wrote: set[str] = set()
         self._others_wrote: set[str] = set()
@@ -98,13 +101,15 @@ class Guard:
         self._stopped_calls: list[int] = []
         self._listed: Answer | None = None
         """Reached once the latest call's changes are in the record."""
+        self._unreported: list[Answer] = []
+        """Each says which protected paths were put back."""
         self._is_small = True
 
     def __enter__(self) -> "Guard":
         self._held.enter_context(audit.listening(self._hear))
         self._around.ledger.writable = self.fence.writable
         for path in self._rules.protect:
-            if not any(map(os.path.lexists, meanings(path, [self._home, self.fence.project]))):
+            if not any(_may_exist(path, folder) for folder in (self._home, self.fence.project)):
                 self._around.emit(Notice(f"Truffle.protect names {path}, which does not exist."))
         return self
 
@@ -118,17 +123,18 @@ class Guard:
         for number in self._stopped_calls:
             self._order_end(number)
         client.order("compare", ignored=[])
-        saved = client.order("saved")
+        saved = self._order_save()
         client.order("close", pids=left_running)
         signal = self._around.ledger.scope.signal
         if not signal.aborted:
             with suppress(Aborted), cancel_on_abort(signal):
                 await self._until(saved, "Looking for changed files")
-            self._report_put_back(saved)
         elif self._listed and self._is_small:
-            # For the list alone. The snapshot's process saves the files by itself.
+            # For the report alone. The snapshot's process saves the files by itself.
             with anyio.move_on_after(_SECONDS_AFTER_A_STOP, shield=True):
-                await self._listed.wait()
+                await (saved if self._rules.protect else self._listed).wait()
+        for answer in self._unreported.copy():
+            self._report_put_back(answer)
         return self._listed is None or self._listed.reached
 
     def claim(self, pid: int) -> None:
@@ -221,7 +227,7 @@ class Guard:
         if intent.runs_command:
             return list(filter(self.fence.allows, paths)) if landlock.is_available() else paths
         # C code may write where it likes. But so may any job in a folder that is only being read.
-        near = set(self.fence.files_in(folders)) - set(paths)
+        near = set(self.fence.files_in(folders, self._around.ledger.scope.signal)) - set(paths)
         self._others_wrote |= near
         ours = list(_jupyters_folders(self.fence.project))
         return [*paths, *near, *self.fence.open_outside(ours)]
@@ -240,6 +246,7 @@ class Guard:
         try:
             await self._until(ready, "Taking a snapshot of the project")
             self._around.ledger.scope.signal.raise_if_aborted()
+            self.fence.protection.paths.update(ready.fields.get("matches", ()))
             self._is_small = ready.fields.get("files", 0) <= _FILES_AFTER_A_STOP
             if ready.fields.get("is_too_large"):
                 self._memory.too_large.add((project, rules.max_snapshot_files))
@@ -269,7 +276,7 @@ class Guard:
         if self._around.ledger.scope.signal.aborted:
             self._stopped_calls.append(number)  # What it started may still be saving.
             return
-        ended, saved = self._order_end(number), self._client().order("saved")
+        ended, saved = self._order_end(number), self._order_save()
         await self._until(saved, "Saving the files that the call replaced")
         if not intent.path:  # The tools that change one file say so themselves.
             if paths := ended.fields.get("paths"):
@@ -289,7 +296,12 @@ class Guard:
         )
         return self._listed
 
+    def _order_save(self) -> Answer:
+        self._unreported.append(self._client().order("saved"))
+        return self._unreported[-1]
+
     def _report_put_back(self, saved: Answer) -> str:
+        self._unreported.remove(saved)
         lines = []
         if paths := saved.fields.get("put_back"):
             names = listed([shown_path(path, working_folder()) for path in paths])
@@ -322,7 +334,8 @@ class Guard:
                 project=project,
                 record=os.path.join(store_folder(), "turns", name),
                 store=store_folder(),
-                protect=self.fence.protected,
+                protect=list(self.fence.protection.paths),
+                protect_patterns=self.fence.protection.patterns,
                 skipped=list(_jupyters_folders(project)),
                 notebook=os.path.realpath(self._around.notebook),
                 max_files=rules.max_snapshot_files,
@@ -354,6 +367,12 @@ class Guard:
     def _about_protection(self, protected: str) -> str:
         name = shown_path(protected, working_folder())
         return f"Truffle.protect covers {name}, so it must stay as it is. Write somewhere else."
+
+
+def _may_exist(path: str | PurePath, folder: str) -> bool:
+    """Of a glob, only the folder before its first wildcard is looked for."""
+    pattern = pattern_of(with_variables(path), folder)
+    return os.path.lexists(pattern[0] if pattern else resolved(path, folder))
 
 
 def _existing_folder(path: str) -> str:

@@ -61,6 +61,7 @@ class Daemon:
         unseen: bool,
     ) -> dict[str, Any]:
         self._writers.others_are_unseen = unseen
+        matches = self._snapshot.expand_globs()
         problem = self._snapshot.begin(call, paths, folders, whole=whole, in_kernel=in_kernel)
         self._saw_all |= whole and not problem
         try:
@@ -69,6 +70,7 @@ class Daemon:
             problem = f"the disk that holds {self._options.store} is full"
         return {
             "problem": problem,
+            "matches": matches,
             "used": self._used,
             "files": self._snapshot.file_count,
             "is_too_large": self._snapshot.is_too_large,

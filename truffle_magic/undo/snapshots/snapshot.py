@@ -7,11 +7,13 @@ import sys
 import time
 from collections.abc import Iterable, Set
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from truffle_magic.undo.snapshots.backup import SMALL, Backup
 from truffle_magic.undo.snapshots.copying import check_room, copy, link_or_copy
 from truffle_magic.undo.snapshots.databases import database_of, journals_of
+from truffle_magic.undo.snapshots.protection import Pattern, Protection, expand
 from truffle_magic.undo.snapshots.restore import restore
 from truffle_magic.undo.snapshots.scan import (
     CTIME,
@@ -44,6 +46,7 @@ class Options(NamedTuple):
     record: str
     store: str
     protect: list[str]
+    protect_patterns: list[Pattern]
     skipped: list[str]
     notebook: str
     """The page saves it whenever it likes."""
@@ -67,6 +70,8 @@ class Snapshot:
     def __init__(self, options: Options, record: Record, backup: Backup, writers: Writers) -> None:
         self._options, self._record, self._backup, self._writers = options, record, backup, writers
         self._scanner = Scanner(options.skipped, options.max_files)
+        self._protection = Protection(options.protect, options.protect_patterns)
+        self._unexpanded = options.protect_patterns
         self._roots: list[str] = []
         self._named: set[str] = set()
         self._tree: Tree = {}
@@ -101,6 +106,13 @@ class Snapshot:
     def is_stale(self) -> bool:
         """Whether the agent may have changed something since the latest scan."""
         return bool(self._calls) or self._had_processes
+
+    def expand_globs(self) -> list[str]:
+        """Once a turn, for the matches that lie behind a link or outside the project."""
+        patterns, self._unexpanded = self._unexpanded, []
+        matches = [path for pattern in patterns for path in expand(pattern)]
+        self._protection.paths.update(matches)
+        return matches
 
     def begin(
         self, call: int, paths: list[str], folders: list[str], *, whole: bool, in_kernel: bool
@@ -180,17 +192,18 @@ class Snapshot:
         self._put_back_protected(changes)
 
     def _put_back_protected(self, changes: list[Change]) -> None:
-        protect = self._options.protect
+        if not self._options.protect:
+            return
+        covering = self._protection.covering
         broken = [
-            change
-            for change in changes
-            if change.sure
-            and any(is_within(change.path, p) or database_of(change.path) == p for p in protect)
+            c for c in changes if c.sure and (covering(c.path) or covering(database_of(c.path)))
         ]
-        broken += [c for c in changes if not c.after and _is_above(c.path, protect) and broken]
         if broken:
+            # The folders that held them come back too, but go unnamed.
+            above = {str(folder) for c in broken for folder in PurePath(c.path).parents}
+            broken += [c for c in changes if not c.after and c.path in above]
             done, left = restore(self._record, set(broken), undo=True)
-            self.put_back += [path for path in done if not _is_above(path, protect)]
+            self.put_back += [path for path in done if path not in above or covering(path)]
             self.not_put_back |= left
             self._look_at(done, Facts(ignored=set(done)))
 
@@ -200,7 +213,7 @@ class Snapshot:
     def _cover_project(self) -> str:
         options = self._options
         self._roots = [options.project]
-        self._roots += [path for path in options.protect if not is_within(path, options.project)]
+        self._roots += [p for p in self._protection.paths if not is_within(p, options.project)]
         self._scanned = file_clock()
         self._look_at(self._named, Facts())
         try:
@@ -421,10 +434,6 @@ class Snapshot:
 
 def _identity(status: Status) -> tuple[int, int, int]:
     return status[INODE], status[SIZE], status[MTIME]
-
-
-def _is_above(folder: str, paths: list[str]) -> bool:
-    return any(path != folder and is_within(path, folder) for path in paths)
 
 
 def _is_gone(path: str) -> bool:
