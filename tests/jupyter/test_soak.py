@@ -69,7 +69,8 @@ def test_mixed_cells_and_stops_leave_the_kernel_as_it_was(start_kernel, model):
         files = sum(len(names) for _, _, names in os.walk(temporary))
 
     print(before, after, f"{files} temporary files", sep="\n")
-    # The record of what ran keeps a few objects for each cell and each call.
+    # Kept on purpose: the record of what ran, each turn's usage, ended jobs, and the outputs of
+    # the latest runs, whose caches (200 and 2,000 runs) a short soak does not fill.
     assert after.pop("objects") - before.pop("objects") < 2_000 + 20 * CELLS
     assert after.pop("megabytes") - before.pop("megabytes") < 20 + CELLS / 100
     assert after.pop("descriptors") - before.pop("descriptors") < 5
