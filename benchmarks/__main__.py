@@ -9,7 +9,7 @@ from benchmarks import chart, report
 from benchmarks.bench import Bench
 from benchmarks.installs import CACHE, ROOT
 
-PUBLISHED = ["trees", "shell", "overhead", "snapshots", "footprint"]
+PUBLISHED = ["trees", "shell", "overhead", "snapshots", "python_jobs", "footprint"]
 CHECKS = ["stops", "handed_off", "ssh", "slurm", "files", "model", "agent", "context"]
 CHECKS += ["companion", "replay", "undo", "loading", "pipelines"]
 GROUPS = PUBLISHED + CHECKS

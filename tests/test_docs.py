@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from truffle_magic.jupyter.magics.grammar import agent_flags, shell_flags, subcommands
+from truffle_magic.jupyter.magics.grammar import agent_flags, job_flags, shell_flags, subcommands
 from truffle_magic.jupyter.settings import Truffle
 
 ROOT = Path(__file__).parent.parent
@@ -40,7 +40,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_setting_flag_and_subcommand_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    parsers = [agent_flags(), shell_flags(), *subcommands().values()]
+    parsers = [agent_flags(), shell_flags(), job_flags(), *subcommands().values()]
     names = [
         *Truffle.class_trait_names(config=True),
         *(flag for parser in parsers for flag in parser.takes_value),

@@ -10,10 +10,22 @@ if TYPE_CHECKING:
     from truffle_magic.core.abort import Aborted, AbortSignal
     from truffle_magic.core.errors import TruffleError
     from truffle_magic.core.tool import tool
+    from truffle_magic.jobs import job_named as job
+    from truffle_magic.jupyter.executor import Executor
     from truffle_magic.jupyter.magics.shell_call import shell
     from truffle_magic.stop.on_stop import on_stop
 
-__all__ = ["AbortSignal", "Aborted", "Agent", "TruffleError", "on_stop", "shell", "tool"]
+__all__ = [
+    "AbortSignal",
+    "Aborted",
+    "Agent",
+    "Executor",
+    "TruffleError",
+    "job",
+    "on_stop",
+    "shell",
+    "tool",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -30,6 +42,12 @@ def __getattr__(name: str) -> Any:
             from truffle_magic.agent import api as home
         case "shell":
             from truffle_magic.jupyter.magics import shell_call as home
+        case "Executor":
+            from truffle_magic.jupyter import executor as home
+        case "job":
+            from truffle_magic.jobs import job_named
+
+            return job_named
         case "on_stop":
             from truffle_magic.stop import on_stop as home
         case "load_ipython_extension" | "unload_ipython_extension":

@@ -3,7 +3,7 @@
 import type { ICellModel } from "@jupyterlab/cells";
 import type { Notebook } from "@jupyterlab/notebook";
 
-export const OUR_CELL = /^\s*%%(shell|agent)(?=\s|$)/;
+export const OUR_CELL = /^\s*%%(shell|agent|job)(?=\s|$)/;
 const MIME_TYPES: Record<string, string> = { shell: "text/x-sh", agent: "text/x-ipythongfm" };
 
 export function highlightOurCells(notebook: Notebook): void {

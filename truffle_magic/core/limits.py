@@ -14,6 +14,7 @@ class Limits:
     max_result_bytes: int = 50 * KB
     max_log_bytes: int = 16 * MB
     max_log_tail_bytes: int = 1 * MB
+    max_input_bytes: int = 8 * 10**9
     max_ls_entries: int = 500
     max_find_paths: int = 1_000
     max_grep_matches: int = 100

@@ -7,6 +7,7 @@ from truffle_magic.core.limits import Limits
 
 INTERRUPTED = "[interrupted]"
 TRUNCATED = "[output truncated]"
+_MAX_LISTED = 20
 
 
 def clean(text: str) -> str:
@@ -105,6 +106,13 @@ def too_long_note(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str]) -> str:
+    shown = ", ".join(one_line(name, 120) for name in names[:_MAX_LISTED])
+    if len(names) > _MAX_LISTED:
+        return f"{shown} and {plural(len(names) - _MAX_LISTED, 'other')}"
+    return shown
 
 
 def duration(seconds: float) -> str:

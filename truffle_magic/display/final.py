@@ -10,18 +10,21 @@ from truffle_magic.display.transcript import Note, Output, Transcript
 
 _MAX_BYTES = 600 * KB
 _MIN_OUTPUT_CHARS = 200
-_MAX_OUTPUTS = 49  # JupyterLab hides whatever follows the 50th, which may be an error or a value.
+MAX_OUTPUTS = 49  # JupyterLab hides whatever follows the 50th, which may be an error or a value.
 _LEFT_OUT = Note("A display is left out here, since JupyterLab shows only 50 outputs of a cell.")
+_ATTACH = Note("A display is left out here. To see it, run %truffle attach with this job's name.")
 
 
-def final_output(transcript: Transcript, output_chars: int = 16 * KB) -> list[MimeBundle]:
+def final_output(
+    transcript: Transcript, output_chars: int = 16 * KB, most: int = MAX_OUTPUTS
+) -> list[MimeBundle]:
     """The cell's outputs. Figures are outputs of their own, so that every tool can find them."""
     size = Size(output_chars, prose_chars=200 * KB)
     while size.output_chars > _MIN_OUTPUT_CHARS:
         if (pieces := _rendered_if_it_fits(transcript, size)) is not None:
-            return _outputs(pieces)
+            return _outputs(pieces, most)
         size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB))
-    return _outputs([render(block, size) for block in transcript.blocks])
+    return _outputs([render(block, size) for block in transcript.blocks], most)
 
 
 def as_bundle(rendered: Rendered) -> MimeBundle:
@@ -43,24 +46,24 @@ def _rendered_if_it_fits(transcript: Transcript, size: Size) -> list[Rendered] |
     return pieces
 
 
-def _outputs(pieces: list[Rendered]) -> list[MimeBundle]:
-    parts = _within_the_limit(joined(pieces).parts)
+def _outputs(pieces: list[Rendered], most: int) -> list[MimeBundle]:
+    parts = _within_the_limit(joined(pieces).parts, most)
     return [as_bundle(part) if isinstance(part, Rendered) else part for part in parts]
 
 
-def _within_the_limit(parts: list[MimeBundle | Rendered]) -> list[MimeBundle | Rendered]:
+def _within_the_limit(parts: list[MimeBundle | Rendered], most: int) -> list[MimeBundle | Rendered]:
     """Images give up their outputs first, the last one first, since they can move into the HTML."""
-    if len(parts) <= _MAX_OUTPUTS:
+    if len(parts) <= most:
         return parts
     displays = {n: part for n, part in enumerate(parts) if not isinstance(part, Rendered)}
     previews = {n: bundles.preview(display) for n, display in displays.items()}
-    apart = sorted(displays, key=lambda n: bool(previews[n]))[:_MAX_OUTPUTS]
+    apart = sorted(displays, key=lambda n: bool(previews[n]))[:most]
 
     def count() -> int:
         stretches = sum(n not in apart for n in (0, *(n + 1 for n in apart)) if n < len(parts))
         return len(apart) + stretches
 
-    while count() > _MAX_OUTPUTS:
+    while count() > most:
         apart.pop()
 
     def placed(n: int, part: MimeBundle | Rendered) -> Rendered:
@@ -71,7 +74,7 @@ def _within_the_limit(parts: list[MimeBundle | Rendered]) -> list[MimeBundle | R
         text = for_model(part, _MIN_OUTPUT_CHARS)
         if previews[n]:
             return Rendered(previews[n], text)
-        blocks = _LEFT_OUT, Output(Result(text), outcome="success")
+        blocks = _LEFT_OUT if most > 1 else _ATTACH, Output(Result(text), outcome="success")
         return joined(render(block, Size(KB, KB)) for block in blocks)
 
     return joined(placed(n, part) for n, part in enumerate(parts)).parts

@@ -38,6 +38,12 @@ class Job:
         self.exit: Exit | None = None
         self.problem = ""
         """Why it could not start when its turn came."""
+        self.failure = ""
+        """For Python: why it failed, which an exit status would not tell."""
+        self.remarks: list[str] = []
+        """For Python: what came back, and what did not."""
+        self.held_back: dict[str, Any] = {}
+        """What came back for variables that had been set meanwhile."""
         self.ended = Milestone()
         self.settled = Milestone()
         """All that hangs on `ended` has run, so its variables are set and its views are final."""
@@ -62,7 +68,13 @@ class Job:
 
     @property
     def done(self) -> bool:
-        return self.ended.reached
+        return self.settled.reached
+
+    @property
+    def files(self) -> str | None:
+        return (
+            self.command.record.files if isinstance(self.command, KeptCommand) else self.spec.files
+        )
 
     @property
     def result(self) -> ShellResult | None:
@@ -116,7 +128,9 @@ class Job:
     def failed(self) -> bool:
         """A stop is no failure."""
         ending = self.exit
-        return bool(ending and not ending.stopped and (ending.status or ending.timed_out))
+        return bool(
+            ending and not ending.stopped and (ending.status or ending.timed_out or self.failure)
+        )
 
     @property
     def elapsed(self) -> float:

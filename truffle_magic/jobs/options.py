@@ -41,3 +41,12 @@ def variables(names: Iterable[str], namespace: Mapping[str, Any]) -> dict[str, s
 def check_names(out: str | None, handle: str | None) -> None:
     if out and out == handle:
         raise TruffleError(f"{option('out')} and {option('job')} both name {out}. Rename one.")
+
+
+def as_number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:
+    kind = numbers.Integral if whole else numbers.Real
+    if not isinstance(value, kind) or not (0 < float(value) < 1e9 or (zero and float(value) == 0)):
+        what = "a whole number" if whole else "a number"
+        what += " of 0 or more" if zero else " above 0"
+        raise TruffleError(f"{name} is {value!r}. Give {what}, or leave it out.")
+    return float(value)

@@ -135,7 +135,8 @@ def register(job: Job) -> None:
             over = [
                 each
                 for each in _jobs.values()
-                if each.gone.reached and not (each.spec.keep or (each.failed and each.unreported))
+                if each.gone.reached and not (each.spec.keep or each.held_back)
+                if not (each.failed and each.unreported)
             ]
             old = [each for each in over if each.spec.bg][:-_ENDED_BACKGROUND_JOBS]
             old += [each for each in over if not each.spec.bg][:-_ENDED_FOREGROUND_JOBS]
@@ -163,7 +164,15 @@ def submit(spec: CommandSpec, scope: Scope) -> tuple[Job, str]:
     return job, f"Job {job.name}: {job.why}"
 
 
-def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
+def will_start(spec: CommandSpec) -> bool:
+    """False if `submit` would now attach to a kept job, or give its stored result."""
+    spec = stages.checked(backends.prepare(spec))
+    with _lock:
+        return spec.keep is None or _decide(spec.keep, spec)[-1].starts
+
+
+def _decide(name: str, spec: CommandSpec) -> tuple[CommandSpec, Job | None, stages.Verdict]:
+    """With the latest run of that name."""
     global _first_stage
     if name == "all":
         raise TruffleError("'all' cannot name a kept job, since it means every job. Take another.")
@@ -172,15 +181,22 @@ def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
     spec = replace(spec, first_stage=_first_stage)
     if spec.folder != _looked_in:
         all_jobs()  # The folder may have been renamed.
-    job, command = _jobs.get((name, spec.folder)), None
+    job = _jobs.get((name, spec.folder))
     if not job or job.command or job.exit:  # It is not queued.
         command = kept.find_settled(name, spec.folder)
         if not (job and command and job.command is command):
             job = _new_job_for(command, spec.folder) if command else None
-    verdict = stages.decide(spec, job, stages.Jobs(all_jobs, _unended_jobs))
+    return spec, job, stages.decide(spec, job, stages.Jobs(all_jobs, _unended_jobs))
+
+
+def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
+    spec, job, verdict = _decide(name, spec)
     if verdict.starts or not job:
-        job = _launch(spec, scope, replacing=command)
+        earlier = job and job.command
+        job = _launch(spec, scope, earlier if isinstance(earlier, KeptCommand) else None)
     else:
+        if job.spec.files and not job.command:  # It is queued with the inputs that it was given.
+            spec = replace(spec, files=job.files, inputs=job.spec.inputs, launch=job.spec.launch)
         job.take(spec)
         if spec.slots and job.command:
             _slots.count(job)
@@ -191,6 +207,8 @@ def _submit_kept(name: str, spec: CommandSpec, scope: Scope) -> Job:
 
 def _launch(spec: CommandSpec, scope: Scope, replacing: KeptCommand | None = None) -> Job:
     _refuse_a_shared_log(spec)
+    if spec.files and not os.path.isdir(spec.files):  # `will_start` has just been overtaken.
+        raise TruffleError(f"Job {spec.keep} has just ended, so nothing was started. Run it again.")
     job = Job(spec.keep or spec.agent_name or next_number(), spec, scope, spec.folder)
     if spec.slots:
         _count_slots_from_before(spec)

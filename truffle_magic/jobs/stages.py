@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import plural
+from truffle_magic.core.text import listed, plural
 from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.options import option
 from truffle_magic.process.kept import directory, files
@@ -109,6 +109,8 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
             False, f"ended, but left processes. To start afresh, run %truffle stop {job.name}"
         )
     change = _change_of_needs(spec, command) if isinstance(command, KeptCommand) else ""
+    inputs = command.record.inputs if isinstance(command, KeptCommand) else job.spec.inputs
+    change = change or _change_of_inputs(spec, inputs)
     why = f"already {'running' if command else 'queued'}, so not started again{_though(change)}."
     if change or spec.fresh:
         why += " To start afresh, press Stop and run the cell again."
@@ -124,7 +126,16 @@ def _after(spec: CommandSpec, job: Job, jobs: Jobs) -> Verdict:
     succeeded = not (ending.status or ending.stopped or ending.timed_out)
     edited = directory.differs(spec, command)
     change = _change_of_files(spec, command) if succeeded else ""
-    if succeeded and spec.makes and not (edited or change):
+    if succeeded and job.files and not edited:
+        if not os.path.isdir(job.files):
+            return _again("the stored result has been deleted")
+        # The variables are what it made, and a new kernel lacks them.
+        loads = job.adopted and not (change or spec.unattended or spec.is_pure)
+        change = change or _change_of_inputs(spec, command.record.inputs)
+        if loads and (change or not spec.makes):
+            why = f"finished earlier, so not started again{_though(change)}. {_STORED}"
+            return Verdict(False, f"{why} To start afresh, run the cell again.", change)
+    if succeeded and (spec.makes or spec.is_pure) and not (edited or change):
         _refuse_unfinished_input(spec, jobs)
         return Verdict(False, f"up to date, so not started again. {_STORED}")
     though = _though(change)
@@ -168,6 +179,8 @@ def _though(change: str) -> str:
 
 
 def _start(spec: CommandSpec, cause: str) -> Verdict:
+    if spec.files and not spec.makes:
+        return Verdict(True, "started.")
     if not spec.makes:  # The same on each run, for nbval's sake.
         return Verdict(True, f"started, since only a job with {option('makes')} can be up to date.")
     return Verdict(True, f"started, since {cause}.")
@@ -184,6 +197,12 @@ def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
             return f"the list of {option(name)} has changed"
     own = directory.own_files(spec)
     return _change_of_needs(spec, command) or files.first_change(spec.folder, command.made, own)
+
+
+def _change_of_inputs(spec: CommandSpec, before: Mapping[str, str]) -> str:
+    """One that this kernel lacks has not changed."""
+    names = sorted(name for name, now in spec.inputs.items() if before.get(name, now) != now)
+    return f"{listed(names)} {'have' if len(names) > 1 else 'has'} changed" if names else ""
 
 
 def _change_of_needs(spec: CommandSpec, command: KeptCommand) -> str:

@@ -5,25 +5,29 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import anyio
 
-from truffle_magic.core.abort import Aborted
+from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.options import option
-from truffle_magic.jobs.registry import all_jobs, submit
+from truffle_magic.jobs.registry import all_jobs, submit, will_start
+from truffle_magic.jobs.waiting import wait_for
 from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 
 # Counted in steps, so that the thread which hears of a shutdown gets its turns at the GIL.
 _DELAY_STEPS, _STEP_SECONDS = 10, 0.05
+
+Stage = Callable[[AbortSignal], object]
+"""Writes a job's `files`. That may take long, so it is done only for one that is to start."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,16 @@ class Submission:
 
 
 @contextmanager
-def submitted(spec: CommandSpec, is_shutting_down: Callable[[], bool]) -> Iterator[Submission]:
+def submitted(
+    spec: CommandSpec, is_shutting_down: Callable[[], bool], stage: Stage | None = None
+) -> Iterator[Submission]:
     """Unless it is a background job, the block must wait, and then raises as the job deserves."""
     scope = Scope(spec.limits.grace)  # It lasts as long as the job is listed.
     interrupts = Scope(math.inf) if spec.keep else scope
     over = Milestone()
     with interruptible(interrupts):
+        if stage and will_start(spec):
+            stage(interrupts.signal)
         interrupts.signal.raise_if_aborted()
         job, note = submit(spec, scope)
         job.settled.then(over.reach)
@@ -99,6 +107,8 @@ def raise_unless_it_went_well(job: Job, spec: CommandSpec) -> None:
         raise TruffleError(job.problem)
     if spec.no_raise:
         return
+    if job.failure:
+        raise TruffleError(job.failure)
     if ending.lost:
         raise TruffleError(
             f"Job {job.name} was lost, as in a reboot, so nobody knows how far it got. "
@@ -113,6 +123,21 @@ def raise_unless_it_went_well(job: Job, spec: CommandSpec) -> None:
             f"The command ended with exit status {ending.status}{reason}. "
             f"To go on anyway, pass {option('no_raise', True)}."
         )
+
+
+def stop_interrupted(jobs: Sequence[Job], is_shutting_down: Callable[[], bool]) -> None:
+    """After an interrupt of code that waited for them. A restart spares the kept ones."""
+    for _ in range(_DELAY_STEPS) if any(job.spec.keep for job in jobs) else ():
+        time.sleep(_STEP_SECONDS)
+        if is_shutting_down():
+            return
+    for job in reversed(jobs):  # Queued ones first, or they would take the slots that open.
+        job.scope.signal.abort()
+    try:
+        wait_for([job.settled for job in jobs])
+    except KeyboardInterrupt:
+        for job in jobs:
+            job.scope.kill()
 
 
 class _DelayedInterrupts:

@@ -181,9 +181,9 @@ def _failure(failed: Cell | None, ran: list[Cell], secrets: Secrets) -> list[str
 
 
 def _command_output(cell: Cell) -> str:
-    """The end of what a failed ``%%shell`` cell printed."""
+    """The end of what a failed ``%%shell`` or ``%%job`` cell printed."""
     magic, _, script = cell.source.lstrip().partition("\n")
-    if magic.startswith("%%shell"):
+    if magic.startswith(("%%shell", "%%job")):
         for job in reversed(all_jobs(math.inf)):
             if job.failed and job.spec.script.split() == script.split():
                 return job.tail(*_OUTPUT_TAIL).rstrip()

@@ -27,6 +27,10 @@ class KernelRecord:
         self.executions.append(execution)
         return execution
 
+    def ended(self, start: int) -> list[Execution]:
+        running = self._running
+        return [each for each in self.executions[start:] if not (running and each is running[1])]
+
     def is_latest(self, info: ExecutionInfo) -> bool:
         return self._running is not None and self._running[0] is info
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import listed
 from truffle_magic.notebook.record import Execution
 from truffle_magic.undo.later_edits import versions_now
 from truffle_magic.undo.lineage import FILES, Lineage, fingerprints
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import flat, pieces_of
 
 _FILE = "./"

@@ -24,7 +24,7 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.utils.capture import capture_output
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import one_line
+from truffle_magic.core.text import listed, one_line
 from truffle_magic.jupyter.cell_plans import Touched, plan_for, source_hash
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.recorded_undos import RecordedUndos
@@ -37,7 +37,6 @@ from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
 from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace, Undo
 from truffle_magic.undo.lineage import statements_of
-from truffle_magic.undo.outcome import listed
 
 if TYPE_CHECKING:
     from truffle_magic.store.replay import Replay

@@ -111,6 +111,7 @@ class Truffle(Configurable):
     max_result_bytes = _limit("max_result_bytes", "Bytes of one result that the model is sent.")
     max_log_bytes = _limit("max_log_bytes", "Bytes from the start of a command's output to log.")
     max_log_tail_bytes = _limit("max_log_tail_bytes", "Bytes from the end of it to log as well.")
+    max_input_bytes = _limit("max_input_bytes", "Bytes of variables that %%job sends to a job.")
     max_ls_entries = _limit("max_ls_entries", "Entries that ls returns.")
     max_find_paths = _limit("max_find_paths", "Paths that find returns.")
     max_grep_matches = _limit("max_grep_matches", "Matches that grep returns.")

@@ -13,7 +13,7 @@ from typing import IO, Any
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import Limits
 
-SLOT = "TRUFFLE_SLOT"
+SLOT, FILES = "TRUFFLE_SLOT", "TRUFFLE_FILES"
 _HASH_ROUNDS = 10_000  # A value may be a short password.
 
 
@@ -67,6 +67,17 @@ class CommandSpec:
     """A runner such as papermill is running its notebook."""
     folder: str = ""
     """The working folder that it belongs to, which `backends.prepare` notes."""
+    program: Sequence[str] = ()
+    """Runs in place of bash. `script` is then what it is listed and known by."""
+    files: str | None = field(default=None, compare=False)
+    """A private folder. Its ``in`` goes with the job, and files come back from its ``out``.
+
+    Wherever the job runs, the variable `FILES` names the folder there.
+    """
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """By name, a digest of each value in `files`."""
+    is_pure: bool = False
+    """Its result depends on nothing but `inputs`, so a kept one is made only once."""
     launch: Launch | None = None
     """From `backends.prepare`. Give one in place of `script` to run a program without bash."""
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import one_line
+from truffle_magic.core.text import listed, one_line
 from truffle_magic.notebook.cells import is_prompt, users_code
 from truffle_magic.notebook.record import Execution
 from truffle_magic.undo.lineage import Lineage, broken_statement
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import Piece, flat
 from truffle_magic.undo.statements import Statement, as_magic, as_typed, called, root
 
@@ -52,7 +51,7 @@ def whole_notebook(pieces: Sequence[Piece]) -> list[tuple[str, str]]:
             cells.append(("code", users_code(execution.source)))
         else:
             cells.append(("code", as_typed(piece.statements)))
-    if any(source.lstrip().startswith("%%shell") for _, source in cells):
+    if any(source.lstrip().startswith(("%%shell", "%%job")) for _, source in cells):
         cells.insert(0, ("code", "%load_ext truffle_magic"))
     return [(kind, source) for kind, source in cells if source.strip()]
 

@@ -156,7 +156,7 @@ def _caches() -> list[str]:
 
 
 def _jobs_folders() -> list[str]:
-    return [data_folder("former"), data_folder("kept")]
+    return [data_folder("former"), data_folder("kept"), data_folder("python")]
 
 
 def _home() -> str:

@@ -17,6 +17,7 @@ from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice, Status
 from truffle_magic.core.offload import off_loop
+from truffle_magic.core.text import listed
 from truffle_magic.core.tool import Call, Intent
 from truffle_magic.process import landlock
 from truffle_magic.process.folders import working_folder
@@ -24,7 +25,6 @@ from truffle_magic.stop.owner import Ledger, current_ledger
 from truffle_magic.undo import audit
 from truffle_magic.undo.fence import Fence, project_of, resolved, with_variables
 from truffle_magic.undo.files import Files, store_folder
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.client import Answer, Client
 from truffle_magic.undo.snapshots.protection import Protection, pattern_of
 from truffle_magic.undo.snapshots.snapshot import Options

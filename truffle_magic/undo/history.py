@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import one_line
-from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.core.text import listed, one_line
+from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.survey import MAX_BYTES
 from truffle_magic.undo.turn import Kind, Target, TurnChanges, Undone
 from truffle_magic.undo.variables import Variables

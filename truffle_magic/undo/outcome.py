@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from truffle_magic.core.text import one_line, plural
-
-_MAX_LISTED = 20
+from truffle_magic.core.text import listed
 
 
 @dataclass
@@ -30,10 +28,3 @@ class Outcome:
             lines.append("Nothing was restored.")
         lines += [f"Restored in part: {each}." for each in self.partly]
         return lines + [f"Not restored: {each}." for each in self.left] + self.advice
-
-
-def listed(names: list[str]) -> str:
-    shown = ", ".join(one_line(name, 120) for name in names[:_MAX_LISTED])
-    if len(names) > _MAX_LISTED:
-        return f"{shown} and {plural(len(names) - _MAX_LISTED, 'other')}"
-    return shown

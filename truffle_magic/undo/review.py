@@ -12,10 +12,9 @@ import webencodings
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.limits import KB, MB, Limits
-from truffle_magic.core.text import one_line, plural
+from truffle_magic.core.text import listed, one_line, plural
 from truffle_magic.files.decoding import is_binary
 from truffle_magic.files.diff import unified_diff
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.restore import Contents
 from truffle_magic.undo.snapshots.store import Change, Record, Version
 from truffle_magic.undo.snapshots.summary import name_of, verb_of, without_journals

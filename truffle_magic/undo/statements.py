@@ -26,7 +26,7 @@ _LOOKING_MAGIC = re.compile(
     r"%(pinfo2?|psource|whos?|pwd|ls)\b.*|!(ls|pwd|cat|head|tail|wc)\b[^>|;&]*"
 )
 _REWRITTEN = re.compile(r"(?m)^([ \t]*)([\w, ]+= *)?(get_ipython\(\)\..*\))$")
-_MAGICS_OF_CODE = {"time", "timeit", "capture", "prun"}
+_MAGICS_OF_CODE = {"time", "timeit", "capture", "prun", "job"}
 _BY_STRING = {"eval", "exec", "globals", "locals", "vars"}
 _WRITING = re.compile(r"to_(csv|parquet|excel|pickle|feather)|save.*|write.*|dump|unlink|rmtree")
 _BEYOND_FILES = {"to_sql", "chdir"}

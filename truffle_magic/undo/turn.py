@@ -6,8 +6,9 @@ from typing import Literal, Protocol
 
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import listed
 from truffle_magic.undo.files import Files
-from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.variables import Variables
 
 Kind = Literal["variable", "cell", "file"]

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.core.text import listed
+from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.survey import MAX_BYTES, Part, Survey, globals_of, survey, through_functions
 
 UNBOUND = object()

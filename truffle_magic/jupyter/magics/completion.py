@@ -7,7 +7,9 @@ from IPython.core import completer
 
 from truffle_magic.jupyter.session import Session
 
-_OURS = r"\s*(%%agent|%%shell|%truffle)\s+(.*)|\s*(%config)\s+Truffle\.model\s*=\s*['\"]([^'\"]*)"
+_OURS = (
+    r"\s*(%%agent|%%shell|%%job|%truffle)\s+(.*)|\s*(%config)\s+Truffle\.model\s*=\s*['\"]([^'\"]*)"
+)
 
 
 def matcher_hook(session: Session) -> tuple[list[Any], object]:

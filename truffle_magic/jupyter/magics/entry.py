@@ -4,7 +4,8 @@ import functools
 import re
 import traceback
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
@@ -12,7 +13,10 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.settings import Truffle
 
-OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell)(?=\s|$)([^\n]*)\n?")
+if TYPE_CHECKING:
+    from truffle_magic.jobs.submission import Submission
+
+OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell|job)(?=\s|$)([^\n]*)\n?")
 
 
 def _helpful(name: str, summary: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -53,11 +57,30 @@ class TruffleMagics(Magics):
     @_helpful("shell", "Run the cell in bash, with live output.")
     def shell_magic(self, line: str, cell: str) -> None:
         """For a cell that cannot await, such as one under ``%%time``."""
-        from truffle_magic.jupyter.magics.shell_cell import running_shell
+        self._block_on("shell", line, cell)
 
-        with running_shell(self.session, line, cell) as submission:
+    @no_var_expand
+    @cell_magic
+    @_helpful("job", "Run the cell's Python in a process of its own, as a job.")
+    def job(self, line: str, cell: str) -> None:
+        """For a cell that cannot await, such as one under ``%%time``."""
+        self._block_on("job", line, cell)
+
+    def _block_on(self, name: str, line: str, body: str) -> None:
+        with self._running(name, line, body) as submission:
             if submission:
                 submission.over.join()
+
+    def _running(
+        self, name: str, line: str, body: str
+    ) -> "AbstractContextManager[Submission | None]":
+        if name == "job":
+            from truffle_magic.jupyter.magics.job_cell import running_job
+
+            return running_job(self.session, line, body)
+        from truffle_magic.jupyter.magics.shell_cell import running_shell
+
+        return running_shell(self.session, line, body)
 
     @no_var_expand
     @line_magic
@@ -100,9 +123,7 @@ class TruffleMagics(Magics):
             from truffle_magic.jupyter.magics.agent_cell import run_agent
 
             return await run_agent(self.session, line, body)
-        from truffle_magic.jupyter.magics.shell_cell import running_shell
-
-        with running_shell(self.session, line, body) as submission:
+        with self._running(name, line, body) as submission:
             if submission:
                 await submission.wait()
         return None

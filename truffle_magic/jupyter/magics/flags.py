@@ -107,6 +107,10 @@ def variable(text: str) -> str:
     return text
 
 
+def variables(text: str) -> list[str]:
+    return [variable(name) for name in text.replace(",", " ").split() or [text]]
+
+
 def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():

@@ -1,8 +1,8 @@
-"""The flags and subcommands of the three magics, and so their help and their completions."""
+"""The flags and subcommands of the magics, and so their help and their completions."""
 
 import functools
 
-from truffle_magic.jupyter.magics.flags import Flags, assignment, number, variable
+from truffle_magic.jupyter.magics.flags import Flags, assignment, number, variable, variables
 
 
 @functools.cache
@@ -31,18 +31,39 @@ def agent_flags() -> Flags:
 
 @functools.cache
 def shell_flags() -> Flags:
-    flags = Flags("%%shell", description="Run the cell in bash, as typed, with live output.")
+    flags = _flags_of_a_job("%%shell", "Run the cell in bash, as typed, with live output.")
+    add = flags.flag
+    add("--var", metavar="NAME", type=variable, action="append", help="Python's NAME as $NAME")
+    add("--out", metavar="VAR", type=variable, help="keep .output and .status in this variable")
+    add("--tty", action="store_true", help="give it a terminal")
+    add("--stdin", action="store_true", help="let you type lines to it")
+    return flags
+
+
+@functools.cache
+def job_flags() -> Flags:
+    flags = _flags_of_a_job(
+        "%%job",
+        "Run the cell's Python in a process of its own. The variables that it needs are sent, and\n"
+        "what it assigns or changes comes back.",
+    )
+    add, names = flags.flag, {"metavar": "A,B", "type": variables, "action": "extend"}
+    add("--in", **names, dest="inputs", help="send these variables too")
+    add("--out", **names, help="bring back only these variables")
+    add("--python", metavar="PATH", help="run it with this Python")
+    return flags
+
+
+def _flags_of_a_job(magic: str, description: str) -> Flags:
+    flags = Flags(magic, description=description)
     add = flags.flag
     add("--on", metavar="PLACE", help="run it on ssh:HOST or on slurm")
     add("--timeout", metavar="S", type=number(float), help="end it after this many seconds")
     add("--grace", metavar="S", type=number(float, zero=True), help="seconds to handle a stop")
     add("--cwd", metavar="DIR", help="run in this folder")
     add("--env", metavar="NAME=VALUE", type=assignment, action="append", help="set $NAME")
-    add("--var", metavar="NAME", type=variable, action="append", help="Python's NAME as $NAME")
-    add("--out", metavar="VAR", type=variable, help="keep .output and .status in this variable")
     add("--no-raise", action="store_true", help="go on after a non-zero exit or a time-out")
     add("--log", metavar="FILE", help="write all output to this file")
-    add("--tty", action="store_true", help="give it a terminal")
     add("--bg", action="store_true", help="return at once, and run it as a job")
     add("--job", metavar="VAR", type=variable, help="keep a handle to it in this variable, at once")
     add("--slots", metavar="N", type=number(int), help="queue it until fewer than N such jobs run")
@@ -51,7 +72,6 @@ def shell_flags() -> Flags:
     add("--needs", **paths, help="a file or folder that the kept job reads")
     add("--makes", **paths, help="one that it writes; skip the job if up to date")
     add("--fresh", action="store_true", help="start the kept job, whatever its last run left")
-    add("--stdin", action="store_true", help="let you type lines to it")
     return flags
 
 
@@ -97,6 +117,9 @@ def subcommands() -> dict[str, Flags]:
     add("doctor", "check the set-up, with a real stop and a real tool call")
     add("install-kernel", "register the truffle kernel with this interpreter")
     add("jobs", "list the jobs")
+    add("results", "list what Python jobs have stored").flag(
+        "--delete", metavar="JOB", help="or all, for this folder's"
+    )
     add("stop", "stop a job; run it again to kill it").add_argument(
         "job", metavar="JOB", help="or all"
     )
@@ -110,7 +133,7 @@ def subcommands() -> dict[str, Flags]:
 
 
 def cell_flags(magic: str) -> Flags:
-    return agent_flags() if magic == "agent" else shell_flags()
+    return {"agent": agent_flags, "shell": shell_flags, "job": job_flags}[magic]()
 
 
 def truffle_help() -> str:

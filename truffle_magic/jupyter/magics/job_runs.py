@@ -1,6 +1,7 @@
 """What a cell shows of one job."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -12,6 +13,7 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.text import INTERRUPTED, TRUNCATED, duration
 from truffle_magic.display.transcript import Note, Output, Transcript
 from truffle_magic.jobs.job import Job, job_names
+from truffle_magic.jobs.python.displays import Displays
 from truffle_magic.jupyter.views.cell_run import CellRun, Question, cut_off
 
 _LIVE_TAIL = 500, 16 * KB
@@ -24,6 +26,7 @@ class ShellRun(CellRun):
         super().__init__(shell, job.scope)
         self._job, self._output, self._background = job, Output(), background
         self._shown: object = None
+        self._displays: Displays | None = None
         self._saw_its_end = False
         self._asked: tuple[object, int] = None, 0
         self.output_chars = 2 * job.spec.limits.max_result_bytes
@@ -84,13 +87,19 @@ class ShellRun(CellRun):
     def refresh(self) -> None:
         super().refresh()
         job, command = self._job, self._job.command
+        if command and job.files and not self._displays:
+            self._displays = Displays(job.files, job.secrets)
         now = (
             job.exit,
+            self._displays and self._displays.look(),
             command and (command.size, command.status, command.notes, str(command.waiting)),
         )
         if now != self._shown:
             self._shown = now
-            self._output.progress = _snapshot(job)
+            result = _snapshot(job)
+            if self._displays:
+                result = replace(result, shown=self._displays.among(result.text))
+            self._output.progress = result
             self._announce()
 
     def conclude(self) -> None:
@@ -101,10 +110,11 @@ class ShellRun(CellRun):
             self.transcript.blocks.append(Note(self.epitaph()))
             return
         self._saw_its_end = True
-        if job.command and job.command.wanted_input:
+        self.transcript.blocks += map(Note, job.remarks)
+        if job.command and job.command.wanted_input and not job.files:
             self.transcript.blocks.append(Note(_WANTED_INPUT))
         if self._background:
-            ending = f"Job {job.name} has ended: {job.state}. {job.problem}".strip()
+            ending = f"Job {job.name} has ended: {job.state}. {job.problem or job.failure}".strip()
             self.transcript.blocks.append(Note(ending, failed=job.failed))
 
     def note_seen(self) -> None:
@@ -146,7 +156,7 @@ def _snapshot(job: Job) -> Result:
         lines.append(INTERRUPTED)
     elif ending and ending.lost:
         lines.append(ending.footer)
-    elif ending and (ending.timed_out or ending.status) and not ending.problem:
+    elif ending and (ending.timed_out or ending.status) and not (ending.problem or job.failure):
         lines.append("[timed out]" if ending.timed_out else f"[{ending}]")
     if ending and tail.truncated:
         lines.insert(0, f"{TRUNCATED} {_where_the_rest_is(job)}")

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jobs import Job, all_jobs
 from truffle_magic.jobs.job import job_names
-from truffle_magic.jobs.submission import Submission, raise_unless_it_went_well, submitted
+from truffle_magic.jobs.submission import Stage, Submission, raise_unless_it_went_well, submitted
 from truffle_magic.jupyter.magics import sweep
 from truffle_magic.jupyter.magics.job_views import attach
 from truffle_magic.jupyter.magics.turn_job import TurnJob
@@ -33,7 +33,7 @@ class _CellJobs:
 
 
 class _Foreground(NamedTuple):
-    """The latest ``%%shell`` cell that waited for its job."""
+    """The latest cell that waited for its job."""
 
     job: Job
     spec: CommandSpec
@@ -51,7 +51,9 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def submitted_once(session: Session, spec: CommandSpec) -> Iterator[Submission]:
+def submitted_once(
+    session: Session, spec: CommandSpec, stage: Stage | None = None
+) -> Iterator[Submission]:
     """As `submitted`, for a cell. A kept job has a name, which tells whether it runs already."""
     shell = session.shell
     origin, count = Origin(shell), shell.execution_count
@@ -68,7 +70,7 @@ def submitted_once(session: Session, spec: CommandSpec) -> Iterator[Submission]:
         if view := sweep.open_sweep(shell):
             view.note_rerun(cell.unclaimed)
         return
-    with submitted(spec, lambda: bool(shell.exit_now)) as submission:
+    with submitted(spec, lambda: bool(shell.exit_now), stage) as submission:
         session.runner.keep_up()
         if spec.bg and not spec.keep:
             cell.specs[submission.job] = spec
@@ -85,7 +87,7 @@ def refuse_a_second_turn(session: Session) -> None:
 
 def _note_foreground(origin: Origin, job: Job, spec: CommandSpec, count: int) -> None:
     global _foreground
-    if origin.cell_id and _is_a_cell_of("%%shell", origin) and not spec.bg:
+    if origin.cell_id and _is_a_cell_of(("%%shell", "%%job"), origin) and not spec.bg:
         _foreground = _Foreground(job, spec, count)
 
 
@@ -97,7 +99,7 @@ def _repeated(origin: Origin, spec: CommandSpec, count: int) -> Job | None:
     return None
 
 
-def _is_a_cell_of(magic: str, origin: Origin) -> bool:
+def _is_a_cell_of(magic: str | tuple[str, ...], origin: Origin) -> bool:
     return bool(origin.request["content"]["code"].lstrip().startswith(magic))
 
 

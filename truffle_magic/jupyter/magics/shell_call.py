@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 import sys
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from truffle_magic.core.errors import TruffleError, advising_a_script
 from truffle_magic.core.limits import Limits
 from truffle_magic.jobs.job import Job
-from truffle_magic.jobs.options import as_text, check_names, variables
+from truffle_magic.jobs.options import as_number, as_text, check_names, variables
 from truffle_magic.jobs.result import ShellResult
-from truffle_magic.jobs.submission import bind, submitted
+from truffle_magic.jobs.submission import Stage, Submission, bind, submitted
 from truffle_magic.process.spec import CommandSpec
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def shell(
     ``shell('train.py --lr "$LR"', env={"LR": 0.1})``, so that bash never takes them for syntax.
     """
     keywords = dict(locals())
-    caller, session = sys._getframe(1), _session()
+    caller, session = sys._getframe(1), current_session()
     with advising_a_script():
         if not isinstance(script, str):
             raise TruffleError(f"shell() takes one string of bash, not a {type(script).__name__}.")
@@ -67,16 +67,16 @@ def shell(
         names = [var] if isinstance(var, str) else var
         limits = session.settings.limits() if session else Limits()
         if grace is not None:
-            limits = replace(limits, grace=_number("grace", grace, zero=True))
+            limits = replace(limits, grace=as_number("grace", grace, zero=True))
         for name in ("on", "cwd", "log", "keep"):
             if keywords[name] is not None:
                 keywords[name] = as_text(keywords[name], name)
         spec = CommandSpec.from_options(
             keywords,
             limits=limits,
-            timeout=None if timeout is None else _number("timeout", timeout),
+            timeout=None if timeout is None else as_number("timeout", timeout),
             env=passed | variables(names, ChainMap(caller.f_locals, caller.f_globals)),
-            slots=None if slots is None else int(_number("slots", slots, whole=True)),
+            slots=None if slots is None else int(as_number("slots", slots, whole=True)),
             needs=_paths("needs", needs),
             makes=_paths("makes", makes),
             wants_result=True,
@@ -113,28 +113,40 @@ def _run_in_cell(
     out: str | None,
     handle: str | None,
 ) -> Job | ShellResult:
-    from truffle_magic.jupyter.magics import sweep
     from truffle_magic.jupyter.magics.job_runs import ShellRun
-    from truffle_magic.jupyter.magics.job_views import JobView, attach
-    from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
-    from truffle_magic.jupyter.magics.reruns import submitted_once
+    from truffle_magic.jupyter.magics.job_views import JobView
 
-    ipython, view = session.shell, JobView(session)
-    sweep.raise_if_stopped(ipython)
-    spec = from_this_notebook(ipython, replace(spec, cell_id=view.publisher.cell_id))
-    with submitted_once(session, spec) as submission:
+    with submitted_from_code(session, spec) as submission:
         job = submission.job
         bind(job, namespace, out, handle)
-        session.note_cell(lambda: attach(session, job))
-        if spec.bg:
-            sweep.show_in_sweep(session, job)
-        else:
-            run = ShellRun(ipython, job, background=False, note=submission.note)
-            view.stay(run, job, submission.over)
+        if not spec.bg:
+            run = ShellRun(session.shell, job, background=False, note=submission.note)
+            JobView(session).stay(run, job, submission.over)
     return job if spec.bg else job.final_result()
 
 
-def _session() -> Session | None:
+@contextmanager
+def submitted_from_code(
+    session: Session, spec: CommandSpec, stage: Stage | None = None
+) -> Iterator[Submission]:
+    """After the block, a background job joins its cell's sweep."""
+    from truffle_magic.jupyter.magics import sweep
+    from truffle_magic.jupyter.magics.job_views import attach
+    from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
+    from truffle_magic.jupyter.magics.reruns import submitted_once
+    from truffle_magic.jupyter.views.origin import Origin
+
+    ipython = session.shell
+    sweep.raise_if_stopped(ipython)
+    spec = from_this_notebook(ipython, replace(spec, cell_id=Origin(ipython).cell_id))
+    with submitted_once(session, spec, stage) as submission:
+        session.note_cell(lambda: attach(session, submission.job))
+        yield submission
+        if spec.bg:
+            sweep.show_in_sweep(session, submission.job)
+
+
+def current_session() -> Session | None:
     """In IPython it loads the extension, without which neither Stop nor %truffle would work."""
     if (module := sys.modules.get("IPython")) is None or (ipython := module.get_ipython()) is None:
         return None
@@ -149,12 +161,3 @@ def _paths(name: str, given: object) -> list[str]:
         return []
     paths = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
     return [as_text(path, name) for path in paths]
-
-
-def _number(name: str, value: Any, *, zero: bool = False, whole: bool = False) -> float:
-    kind = numbers.Integral if whole else numbers.Real
-    if not isinstance(value, kind) or not (0 < float(value) < 1e9 or (zero and float(value) == 0)):
-        what = "a whole number" if whole else "a number"
-        what += " of 0 or more" if zero else " above 0"
-        raise TruffleError(f"{name} is {value!r}. Give {what}, or leave it out.")
-    return float(value)

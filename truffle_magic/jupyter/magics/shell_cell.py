@@ -32,17 +32,22 @@ def running_shell(session: Session, line: str, script: str) -> Iterator[Submissi
             if hint := variable_hint(line, "", shell.user_ns, ()):
                 raise TruffleError(f"{error} {hint}") from None
             raise
-        job = submission.job
-        bind(job, shell.user_ns, flags.out, flags.job)
-        session.note_cell(lambda: attach(session, job))
+        bind(submission.job, shell.user_ns, flags.out, flags.job)
         hint = variable_hint(line, script, shell.user_ns, spec.env)
-        run = ShellRun(shell, job, background=flags.bg, note=f"{submission.note} {hint}".strip())
-        if flags.bg:
-            JobView(session).show(run, job.ended)
-            yield None
-        else:
-            with CellView(shell).showing(run, submission.over):
-                yield submission
+        yield stack.enter_context(shown(session, submission, f"{submission.note} {hint}".strip()))
+
+
+@contextmanager
+def shown(session: Session, submission: Submission, note: str) -> Iterator[Submission | None]:
+    job, shell = submission.job, session.shell
+    session.note_cell(lambda: attach(session, job))
+    run = ShellRun(shell, job, background=job.spec.bg, note=note)
+    if job.spec.bg:
+        JobView(session).show(run, job.ended)
+        yield None
+    else:
+        with CellView(shell).showing(run, submission.over):
+            yield submission
 
 
 def _spec(session: Session, flags: Namespace, script: str) -> CommandSpec:

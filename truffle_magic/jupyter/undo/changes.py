@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.events import CallEnded, CallStarted, Event, unwrap
-from truffle_magic.core.text import one_line
+from truffle_magic.core.text import listed, one_line
 from truffle_magic.jobs.job import Job
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.notebook.record import Execution
 from truffle_magic.undo.lineage import all_statements
-from truffle_magic.undo.outcome import listed
-from truffle_magic.undo.statements import Statement, as_magic, parse
+from truffle_magic.undo.statements import Statement, as_magic, as_python, parse
 from truffle_magic.undo.turn import TurnChanges
 from truffle_magic.undo.variables import Variables
 
@@ -128,7 +127,8 @@ def _statements_of(shell: InteractiveShell, code: str) -> list[Statement]:
     if not code:
         return []
     try:
-        # The shell's own way also knows `cd data`, but rewrites our cell magics.
+        if code.lstrip().startswith("%%"):  # The shell would rewrite our own cell magics.
+            return parse(as_python(code))
         plain = parse(shell.input_transformer_manager.transform_cell(code))
         return plain or parse(shell.transform_cell(code))
     except Exception:  # Whoever runs the code reports it.

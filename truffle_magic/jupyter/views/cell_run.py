@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import MimeBundle
-from truffle_magic.display.final import final_output
+from truffle_magic.display.final import MAX_OUTPUTS, final_output
 from truffle_magic.display.transcript import Note, Transcript
 from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.secrets.masking import Secrets
@@ -103,8 +103,8 @@ class CellRun:
     def metadata(self) -> dict[str, Any]:
         return {}
 
-    def final_outputs(self) -> list[MimeBundle]:
-        return final_output(self.transcript, self.output_chars)
+    def final_outputs(self, most: int = MAX_OUTPUTS) -> list[MimeBundle]:
+        return final_output(self.transcript, self.output_chars, most)
 
     def refresh(self) -> None:
         """Bring the transcript up to date with output that is polled. Called from any thread."""

@@ -16,7 +16,7 @@ from truffle_magic.jupyter.views.live import LiveOutput
 from truffle_magic.jupyter.views.publisher import Publisher
 
 _BLINK_SECONDS = 0.06  # Enough for a keeper to start, and run a quick command.
-_WHOLE_CELL = re.compile(r"\s*(?:%%.*\n\s*)*?%%(?:agent|shell)\b")
+_WHOLE_CELL = re.compile(r"\s*(?:%%.*\n\s*)*?%%(?:agent|shell|job)\b")
 _STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt button once."
 
 
@@ -61,7 +61,7 @@ class CellView:
         def finish() -> None:
             live.close()
             run.conclude()
-            (output,) = run.final_outputs()
+            (output,) = run.final_outputs(most=1)
             self.publisher.once_seen(run.note_seen)
             live.overwrite(output, run_metadata(run))
 

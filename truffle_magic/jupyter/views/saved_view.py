@@ -23,10 +23,10 @@ class SavedView:
         if is_final:
             run.conclude()
             run.note_seen()
-            outputs = run.final_outputs()
+            outputs = run.final_outputs(most=1)
         else:
             run.refresh()
-            outputs = final_output(run.unfinished(), run.output_chars)
+            outputs = final_output(run.unfinished(), run.output_chars, most=1)
         output = outputs[0] if outputs else {"text/plain": ""}
         if is_final or output != self._sent:
             self._sent, self._publisher.request = output, request

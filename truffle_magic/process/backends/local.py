@@ -1,13 +1,14 @@
 """This machine: bash runs the script, under a keeper."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.process import keeper
 from truffle_magic.process.programs import find_program, search_path
-from truffle_magic.process.spec import CommandSpec, Launch
+from truffle_magic.process.spec import FILES, CommandSpec, Launch
 
 PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
@@ -35,11 +36,15 @@ def prepare(spec: CommandSpec) -> Launch:
         _encode(value, f"The value of {name}")
     for position, value in enumerate(spec.args, 1):
         _encode(value, f"Argument {position}")
+    cwd = os.path.abspath(_folder(spec.cwd))
+    if spec.program and not spec.on:
+        env = _environment({**spec.env, FILES: str(spec.files)})
+        return Launch([_program(spec.program[0], env["PATH"]), *spec.program[1:]], cwd, env)
     argv, env = [*bash_argv(_bash(), stdin=spec.stdin), *spec.args], dict(spec.env)
     if spec.stdin:
         env.setdefault("GIT_TERMINAL_PROMPT", os.environ.get("GIT_TERMINAL_PROMPT", "1"))
     script = _encode(spec.script, "The command")
-    return Launch(argv, os.path.abspath(_folder(spec.cwd)), _environment(env), script)
+    return Launch(argv, cwd, _environment(env), script)
 
 
 def bash_argv(bash: str, *, stdin: bool = False) -> list[str]:
@@ -62,6 +67,12 @@ def _bash() -> str:
         return bash
     path = advice(cell="the kernel's PATH", script="PATH")
     raise TruffleError(f"bash is not on {path}. Install it, or add its folder to PATH.")
+
+
+def _program(name: str, path: str) -> str:
+    if found := shutil.which(os.path.expanduser(name), path=path):
+        return os.path.abspath(found)
+    raise TruffleError(f"There is no program {name[:200]}. Give its whole path.")
 
 
 def _folder(cwd: str | None) -> str:

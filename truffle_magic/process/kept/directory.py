@@ -186,6 +186,8 @@ def _record(spec: CommandSpec, needs: files.Stamps, first_started: float | None)
         work=digest(_work(spec), salt),
         needs=needs,
         makes=[*spec.makes],
+        files=spec.files,
+        inputs=dict(spec.inputs),
         slot=spec.slot,
         folder_id=folder_id(spec.folder),
         notebook=spec.notebook,

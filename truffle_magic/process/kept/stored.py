@@ -66,6 +66,8 @@ class Record:
     work: str = ""
     needs: Stamps = field(default_factory=dict)
     makes: list[str] = field(default_factory=list)
+    files: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)
     slot: int | None = None
     folder_id: str = ""
     notebook: str = ""

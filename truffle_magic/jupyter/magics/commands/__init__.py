@@ -18,6 +18,7 @@ from . import (
     login,
     models,
     recording,
+    results,
     saved,
     undo,
 )
@@ -27,7 +28,7 @@ _HANDLERS: list[Callable[..., str | None]] = [
     *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
     *(jobs.jobs, jobs.stop, jobs.attach, jobs.wait, recording.record, recording.replay),
     *(saved.resume, saved.restore, saved.saved, undo.diff, undo.undo, undo.redo, export.export),
-    models.models,
+    *(models.models, results.results),
 ]
 """Each is named for its subcommand, and returns the text to print."""
 

@@ -7,7 +7,7 @@ import uuid
 from itertools import chain, count
 
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.text import clean, plural
+from truffle_magic.core.text import clean, listed, plural
 from truffle_magic.jupyter.companion.page import Page
 from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
@@ -18,7 +18,6 @@ from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
 from truffle_magic.undo.export import Block, agents_cells, as_one_cell, whole_notebook
 from truffle_magic.undo.lineage import broken_statement
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import Piece, pieces_of
 
 _MASKED_STRING = re.compile(r"""(?<![\w"'])(["'])([^"'\\\n{}]*\[masked:\w+\][^"'\\\n{}]*)\1""")

@@ -28,10 +28,10 @@ def jobs(session: Session) -> str:
     lines = []
     if orphans := orphan_records()[-_LISTED_ORPHANS:]:
         lines.append("These were running here when an earlier kernel ended:")
-        lines += _table([_orphan_row(each) for each in orphans])
+        lines += table([_orphan_row(each) for each in orphans])
     if orphans and rows:
         lines.append("")
-    lines += _table(rows)
+    lines += table(rows)
     if any(job.exit is None for job in listed):
         lines.append("To stop one, run %truffle stop JOB. For this notebook's, %truffle stop all.")
     return "\n".join(lines) or "There are no jobs. Start one with %%shell --bg."
@@ -43,7 +43,7 @@ def _orphan_row(job: OrphanRecord) -> tuple[str, ...]:
     return "   ", state, duration(seconds), one_line(job.title, 60), job.log_path or ""
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

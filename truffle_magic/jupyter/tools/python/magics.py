@@ -22,6 +22,7 @@ _UNLOADS = "truffle_magic", "it would unload the agent"
 _REFUSED = {  # For each magic, the lines that it may not have, and why.
     ("cell", "agent"): (_ANY, "a turn is already running"),
     ("cell", "debug"): (_ANY, _WAITS),
+    ("cell", "job"): (r"--(bg|keep)\b", "a job that outlasts the call needs a cell of its own"),
     ("cell", "shell"): (r"--(bg|keep)\b", "a job needs a cell of its own"),
     ("line", "config"): (r"Truffle\.\w+\s*=", "the settings are the user's"),
     ("line", "debug"): (_ANY, _WAITS),
@@ -38,7 +39,7 @@ def as_python(shell: InteractiveShell, code: str) -> str:
     if code.strip() in ("exit", "quit"):
         raise _refusal(code.strip(), "it would end the kernel")
     # The shell would rewrite these to run as cells of their own.
-    is_ours = code.lstrip().startswith(("%%agent", "%%shell"))
+    is_ours = code.lstrip().startswith(("%%agent", "%%shell", "%%job"))
     try:
         source: str = (TransformerManager() if is_ours else shell).transform_cell(code)
     except SyntaxError:
@@ -93,7 +94,7 @@ def _guarded(usual: Callable[..., Any], kind: str, name: str) -> Callable[..., A
         pattern, reason = _REFUSED[kind, name]
         if re.search(pattern, line):
             raise _refusal(f"{'%%' if kind == 'cell' else '%'}{name} {line}".strip(), reason)
-        if name != "shell":
+        if name not in ("shell", "job"):
             return usual(line, *args, **options)
         try:  # As under %%capture, it then opens no view of its own, which would clear the turn's.
             with redirect_stdout(printed := io.StringIO()):

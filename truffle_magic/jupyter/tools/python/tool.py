@@ -50,7 +50,10 @@ def python_tool(
 ) -> AnyTool:
     @with_traits(_TRAITS)
     async def python(code: str, *, signal: AbortSignal, call: Call) -> Result:
-        """Run Python in the user's notebook. Returns prints, the last value and figures."""
+        """Run Python in the user's notebook. Returns prints, the last value and figures.
+
+        Start long or crash-prone work with the line %%job, to run it in its own process.
+        """
         async with call.change_lock:
             signal.raise_if_aborted()
             captured = Captured(call.limits)

@@ -1,0 +1,1 @@
+"""Python as a job: what goes to its process, and what comes back."""
