@@ -246,7 +246,7 @@ def prune(root: str) -> None:
             record, is_current = read_record(path), path in current
             if is_held(path, record) or (is_current and not Path(path, SEEN).exists()):
                 unfinished.add(record.folder)
-            elif not (is_current and read_state(path).made):
+            elif not (is_current and (read_state(path).made or os.path.isdir(record.files or ""))):
                 size = sum(file.stat().st_size for file in os.scandir(path))
                 spare.append((last_sign_of_life(path), size, path, record.folder))
     # The earlier stages of an unfinished pipeline must not run again.
