@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
 from truffle_magic.core.text import duration, one_line
+from truffle_magic.process.exit import UNKNOWN
 from truffle_magic.process.keeper.log import GAP
 from truffle_magic.process.kept.command import KeptCommand
 from truffle_magic.process.kept.directory import all_kept, find
@@ -154,7 +155,7 @@ def _report(job: KeptCommand) -> None:
 
 def _state(job: KeptCommand) -> str:
     if job.stopping:
-        return "stopping"
+        return job.status if job.status.startswith(UNKNOWN) else "stopping"
     if job.exit:
         return f"{job.exit}{'' if job.gone.reached else ', with processes left'}"
     if job.elsewhere:

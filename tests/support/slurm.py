@@ -98,6 +98,34 @@ class Slurm(contextlib.ExitStack):
         self.run("scancel", "--user=root")
         wait_until(lambda: not self.run("squeue", "-h"), "the queue to empty")
 
+    @contextlib.contextmanager
+    def outage(self):
+        """slurmctld saves its state and exits, as for an upgrade. Jobs run on."""
+        self.controller.terminate()
+        self.controller.wait()
+        try:
+            yield
+        finally:
+            self._start_controller()
+            self._wait_for_node()
+
+    def rename_config(self):
+        """To us it is then another cluster, of which no question has been asked yet."""
+        path = self.folder / f"{os.urandom(4).hex()}.conf"
+        path.symlink_to("slurm.conf")
+        self.env = {"SLURM_CONF": str(path)}
+
+    def _start_controller(self):
+        self.controller = self._serve("slurmctld", "-D")
+
+    def _wait_for_node(self):
+        def is_up():
+            argv = ["sinfo", "-h", "-p", "main", "-o", "%t"]
+            done = subprocess.run(argv, env=os.environ | self.env, capture_output=True, text=True)
+            return done.stdout.strip() in ("idle", "mix", "alloc")
+
+        wait_until(is_up, "the node")
+
     def _start(self):
         key = self.folder / "munge.key"
         key.write_bytes(os.urandom(128))
@@ -106,9 +134,11 @@ class Slurm(contextlib.ExitStack):
         files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         self._serve("munged", "-F", "--force", f"--socket={self.folder}/munge.socket", *files)
         wait_until((self.folder / "munge.socket").exists, "munged")
-        self.controller = self._serve("slurmctld", "-D")
+        if not self.run("sbatch", "--version").split()[-1].startswith("22."):
+            (self.folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
+        self._start_controller()
         self._serve("slurmd", "-D", "-N", "localhost")
-        wait_until(lambda: self.run("sinfo", "-h", "-p", "main", "-o", "%t") == "idle", "the node")
+        self._wait_for_node()
 
     def _serve(self, program, *arguments):
         with (self.folder / f"{program}.log").open("w") as log:
@@ -137,6 +167,7 @@ def cluster():
 @pytest.fixture
 def slurm(cluster, monkeypatch):
     """The cluster, set in this process's environment, with an empty queue."""
+    cluster.rename_config()
     monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
     yield cluster
     cluster.clear()

@@ -26,7 +26,6 @@ PermitUserRC no
 PermitRootLogin yes
 PasswordAuthentication no
 KbdInteractiveAuthentication no
-MaxStartups 100
 SetEnv HOME={folder}/home
 Match User {stranger}
     PasswordAuthentication yes
@@ -48,12 +47,13 @@ Host *
 class Sshd:
     """With `env` in the environment, ``ssh box`` logs in as this user, whose home there is `home`.
 
-    Every name leads to this server. It would ask the user `STRANGER` for a password.
+    Every name leads to this server. It would ask the user `STRANGER` for a password. Its limits
+    are sshd's own, unless `settings` has lines that change them.
     """
 
     STRANGER = "truffle-test-stranger"
 
-    def __init__(self):
+    def __init__(self, settings=""):
         program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         if not (program and (client := shutil.which("ssh"))):
             pytest.skip("Install openssh-server and openssh-client to run the tests over ssh.")
@@ -66,7 +66,7 @@ class Sshd:
         (folder / "known_hosts").write_text(f"box {self.make_key('host_key').read_text()}")
         self.add_host("box")
         self._wrap(client)
-        config = _SERVER.format(folder=folder, port=self.port, stranger=self.STRANGER)
+        config = settings + _SERVER.format(folder=folder, port=self.port, stranger=self.STRANGER)
         (folder / "sshd_config").write_text(config)
         self._server = subprocess.Popen(
             [program, "-D", "-E", folder / "log", "-f", folder / "sshd_config"]
@@ -100,9 +100,18 @@ class Sshd:
         (self.folder / "config").write_text(self._hosts + shared)
         return name
 
-    def make_key(self, name):
+    def add_jump_host(self, name, other, **options):
+        """A name for the server `other`, in this one's config."""
+        with (self.folder / "known_hosts").open("a") as known:
+            known.write(f"jump {(other.folder / 'host_key.pub').read_text()}")
+        key = other.folder / "box_key"
+        options = {"Port": other.port, "HostKeyAlias": "jump", "IdentityFile": key, **options}
+        return self.add_host(name, authorized=False, **options)
+
+    def make_key(self, name, passphrase=""):
         path = self.folder / name
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+        argv = ["ssh-keygen", "-q", "-t", "ed25519", "-a", "1", "-N", passphrase, "-f", path]
+        subprocess.run(argv, check=True)
         return path.with_suffix(".pub")
 
     def _wrap(self, client):

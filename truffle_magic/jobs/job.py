@@ -13,7 +13,7 @@ from truffle_magic.jobs.options import option
 from truffle_magic.jobs.result import ShellResult
 from truffle_magic.jobs.waiting import wait_awake, wait_for
 from truffle_magic.process.command import Running
-from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.exit import INTERRUPTED, UNKNOWN, Exit
 from truffle_magic.process.kept.command import KeptCommand
 from truffle_magic.process.spec import CommandSpec
 from truffle_magic.secrets.masking import Secrets
@@ -105,7 +105,9 @@ class Job:
         stopping = self.scope.signal.aborted and not self.gone.reached
         if (ending := self.exit) is None or (stopping and not ending.stopped):
             running = self.command and (self.mask(self.command.status) or "running")
-            return "stopping" if stopping else running or "queued"
+            if stopping and not (running or "").startswith(UNKNOWN):
+                return "stopping"
+            return running or "queued"
         if self.command is None:
             return "could not start" if self.problem else "stopped, never started"
         return str(ending)

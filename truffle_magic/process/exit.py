@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+UNKNOWN = "unknown"
+"""Begins the status of a job whose scheduler does not answer. Lists show it even in a stop."""
+
 
 @dataclass(frozen=True)
 class Exit:
@@ -12,6 +15,8 @@ class Exit:
     timed_out: bool = False
     lost: bool = False
     """Nobody saw how a kept job ended, as after a reboot. Then `status` is 255."""
+    unknown: bool = False
+    """It was given up while its scheduler did not answer, so it may not have ended at all."""
     reason: str = ""
     """How it ended on another machine, in a few words, such as "out of memory"."""
     problem: str = ""
@@ -23,11 +28,15 @@ class Exit:
         cause = "[interrupted] " if self.stopped else "[timed out] " if self.timed_out else ""
         if words := self.problem or self.reason:
             cause += f"[{words}] "
+        if self.unknown:
+            return f"{cause}[{UNKNOWN}]"
         return "[lost]" if self.lost else f"{cause}[exit status {self.status}]"
 
     def __str__(self) -> str:
         if self.problem:
             return "could not start"
+        if self.unknown:
+            return UNKNOWN
         cause = "stopped, " if self.stopped else "timed out, " if self.timed_out else ""
         cause += f"{self.reason}, " if self.reason else ""
         return "lost" if self.lost else f"{cause}exit status {self.status}"

@@ -34,6 +34,23 @@ def test_it_runs_with_its_directives(kernel):
     assert cell.text.strip() == "mine 2"
 
 
+@pytest.mark.parametrize(
+    ("script", "shown", "status"),
+    [
+        ("#!/bin/bash -e\necho one; (exit 3); echo two", "one", 3),
+        ("#!/bin/bash -l\nshopt -q login_shell && echo login", "login", 0),
+        (
+            "#!/usr/bin/env python\n#SBATCH -J a\nimport os; print(os.getenv('SLURM_JOB_NAME'))",
+            "a",
+            0,
+        ),
+    ],
+)
+def test_its_first_line_names_what_runs_it(kernel, script, shown, status):
+    kernel.run(f"{ON} --no-raise --out r\n{script}")
+    assert kernel.value("r.stdout.split()[-1], r.status") == (shown, status)
+
+
 def test_a_value_is_in_no_file_and_no_command_line(kernel, queue, tmp_path):
     kernel.run("token = 'hush' + 'hush'")
     cell = kernel.start(f"{ON} --var token\necho ready; sleep 300").wait_for("Running as Slurm")
@@ -62,7 +79,9 @@ def test_a_pending_job_says_why_and_a_stop_cancels_it(kernel, queue):
     assert list(queue.jobs()) == [other]
 
 
-@pytest.mark.parametrize("script", ["python train.py", "srun python train.py & wait"])
+@pytest.mark.parametrize(
+    "script", ["python train.py", "#!/bin/bash -eu\npython train.py", "srun python train.py & wait"]
+)
 def test_a_stop_lets_it_save_and_then_cancels_it(kernel, queue, tmp_path, script):
     cell = kernel.start(f"{ON}\n{script}\ntouch next").wait_for("ready")
     job = queue.wait_for("RUNNING")
@@ -79,10 +98,12 @@ def test_a_timeout_counts_the_wait_in_the_queue(kernel, queue):
     assert queue.jobs() == {}
 
 
-def test_a_signal_for_the_batch_shell_reaches_the_script(kernel, queue):
-    script = "trap 'echo warned; exit' USR1; echo ready; sleep 300 & wait"
+@pytest.mark.parametrize("name", ["USR1", "TERM"])
+def test_a_signal_for_the_batch_shell_reaches_the_script(kernel, queue, name):
+    script = f"#SBATCH --signal=B:{name}@60\ntrap 'echo warned; exit' {name}\n"
+    script += "echo ready; sleep 300 & wait"
     cell = kernel.start(f"{ON} --no-raise\n{script}").wait_for("ready")
-    queue.run("scancel", "--batch", "--signal=USR1", queue.wait_for("RUNNING"))
+    queue.run("scancel", "--batch", f"--signal={name}", queue.wait_for("RUNNING"))
     assert "warned" in cell.wait().text
 
 

@@ -4,8 +4,11 @@ import os
 import pickle
 import select
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
 from truffle_magic.core.errors import TruffleError
@@ -27,7 +30,8 @@ class RemoteBackend(Backend, Protocol):
         stop. So it must bound its own waits, and wait only in ``supervisor.pause``. It keeps
         ``spec.timeout``. Once ``supervisor.stopping``, it stops the script gently, and by force at
         ``supervisor.deadline``. If it cannot confirm that, it notes the command that would finish
-        the stop. A `TruffleError` means that the script could not start.
+        the stop. A job with no cell waiting for it may go on trying, with a status that begins with
+        `UNKNOWN`, until ``supervisor.hurried``. A `TruffleError` means that it could not start.
         """
 
 
@@ -37,6 +41,16 @@ def prepare(spec: CommandSpec) -> Launch:
     env = {**os.environ, "PATH": search_path()}
     # By this path, the stop of Python code knows the process for ours, and leaves it to its job.
     return Launch([os.path.dirname(__file__)], checked.cwd, env, pickle.dumps(spec))
+
+
+def meeting_place() -> Path | None:
+    """A private folder in which all of this user's supervisors on this machine take turns."""
+    with suppress(OSError):
+        path = Path(tempfile.gettempdir(), f"truffle-remote-{os.getuid()}")
+        path.mkdir(0o700, exist_ok=True)
+        if path.lstat().st_uid == os.getuid():
+            return path
+    return None
 
 
 class RemoteSupervisor(Supervisor):
@@ -52,12 +66,16 @@ class RemoteSupervisor(Supervisor):
     def stopping(self) -> bool:
         return bool(self.cause)
 
+    @property
+    def _orders_so_far(self) -> object:
+        return self.deadline, self.alone, self.hurried
+
     def pause(self, seconds: float, *readers: int) -> list[int]:
         """Wait for those of `readers` that have data. An order or a child's end cuts it short."""
-        until, before = time.monotonic() + seconds, (self.deadline, self.alone)
+        until, before = time.monotonic() + seconds, self._orders_so_far
         while True:
             ready = self.poll(until - time.monotonic(), dict.fromkeys(readers, select.POLLIN))
-            if ready or before != (self.deadline, self.alone) or time.monotonic() >= until:
+            if ready or before != self._orders_so_far or time.monotonic() >= until:
                 return [reader for reader in readers if reader in ready]
 
     def write(self, data: bytes, stream: int | None = OUT) -> None:

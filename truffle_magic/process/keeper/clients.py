@@ -33,6 +33,7 @@ CLIENTS = {
 
 _RELEASE_PATIENCE = 3.0
 _REPEAT = 1.0
+_FIRST_RETRY = 0.25
 _LAUNCHING, _LAUNCH = 2.0, 0.05
 _SSH_VALUES = "BbcDEeFIiJLlmOoPpQRSWw"  # Its options that take one.
 _SSH_AS_A_PIPE = ("git-receive-pack", "git-upload-pack", "rsync --server", "scp -", "sftp")
@@ -48,6 +49,9 @@ class Clients:
         """What to give `scancel` for each."""
         self._dismissed: dict[Process, float] = {}
         """When each is next told to give up its work."""
+        self._unsignalled: list[Process] = []
+        """The sruns for which Slurm gave no answer. It is asked again at `_retry_at`."""
+        self._retry_at, self._retry_pause = 0.0, _FIRST_RETRY
 
     def take_on(self, programs: "dict[Process, str]") -> "set[Process]":
         """Returns those that `stop` will see to."""
@@ -68,6 +72,9 @@ class Clients:
     def follow_up(self) -> None:
         """Signals are repeated, since srun forgets one that comes as it launches its tasks."""
         now = time.monotonic()
+        if self._unsignalled and self._retry_at <= now < self._watch.deadline:
+            sruns, self._unsignalled = self._unsignalled, []
+            self.signal_steps(sruns)
         for process, due in self._dismissed.items():
             if now >= due:
                 self._dismissed[process] = now + _REPEAT
@@ -98,7 +105,10 @@ class Clients:
                     time.sleep(_LAUNCH)  # Slurm cannot signal a step that is half launched.
                 slurm.scancel(sruns[0], self._watch, list(steps.values()), "--signal=INT")
         except slurm.NoAnswerError:
-            steps = {}
+            self._unsignalled += sruns
+            self._retry_at = time.monotonic() + self._retry_pause
+            self._retry_pause *= 2
+            return
         # One that has no step is still waiting for its turn, and has nothing to save.
         self._dismissed.update({srun: 0 for srun in sruns if srun not in steps})
 

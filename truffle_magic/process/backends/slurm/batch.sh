@@ -3,7 +3,7 @@
 
 tell() { echo "$*" >>"$folder/events"; }
 
-if [ ! -d "$folder" ]; then
+if [ ! -e "$folder/$ticket" ]; then
     echo "This node cannot see $folder, or the cell has gone." >&2
     exit 126
 fi
@@ -37,13 +37,18 @@ stop() {
 }
 
 set -m # Or the script would start with SIGINT ignored.
-env "${settings[@]}" "$BASH" "${arguments[@]}" <"$folder/script" >&3 2>&4 3>&- 4>&- &
+if [ ${#interpreter[@]} -gt 0 ]; then
+    env "${settings[@]}" "${interpreter[@]}" "$folder/script" "${arguments[@]}" >&3 2>&4 3>&- 4>&- &
+else
+    env "${settings[@]}" "$BASH" "${arguments[@]}" <"$folder/script" >&3 2>&4 3>&- 4>&- &
+fi
 script=$!
 set +m
 exec 3>&- 4>&-
 stopped=
 trap stop INT
-trap : TERM # Slurm sends it to every process, and kills all of them once this one exits.
+# Slurm sends TERM to every process, and kills all of them once this one exits.
+trap 'tell killed; if [ "$warned_by_term" ]; then kill -TERM $script; fi' TERM
 for name in USR1 USR2 HUP; do
     # shellcheck disable=SC2064
     trap "kill -$name $script" $name # For --signal=B:USR1.
@@ -56,6 +61,15 @@ status=$?
 for _ in {1..20}; do # A process that the script left running would keep a copier for ever.
     if kill -0 ${copiers[@]+"${copiers[@]}"} 2>/dev/null; then sleep 0.05; fi
 done
+# The script may have had itself requeued, and Slurm's TERM be on its way. That is seldom slow,
+# so a sweep of short jobs is spared the question.
+if [ ! "$stopped" ]; then
+    sleep 0.1
+    if ((SECONDS >= 60)); then
+        state=$(timeout 10 squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T 2>/dev/null)
+        if [ "${state:-RUNNING}" != RUNNING ]; then tell killed; fi
+    fi
+fi
 tell end "$status"
 kill -KILL -- "-$script" 2>/dev/null # Without cgroups, Slurm loses track of what it left running.
 if [ "$stopped" ]; then sleep 5; fi # To be cancelled, or Slurm would say that it failed.

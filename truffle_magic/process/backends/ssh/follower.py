@@ -1,20 +1,28 @@
 """Follow a script on a host to its end. A kept one may take many sessions."""
 
 import base64
+import fcntl
 import math
 import os
+import random
 import signal
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.process.backends import local
-from truffle_magic.process.backends.remote import RemoteSupervisor
-from truffle_magic.process.backends.ssh.session import Session, explain
+from truffle_magic.process.backends.remote import RemoteSupervisor, meeting_place
+from truffle_magic.process.backends.ssh.session import (
+    Session,
+    explain,
+    master_is_full,
+    through_master_only,
+    was_turned_away,
+)
 from truffle_magic.process.exit import INTERRUPTED, OUT_OF_REACH, SIGNALLED, Exit
 from truffle_magic.process.keeper.relay import Splitter
 from truffle_magic.process.spec import SLOT, CommandSpec, digest
@@ -26,6 +34,10 @@ _PATIENCE = 4.0  # Past the deadline, for the keeper's own kill and for the way 
 _ANSWER_SECONDS = 0.5
 _STEP_SECONDS = 0.1
 _RETRY_SECONDS = (0.25, 30.0)
+_LOGINS = 5  # At once. A stock sshd turns some away from ten on, and others use it too.
+_TURN_SECONDS = 5.0  # So that a host that is down does not hold up the rest.
+_TURNED_AWAY_TRIES = 5
+_FULL_MASTER_SECONDS = 5.0
 _FILES = ("prelude.sh", "startup/sitecustomize.py")  # Those of the keeper that others read.
 
 
@@ -39,12 +51,14 @@ class Follower:
         self._refusal = ""
         self._told_deadline = self._unanswered_since = math.inf
         self._progressed = 0.0
+        self._login = ExitStack()
+        """What is held until the host's greeting."""
 
     def follow(self) -> Exit:
         supervisor, pause = self._supervisor, _RETRY_SECONDS[0]
         supervisor.status(f"connecting to {self._host}")
         while True:
-            said = self._follow_session(Session(self._host))
+            said = self._connect()
             if self._refusal and not self._started:
                 raise TruffleError(f"{self._host} {self._refusal}")
             if self._over or (self._lingers and not self._spec.keep):
@@ -63,6 +77,43 @@ class Follower:
                 status += f" ({explain(self._host, said)[0]})"
             supervisor.status(status)
             supervisor.pause(min(pause, 1) if supervisor.stopping else pause)
+
+    def _connect(self) -> str:
+        """Follow one session, once sshd's limits let it in. No script is sent before a greeting."""
+        supervisor, tries = self._supervisor, 1
+        options: list[str] = []
+        while True:
+            with self._login:
+                self._take_turn()
+                session = Session(self._host, options)
+                self._login.callback(session.end_login)
+                said = self._follow_session(session)
+            if self._greeted or self._gives_up():
+                return said
+            if master_is_full(said):  # And no login of its own worked.
+                supervisor.status(f"waiting for a free session on {self._host}")
+                options, pause = options or through_master_only(self._host), _FULL_MASTER_SECONDS
+            elif was_turned_away(said) and tries < _TURNED_AWAY_TRIES:
+                options, pause, tries = [], _RETRY_SECONDS[0] * 2**tries, tries + 1
+            else:
+                return said
+            supervisor.pause(pause * random.uniform(0.5, 1))
+
+    def _take_turn(self) -> None:
+        """Of all hosts together, since they may share a jump host. It is only a courtesy."""
+        folder = meeting_place()
+        with suppress(OSError):
+            while folder and not self._supervisor.stopping:
+                for number in range(_LOGINS):
+                    with ExitStack() as held, suppress(BlockingIOError):
+                        turn = held.enter_context(open(folder / f"ssh-{number}", "ab"))
+                        fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        timer = threading.Timer(_TURN_SECONDS, turn.close)
+                        timer.start()
+                        held.callback(timer.cancel)
+                        self._login.push(held.pop_all())
+                        return
+                self._supervisor.pause(_STEP_SECONDS)
 
     def _follow_session(self, session: Session) -> str:
         """Returns at the end of the script or of the session, with ssh's complaints."""
@@ -117,6 +168,7 @@ class Follower:
             self._progressed = time.monotonic()
         match words:
             case ["hello"] if not self._gives_up():
+                self._login.close()
                 session.send("run", self._what_to_run())
                 self._greeted = self._ordered = True
             case ["found"]:

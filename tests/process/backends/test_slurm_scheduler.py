@@ -1,0 +1,172 @@
+"""A Slurm job while its scheduler is busy or down, and how often that is asked."""
+
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.waiting import wait_until
+from truffle_magic import shell
+from truffle_magic.cli import main
+from truffle_magic.process.backends.slurm import polling
+from truffle_magic.process.backends.slurm.scheduler import parse
+from truffle_magic.process.exit import Exit
+
+full = pytest.mark.full
+PENDING = "#SBATCH --partition=closed\ntrue"
+GATED = "echo run >> starts; echo ready; until [ -e go ]; do sleep 0.05; done"
+
+
+@pytest.fixture
+def wrap(slurm, tmp_path, monkeypatch):
+    """Puts lines of bash before one of Slurm's programs, which they know as $real."""
+    (folder := tmp_path / "bin").mkdir()
+    path = os.environ["PATH"]
+    monkeypatch.setenv("PATH", f"{folder}:{path}")
+
+    def wrap(program, lines):
+        real = shutil.which(program, path=path)
+        script = f'#!/bin/bash\nreal={real}; cd {tmp_path}\n{lines}\nexec "$real" "$@"\n'
+        (folder / program).write_text(script)
+        (folder / program).chmod(0o755)
+
+    yield wrap
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "status"),
+    [("0", 0), ("768", 3), ("15", 143), ("0:0", 0), ("3:0", 3), ("0:15", 143), ("N/A", 0)],
+)
+def test_a_row_of_squeue_reads_alike_in_22_05_and_24_11(exit_code, status):
+    (row,) = parse(f"CLUSTER: b\n7|FAILED|a,b|{exit_code}|ReqNodeNotAvail, n[1-2]|/a|b/batch-1\n")
+    assert (row.job, row.state, row.status, row.command) == ("7", "FAILED", status, "/a|b/batch-1")
+
+
+def test_an_hour_of_wanting_news_asks_twice_a_minute(tmp_path, monkeypatch):
+    start, asked = time.time(), []
+
+    def ask(self, argv, held):
+        asked.append(argv)
+        held.close()
+
+    monkeypatch.setattr(polling.SharedPolling, "_ask", ask)
+    monkeypatch.setattr(polling.threading.Thread, "start", polling.threading.Thread.run)
+    for second in range(1, 3601, 7):
+        monkeypatch.setattr(polling.time, "time", lambda now=start + second: now)
+        polling.SharedPolling(tmp_path, {}).answer(["squeue"], start + second, ask=True)
+    assert len(asked) == 2 * 60 + polling.BURST - 1
+
+
+@full
+def test_many_jobs_kept_or_not_share_their_questions(run, keep, slurm, wrap):
+    wrap("squeue", 'echo "$*" >> questions')
+    began = time.monotonic()
+    jobs = [keep(PENDING, f"k{n}", on="slurm").command for n in range(6)]
+    jobs += [run(PENDING, on="slurm") for _ in range(6)]
+    wait_until(lambda: all("partition is down" in job.status for job in jobs))
+    allowed = polling.BURST + (time.monotonic() - began) / polling.SECONDS_PER_QUESTION
+    assert len(Path("questions").read_text().splitlines()) <= allowed
+
+
+@full
+def test_in_an_outage_it_is_unknown_is_not_doubled_and_still_gets_to_save(keep, slurm, capsys):
+    def cell():
+        return shell("python train.py", on="slurm", keep="train", bg=True)
+
+    job = cell()
+    wait_until(lambda: "ready" in job.command.output())
+    with slurm.outage():
+        job.stop()
+        wait_until(lambda: job.state.startswith("unknown"))
+        assert main(["jobs"]) == 0
+        assert capsys.readouterr().out.splitlines()[1].split()[:2] == ["train", "unknown:"]
+        assert cell().command is job.command
+        assert not job.done
+    assert job.wait(80).stopped
+    assert Path("checkpoint").exists()
+    assert slurm.jobs() == {}
+
+
+@full
+def test_a_kept_job_that_was_given_up_in_an_outage_is_found_again(keep, slurm):
+    job = keep(GATED, on="slurm").command.until()
+    with slurm.outage():
+        job.end(0)
+        assert str(job.finish().exit) == "unknown"
+    job.mark_seen()
+    edited = keep(f"{GATED}; true", on="slurm").command.finish()
+    assert "another script" in edited.exit.problem
+    edited.mark_seen()
+    again = keep(GATED, on="slurm").command.until()
+    Path("go").touch()
+    assert again.finish().exit == Exit(0)
+    assert Path("starts").read_text() == "run\n"
+
+
+@full
+def test_silence_ends_no_job_and_a_script_s_own_end_needs_no_scheduler(run, slurm):
+    running = run(GATED, on="slurm").until()
+    pending = run(PENDING, on="slurm")
+    slurm.wait_for("PENDING")
+    with slurm.outage():
+        wait_until(lambda: all(job.status.startswith("unknown") for job in (running, pending)))
+        Path("go").touch()
+        assert running.finish().exit == Exit(0)
+        assert pending.exit is None
+    assert pending.stop().exit.stopped
+
+
+@full
+@pytest.mark.parametrize("how", [{"on": "slurm"}, {}], ids=["on slurm", "srun"])
+def test_a_signal_that_fails_is_sent_again(run, slurm, wrap, how):
+    wrap("scancel", "[ -e failed ] || { touch failed; echo 'scancel: error: busy' >&2; exit 1; }")
+    job = run("python train.py" if how else "srun python train.py", **how).until().stop()
+    assert "saved" in job.text
+    assert Path("failed").exists()
+    assert slurm.jobs() == {}
+
+
+@full
+def test_a_job_whose_sbatch_timed_out_is_found(run, slurm, wrap):
+    wrap("sbatch", '"$real" "$@"; echo $? > sbatch; exit "$(cat sbatch)"')
+    controller = psutil.Process(slurm.controller.pid)
+    controller.send_signal(signal.SIGSTOP)
+    try:
+        job = run(PENDING, on="slurm")
+        wait_until(lambda: job.status.startswith("unknown"))
+    finally:
+        controller.send_signal(signal.SIGCONT)
+    assert Path("sbatch").read_text() == "1\n"
+    wait_until(lambda: job.exit or "partition is down" in job.status)
+    (queued,) = slurm.jobs()
+    assert job.stop().notes == (f"Slurm job {queued} was cancelled.",)
+    assert slurm.jobs() == {}
+
+
+@full
+def test_an_sbatch_that_timed_out_and_made_no_job_says_so(run, wrap):
+    wrap("sbatch", "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1")
+    assert "too busy" in run("true", on="slurm").finish().exit.problem
+
+
+@full
+def test_a_job_that_slurm_has_forgotten_has_ended(run, wrap):
+    wrap("sbatch", "echo 4242; exit")
+    assert "no longer knows" in run("true", on="slurm").finish().exit.reason
+
+
+@full
+def test_a_job_that_requeues_itself_is_followed_through_its_next_run(run, slurm):
+    script = '[ "$SLURM_RESTART_COUNT" ] && echo again || scontrol requeue "$SLURM_JOB_ID"'
+    job = run(script, on="slurm", env={"SECONDS": "60"})
+    queued = slurm.wait_for("PENDING") and wait_until(
+        lambda: job.exit or "start time" in job.status
+    )
+    assert queued is True
+    slurm.run("scontrol", "update", f"job={slurm.wait_for('PENDING')}", "StartTime=now")
+    assert job.finish().exit == Exit(0)
