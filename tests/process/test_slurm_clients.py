@@ -12,6 +12,7 @@ from tests.support.waiting import wait_until
 from truffle_magic.process.trees import Trees
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("slurm")]
+READY = "ready\n"  # And not salloc's "ready for job".
 WAITS = "sh -c 'echo ready; exec sleep 300'"
 
 
@@ -44,7 +45,7 @@ def test_a_stop_ends_the_job(run, queue, marker, script, state):
 
 @pytest.mark.parametrize("script", ["srun {}", "salloc srun {} | tee log", "salloc {}"])
 def test_a_program_saves_before_its_job_ends(run, queue, script):
-    command = run(script.format("python train.py")).until().stop()
+    command = run(script.format("python train.py")).until(READY).stop()
     assert Path("checkpoint").read_text() == "whole"
     assert "saved" in command.text
     assert (queue.jobs(), command.notes) == ({}, ())
@@ -53,7 +54,7 @@ def test_a_program_saves_before_its_job_ends(run, queue, script):
 @pytest.mark.parametrize("script", ["srun {}", "salloc srun {}", "salloc {}"])
 @pytest.mark.parametrize("gently", [True, False])
 def test_a_kill_ends_the_job_too(run, queue, marker, script, gently):
-    command = run(script.format("python train.py never")).until()
+    command = run(script.format("python train.py never")).until(READY)
     if gently:
         command.signal.abort()
         command.until("saving")

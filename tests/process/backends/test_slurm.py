@@ -131,7 +131,7 @@ def test_it_says_that_it_reached_its_time_limit(kernel, queue):
         ("\n#SBATCH -p nowhere\ntrue", "Slurm rejected the job: invalid partition"),
         ("\n#SBATCH --nonsense\ntrue", "unrecognized option '--nonsense'"),
         ("\n#SBATCH --array=1-3\ntrue", "cannot be a job array"),
-        ("\n#SBATCH -o no/such/folder\ntrue", "failed before the script began"),
+        ("\n#SBATCH -o train.py/no-folder\ntrue", "failed before the script began"),
         (" --tty\ntrue", "Leave out --tty"),
         (" --cwd absent\ntrue", "does not exist"),
     ],

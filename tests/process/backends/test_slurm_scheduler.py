@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from tests.support.waiting import wait_until
-from truffle_magic import shell
 from truffle_magic.cli import main
 from truffle_magic.process.backends.slurm import polling
 from truffle_magic.process.backends.slurm.scheduler import parse
@@ -74,22 +73,22 @@ def test_many_jobs_kept_or_not_share_their_questions(run, keep, slurm, wrap):
 
 
 @full
-def test_in_an_outage_it_is_unknown_is_not_doubled_and_still_gets_to_save(keep, slurm, capsys):
-    def cell():
-        return shell("python train.py", on="slurm", keep="train", bg=True)
-
-    job = cell()
-    wait_until(lambda: "ready" in job.command.output())
+def test_in_an_outage_it_is_unknown_is_not_doubled_and_still_gets_to_save(
+    keep, slurm, start_kernel, capsys
+):
+    kernel, code = start_kernel(), "%%shell --on slurm --keep train --bg --job j\npython train.py"
+    cell = kernel.run(code).wait_for("ready")
+    (queued,) = slurm.jobs()
     with slurm.outage():
-        job.stop()
-        wait_until(lambda: job.state.startswith("unknown"))
+        kernel.run("%truffle stop train")
+        wait_until(lambda: "unknown" in kernel.run("%truffle jobs").text)
+        cell.wait_for("unknown")
         assert main(["jobs"]) == 0
         assert capsys.readouterr().out.splitlines()[1].split()[:2] == ["train", "unknown:"]
-        assert cell().command is job.command
-        assert not job.done
-    assert job.wait(80).stopped
+        assert "not started again" in kernel.run(code).text
+    assert kernel.value("j.wait().stopped")
     assert Path("checkpoint").exists()
-    assert slurm.jobs() == {}
+    assert int(slurm.run("sbatch", "--parsable", "--wrap=true")) == int(queued) + 1
 
 
 @full
@@ -164,9 +163,7 @@ def test_a_job_that_slurm_has_forgotten_has_ended(run, wrap):
 def test_a_job_that_requeues_itself_is_followed_through_its_next_run(run, slurm):
     script = '[ "$SLURM_RESTART_COUNT" ] && echo again || scontrol requeue "$SLURM_JOB_ID"'
     job = run(script, on="slurm", env={"SECONDS": "60"})
-    queued = slurm.wait_for("PENDING") and wait_until(
-        lambda: job.exit or "start time" in job.status
-    )
-    assert queued is True
+    wait_until(lambda: job.exit or "start time" in job.status)
+    assert job.exit is None
     slurm.run("scontrol", "update", f"job={slurm.wait_for('PENDING')}", "StartTime=now")
     assert job.finish().exit == Exit(0)

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2329
 # The body of the batch script. folder.py sets the variables that it reads.
 
-tell() { echo "$*" >>"$folder/events"; }
+# Without our ticket, the folder is that of a kept job's next run.
+tell() { if [ -e "$folder/$ticket" ]; then echo "$*" >>"$folder/events"; fi; }
 
 if [ ! -e "$folder/$ticket" ]; then
     echo "This node cannot see $folder, or the cell has gone." >&2
@@ -45,10 +46,10 @@ fi
 script=$!
 set +m
 exec 3>&- 4>&-
-stopped=
+stopped='' killed=''
 trap stop INT
 # Slurm sends TERM to every process, and kills all of them once this one exits.
-trap 'tell killed; if [ "$warned_by_term" ]; then kill -TERM $script; fi' TERM
+trap 'killed=1; tell killed; if [ "$warned_by_term" ]; then kill -TERM $script; fi' TERM
 for name in USR1 USR2 HUP; do
     # shellcheck disable=SC2064
     trap "kill -$name $script" $name # For --signal=B:USR1.
@@ -63,7 +64,7 @@ for _ in {1..20}; do # A process that the script left running would keep a copie
 done
 # The script may have had itself requeued, and Slurm's TERM be on its way. That is seldom slow,
 # so a sweep of short jobs is spared the question.
-if [ ! "$stopped" ]; then
+if [ ! "$stopped$killed" ]; then
     sleep 0.1
     if ((SECONDS >= 60)); then
         state=$(timeout 10 squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T 2>/dev/null)
@@ -72,5 +73,6 @@ if [ ! "$stopped" ]; then
 fi
 tell end "$status"
 kill -KILL -- "-$script" 2>/dev/null # Without cgroups, Slurm loses track of what it left running.
-if [ "$stopped" ]; then sleep 5; fi # To be cancelled, or Slurm would say that it failed.
+# To be cancelled, or Slurm would say that it failed.
+if [ "$stopped" ] && [ ! "$killed" ]; then sleep 5; fi
 exit "$status"

@@ -133,7 +133,8 @@ class Follower:
         is_last_try = supervisor.hurried or (now >= deadline and not is_patient)
         # Through a long silence, the shared listing tells all jobs when to try again.
         if not is_last_try and (now < self._retry_at or (self._silent and is_patient)):
-            supervisor.tell("waiting", math.inf if is_patient else deadline - now, ["Slurm"])
+            left = math.inf if is_patient else deadline - now
+            supervisor.tell("waiting", left, [f"the scheduler, so the job's state is {UNKNOWN}"])
             supervisor.pause(_SOON)
             return None
         try:
@@ -211,6 +212,7 @@ class Follower:
                 self._poll_in(_SOON)
             case ["end", status] if status.isdigit():
                 self._status = int(status)
+                self._killed |= self._status == 128 + signal.SIGKILL  # Perhaps for its memory.
                 self._over_at = time.monotonic() + (_LAST_WORDS if self._status else 0)
                 if self._killed:
                     self._poll_in(_SOON)
