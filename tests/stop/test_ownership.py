@@ -162,12 +162,17 @@ from truffle_magic.stop.listener import Listener
 arrivals = Listener.arrivals
 def stalling(listener):
     if threading.current_thread() is threading.main_thread():
-        time.sleep(0.05)
         return arrivals(listener)
     numbers = arrivals(listener)
     if signal.SIGINT in numbers: time.sleep(0.7)
     return numbers
 Listener.arrivals = stalling
+from truffle_magic.stop.interrupts import _MainThread
+handle = _MainThread.handle
+def handle_late(main, number, frame):
+    time.sleep(0.05 if number == signal.SIGINT and not main.stopping else 0)
+    handle(main, number, frame)
+_MainThread.handle = handle_late
 """
 
 
@@ -178,8 +183,20 @@ def test_sigint_that_the_handler_and_the_listener_both_see_is_one_press(kernel, 
     wait_until(lambda: cell.done or re.search(r"python \(2[0-8] s\)", cell.text), "the countdown")
     (tmp_path / "may-finish").touch()
     assert cell.wait().error == STOPPED
-    kernel.run("Listener.arrivals = arrivals")
+    kernel.run("Listener.arrivals, _MainThread.handle = arrivals, handle")
     assert (tmp_path / "checkpoint").exists()
+
+
+@pytest.mark.full
+def test_no_line_runs_while_the_listener_has_yet_to_count_the_sigint(
+    kernel, start, sleeper, tmp_path
+):
+    cell = start("subprocess.run(SLEEP), begin()", before=STALLING_LISTENER)
+    sleeper()
+    kernel.interrupt()
+    assert cell.wait().error == STOPPED
+    kernel.run("Listener.arrivals, _MainThread.handle = arrivals, handle")
+    assert not (tmp_path / "begun").exists()
 
 
 def test_no_line_runs_after_a_stopped_os_system(start, sleeper, press, tmp_path):

@@ -194,9 +194,10 @@ class _MainThread:
                 raise KeyboardInterrupt
             self._count(1)  # It would end the event loop. ipykernel too cancels the cell instead.
         else:
-            self.listen()
-            if not self._listener.hears_signals():
-                self._count(1)
+            with self._listener.acting:  # It may have taken this signal, and not yet pressed.
+                self.listen()
+                if not self._listener.hears_signals():
+                    self._count(1)
         if frame and user_code.can_interrupt(frame) and (self._owed or self._ignores_it(frame)):
             self._delivered, self._unmoved = True, None
             user_code.interrupt(frame, final=self._scope.overdue)

@@ -16,8 +16,8 @@ class Listener:
     """It takes the one wake-up descriptor, so there is one at a time, made on the main thread."""
 
     def __init__(self) -> None:
-        self.acting = threading.Lock()
-        """Hold it to be sure that no nudge is under way."""
+        self.acting = threading.RLock()
+        """Hold it to be sure that no count or nudge is under way. A handler may enter it again."""
         self._arrivals, self._bell = socket.socketpair()
         self._arrivals.setblocking(False)
         self._bell.setblocking(False)
