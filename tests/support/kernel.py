@@ -26,6 +26,8 @@ class Kernel:
     `env` adds to this process's environment, and a value of None removes a variable.
     """
 
+    CONNECTION_FILE = "connection.json"
+
     def __init__(self, version=7, env=None, load=True, args=(), cwd=None, python=None):
         self.version = version
         self.changed = threading.Condition()
@@ -38,7 +40,7 @@ class Kernel:
         self._manager = KernelManager(
             kernel_name="test",
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(self._folder)]),
-            connection_file=str(self._folder / "connection.json"),
+            connection_file=str(self._folder / self.CONNECTION_FILE),
             # Kernels that start side by side can pick the same TCP port.
             transport="ipc",
             ip=str(self._folder / "socket"),

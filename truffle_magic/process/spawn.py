@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from truffle_magic.process import keeper
+from truffle_magic.process.detached import is_vs_codes_kernel
 
 SYSTEM = "linux" if sys.platform == "linux" else "portable"
 SERVER_GRACE = 1.5  # Under the 2 s after which an MCP client kills what it started.
@@ -21,6 +22,8 @@ def under_keeper(argv: Sequence[str]) -> list[str]:
     """
     if os.name == "nt":
         return list(argv)
+    if is_vs_codes_kernel():
+        return [*module_argv(f"{__package__}.stand_in"), str(os.getpid()), *argv]
     return keeper_argv(keeper.arguments(SYSTEM, os.getpid(), list(argv), grace=SERVER_GRACE))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import keeper, landlock, spawn
+from truffle_magic.process.detached import Detached, is_vs_codes_kernel
 from truffle_magic.process.exit import OUT_OF_REACH, SIGNALLED, Exit
 from truffle_magic.process.keeper.messages import Decoder, encode
 from truffle_magic.process.keeper.relay import Splitter
@@ -96,8 +97,8 @@ class Supervised:
                 apart=spec.apart,
             )
 
-            def start(command_line: list[str]) -> subprocess.Popen[bytes]:
-                return subprocess.Popen(
+            def start(command_line: list[str]) -> subprocess.Popen[bytes] | Detached:
+                return (Detached if is_vs_codes_kernel() else subprocess.Popen)(
                     command_line,
                     stdin=source,
                     stdout=sink,
@@ -246,9 +247,7 @@ class Supervised:
         if self._is_remote:
             self.notes += (f"{_UNFOLLOWED} {self._if_lost}".strip(),)
             return OUT_OF_REACH
-        left = Trees()
-        left.add(self.pid)  # Until it is reaped, its session's id stays ours.
-        self.notes += tuple(left.end(lambda: 0))
+        self.notes += tuple(Trees.in_session(self.pid).end(lambda: 0))
         self.notes += ("The process that watched over the command died, which ended the command.",)
         code = self._process.wait()
         return Exit(128 - code if code < 0 else code or 1)

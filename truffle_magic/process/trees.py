@@ -32,6 +32,7 @@ class Trees:
         """Add this to each child's environment, so that its orphans are still found."""
         self.waiting: Waiting | None = None
         self.roots: set[Process] = set()
+        self.sessions: set[int] = set()
         self.since = math.inf
         """When the first was born, by the platform's clock."""
         self._prune_at = _FEW_ROOTS
@@ -42,6 +43,13 @@ class Trees:
         """Those that have this mark in their environment, whoever started them."""
         trees = cls()
         trees.env, trees.since = {MARK: mark}, 0
+        return trees
+
+    @classmethod
+    def in_session(cls, leader: int) -> "Trees":
+        """What a process has left behind. Its pid is not reused while its session has members."""
+        trees = cls()
+        trees.sessions, trees.since = {leader}, 0
         return trees
 
     def remain(self) -> bool:
@@ -100,7 +108,8 @@ class _Stop(Tree):
     def select(self, processes: list[Process]) -> list[Process]:
         added = self._trees.roots.copy()
         roots = [process for process in processes if process in added]
-        sessions, mark = {root.pid for root in roots}, self._trees.env[MARK]
+        sessions = self._trees.sessions | {root.pid for root in roots}
+        mark = self._trees.env[MARK]
         strays = [
             p for p in processes if p in self.seen or p.session in sessions or _is_marked(p, mark)
         ]

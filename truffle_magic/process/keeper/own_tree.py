@@ -3,7 +3,7 @@
 import _signal as signal  # type: ignore[import-not-found]
 import posix
 
-from .tree import Process, Tree, family
+from .tree import Process, Tree, family, platform_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,13 +12,10 @@ if TYPE_CHECKING:
 
 class OwnTree(Tree):
     def __init__(self, system: str, has_children: "Callable[[], bool]", *, spare_detached: bool):
-        if system == "linux":
-            from .procfs import LinuxProcess as Platform
-        else:
-            from .portable import PortableProcess as Platform  # type: ignore[assignment]
+        platform = platform_of(system)
         self._pid, self._session = posix.getpid(), posix.getsid(0)
-        me = Platform.look_up(self._pid)
-        super().__init__(Platform, since=me.born if me else 0)
+        me = platform.look_up(self._pid)
+        super().__init__(platform, since=me.born if me else 0)
         self._has_children = has_children
         self._spare_detached = spare_detached
         self._is_all_below = system == "linux" and not spare_detached

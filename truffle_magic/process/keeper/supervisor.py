@@ -5,12 +5,13 @@ import posix
 import select
 import time
 
-from . import ORPHAN_RECORD, read
+from . import DETACHED_FROM, ORPHAN_RECORD, read
 from .messages import Decoder, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .orphan import Orphan
+    from .tree import Process
 
 _ORPHAN_GRACE = 1.0  # Enough for EXIT traps. Only a job, which has a record, gets all its grace.
 _OWNER_POLL = 0.1
@@ -35,7 +36,11 @@ class Supervisor:
         self.orphan: Orphan | None = None
         self._orders = Decoder()
         self._record = posix.environ.pop(ORPHAN_RECORD.encode(), b"")
+        self._is_detached = bool(posix.environ.pop(DETACHED_FROM.encode(), b""))
+        self._watched: Process | None = None
+        self._next_look = time.monotonic() + _OWNER_POLL  # A quick command never looks.
         posix.unsetenv(ORPHAN_RECORD)
+        posix.unsetenv(DETACHED_FROM)
         if self.control >= 0:
             for descriptor in (self.control, *self.sources):
                 posix.set_inheritable(descriptor, False)
@@ -59,8 +64,7 @@ class Supervisor:
             self.stop("signalled", self.grace)
         if self.control in ready:
             self._obey(read(self.control))
-        # Not the socket's end: a forked worker of the owner keeps that open.
-        if posix.getppid() != self._owner:
+        if self._owner_has_died():
             self._carry_on_alone()
         return ready
 
@@ -92,6 +96,18 @@ class Supervisor:
         orphan, self.orphan, self.sources = self.orphan, None, []
         if orphan:
             orphan.conclude(status, cause, killed=killed)
+
+    def _owner_has_died(self) -> bool:
+        """Not by the socket's end: a forked worker of the owner keeps that open."""
+        if not self._is_detached:
+            return posix.getppid() != self._owner
+        if time.monotonic() < self._next_look:
+            return False
+        from .tree import platform_of
+
+        self._next_look = time.monotonic() + _OWNER_POLL / 2
+        self._watched = self._watched or platform_of(self.system).look_up(self._owner)
+        return not (self._watched and self._watched.now())
 
     def _obey(self, data: bytes) -> None:
         if not data:

@@ -174,6 +174,16 @@ class Tree:
         return []
 
 
+def platform_of(system: str) -> type[Process]:
+    if system == "linux":
+        from .procfs import LinuxProcess
+
+        return LinuxProcess
+    from .portable import PortableProcess
+
+    return PortableProcess
+
+
 def family(roots: list[Process], processes: list[Process]) -> list[Process]:
     """`roots` and those of `processes` that are below them, parents first."""
     children: dict[int, list[Process]] = {}

@@ -13,6 +13,7 @@ from typing import Literal
 
 import psutil
 
+from truffle_magic.process.detached import detached_from
 from truffle_magic.undo.snapshots.scan import is_within
 
 Side = Literal["agent", "other"]
@@ -151,7 +152,8 @@ class Writers:
     def _side_of(self, handle: psutil.Process) -> Side | None:
         if handle.pid in self._agents:
             return "agent"
-        if (parent_pid := handle.ppid()) == self._kernel.handle.pid:
+        parent_pid = handle.ppid()
+        if self._kernel.handle.pid in (parent_pid, detached_from(handle)):
             is_users = self._is_first or self.kernel_is_users
             return "other" if is_users and _MCP_SERVER not in handle.environ() else "agent"
         if parent_pid and (parent := self._meet(parent_pid)) and not parent.is_server:
