@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.seen import SeenFiles
-from truffle_magic.notebook.cells import Notebook, is_prompt
+from truffle_magic.notebook.cells import UNSAVED, VS_CODE_CELL, Cell, Notebook, is_prompt
 from truffle_magic.notebook.record import Execution
 
 if TYPE_CHECKING:
@@ -26,6 +27,12 @@ class Compaction:
     """The summary stands for this many messages."""
     shrunk: int = 0
     """Tool results are cut short in this many messages."""
+
+
+def _prompt_in(cell: Cell) -> str | None:
+    """Below the magic's line, or else on it."""
+    first, _, body = cell.source.strip().partition("\n")
+    return (body or first.removeprefix("%%agent")).strip() if is_prompt(cell.source) else None
 
 
 def _new_id() -> str:
@@ -92,6 +99,24 @@ class Conversation:
     @property
     def compaction(self) -> Compaction:
         return self.turns[-1].compaction if self.turns else Compaction()
+
+    def find_saved_cells(self, notebook: Notebook) -> None:
+        """A cell that was unsaved in an earlier kernel of VS Code's is known by its last prompt."""
+        present = {cell.id for cell in notebook.cells}
+        for turn in reversed(self.turns):
+            old = turn.cell_id or ""
+            is_passing = old.endswith(UNSAVED) or old.startswith(VS_CODE_CELL)
+            if not is_passing or old in present or old in self.placed:
+                continue
+            free = (cell for cell in notebook.cells if cell.has_lasting_id and cell.id not in self.cells)
+            if holders := [cell.id for cell in free if _prompt_in(cell) == turn.prompt.strip()]:
+                self._rename(old, holders[-1])
+
+    def _rename(self, old: str, new: str) -> None:
+        self.cells = [new if cell == old else cell for cell in self.cells]
+        for turn in itertools.chain(self.turns, *self.branches):
+            if turn.cell_id == old:
+                turn.cell_id = new
 
     def drop_deleted(self, notebook: Notebook, deleted: Collection[str]) -> list[Turn]:
         """Takes out the turns of the cells that are gone, and returns them.

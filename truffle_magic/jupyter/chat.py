@@ -102,6 +102,7 @@ class Chat:
 
     def drop_deleted(self, notebook: Notebook, deleted: Collection[str]) -> list[str]:
         """The turns of deleted cells leave the conversation. Returns lines for the user."""
+        self.conversation.find_saved_cells(notebook)
         if not (dropped := self.conversation.drop_deleted(notebook, deleted)):
             return []
         effects = "; ".join(dict.fromkeys(each for turn in dropped for each in turn.effects))

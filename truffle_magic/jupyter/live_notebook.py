@@ -16,6 +16,7 @@ from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.cells import Cell, Notebook, users_code
 from truffle_magic.notebook.executions import CellExecution, ExecutionLog, merged
 from truffle_magic.notebook.file import file_with, saved_cells
+from truffle_magic.notebook.vs_code import as_known
 from truffle_magic.store.home import Home
 from truffle_magic.store.identity import unique_ids
 
@@ -83,7 +84,8 @@ class LiveNotebook:
             saved_at = os.path.getmtime(path) if path and saved else 0.0
         sources = {each.source for each in saved or ()} | {each.source for each in executions}
         earlier = [each for each in self._before_loading() if each.source not in sources]
-        cells, here = merged(saved or (), saved_at, earlier + executions, here)
+        known = as_known(saved or (), saved_at, executions)
+        cells, here = merged(known, saved_at, earlier + executions, here)
         doubt = _FROM_FILE if saved else _FROM_KERNEL
         return Notebook(path, cells, here, _SILENT + doubt if page else doubt)
 

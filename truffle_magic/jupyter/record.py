@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from truffle_magic.compat.ipython import past_errors
+from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.notebook.record import Execution
 
 
@@ -56,7 +57,8 @@ class KernelRecord:
         # Without history it is a front end's probe, or another cell runs it. But nbval keeps none.
         is_nbval = self._shell.execution_count == 1 and not self._running
         if info.store_history or is_nbval:
-            execution = Execution("user", info.raw_cell or "", getattr(info, "cell_id", None))
+            cell = getattr(info, "cell_id", None) and Origin(self._shell).cell_id
+            execution = Execution("user", info.raw_cell or "", cell)
             self._running = info, self.add(execution)
 
     def _end(self, result: ExecutionResult | None) -> None:

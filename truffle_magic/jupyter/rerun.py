@@ -156,7 +156,7 @@ class Rerun(ast.NodeTransformer):
         return False
 
     def _is_another_cell(self, execution: Execution, cell: str) -> bool:
-        """An offer that the user took has another id, and so has every cell in VS Code."""
+        """An offer that the user took has another id, and so has an unsaved cell in VS Code."""
         page = (Origin(self._shell).request.get("metadata") or {}).get("truffle_page")
         return bool(page) and execution.cell != cell and cell in self._ids_in_the_page()
 

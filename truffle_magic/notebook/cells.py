@@ -15,6 +15,9 @@ Outputs = Sequence[Mapping[str, Any]]
 
 NO_ID = "pos"
 """With its position, this stands for the id of a cell from before nbformat 4.5."""
+VS_CODE_CELL = "vscode-notebook-cell:"
+UNSAVED = ".unsaved"
+"""Ends the id that we give a cell of VS Code's which the file lacks. No other kernel knows it."""
 
 _SHORT, _LONGEST_WHOLE = 6, 12
 _POSITION = re.compile(r"#?(\d{1,9})")
@@ -44,6 +47,11 @@ class Cell:
     """True if `source` is only on offer to the user, and so is not in the notebook."""
     error: Mapping[str, Any] | None = None
     """For a cell from the kernel's history: ``ename``, ``evalue`` and ``traceback``, as text."""
+
+    @property
+    def has_lasting_id(self) -> bool:
+        """It is in the page or the file, and not in a format that has no ids."""
+        return self.position is not None and self.id != f"{NO_ID}{self.position}"
 
     @property
     def stopped(self) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.patching import wrapped
 from truffle_magic.core.text import shorten
-from truffle_magic.notebook.cells import NO_ID, Cell
+from truffle_magic.notebook.cells import NO_ID, VS_CODE_CELL, Cell
 
 _MAX_RUNS = 2_000
 _MAX_CHARS = 32 * MB
@@ -195,7 +195,13 @@ def cell_id_of(request: Mapping[str, Any]) -> str | None:
     metadata = request.get("metadata") or {}
     colab = metadata.get("colab")
     cell_id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
-    return cell_id if isinstance(cell_id, str) and cell_id else None
+    if not (isinstance(cell_id, str) and cell_id):
+        return None
+    if cell_id.startswith(VS_CODE_CELL):
+        from truffle_magic.notebook import vs_code  # Too slow for loading.
+
+        return vs_code.id_of(cell_id, request["content"].get("code", ""))
+    return cell_id
 
 
 def _display_id(content: Mapping[str, Any]) -> object:

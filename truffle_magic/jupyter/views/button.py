@@ -19,8 +19,8 @@ class Button:
         self._publisher, self._label = publisher, "Stop"
         needs_ours = not publisher.has_companion
         self._widget = _widget(press) if needs_ours and hears_clicks(publisher.kernel) else None
-        # Colab would draw JupyterLab's button, and do nothing on a click.
-        self._interrupts = needs_ours and busy and not (self._widget or publisher.is_from_colab)
+        # Others would draw JupyterLab's button, and do nothing on a click.
+        self._interrupts = needs_ours and busy and not (self._widget or publisher.other_front_end)
         self._slot = publisher.open_slot("controls", self._bundle())
 
     def relabel(self, label: str) -> None:

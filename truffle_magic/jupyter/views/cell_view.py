@@ -44,7 +44,8 @@ class CellView:
         finally:
             if self._live:
                 self._live.close()
-                if self._live.questions.request_is_open and not run.scope.pressed:
+                is_pending = self._live.questions.request_is_open and not run.scope.pressed
+                if is_pending and not self.publisher.other_front_end:
                     run.transcript.apply(Notice(_STILL_PENDING))
             run.conclude()
             self.publisher.once_seen(run.note_seen)

@@ -31,6 +31,11 @@ _JOBS_A_SECOND = 12
 _BYTES_A_SECOND = 200 * KB
 _MAX_SLOTS = 40  # JupyterLab hides whatever follows a cell's 50th output.
 _UNFINISHED = render(Note("When this was saved, the cell had not ended."), Size(KB, KB))
+# It offers one 10 s after an interrupt, which is too soon to cut a checkpoint short.
+_DO_NOT_RESTART = (
+    "If VS Code offers to restart the kernel, cancel that: it would lose your variables. "
+    "To kill now, interrupt again."
+)
 _dice = random.Random()  # Of our own, so as not to move the user's seeded one.
 
 
@@ -125,13 +130,16 @@ class LiveOutput:
         if not self._publisher.has_a_user:  # A runner that times out saves this line.
             return _UNFINISHED
         doing = "; ".join(filter(None, (block.result.status for block in transcript.running())))
+        hint = run.hint()
         if run.scope.signal.aborted:
             waits = run.scope.waiting
             doing = ". ".join(["Stopping", *map(str, waits)])
             if self._button and any(wait.deadline for wait in waits):
                 self._button.relabel("Kill now")
-        elif self.questions.request_is_open:
+            if self._busy and self._publisher.other_front_end == "VS Code" and waits:
+                hint = _DO_NOT_RESTART
+        elif self.questions.request_is_open and not self._publisher.other_front_end:
             return asking_line()
         elif (question := run.question()) and question.waiting:
             doing = "Waiting for your answer"
-        return status_line(doing or activity(transcript), run.elapsed(), run.details(), run.hint())
+        return status_line(doing or activity(transcript), run.elapsed(), run.details(), hint)

@@ -1,10 +1,11 @@
 """The request that is running the current cell."""
 
-from typing import Any
+from typing import Any, Literal
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from truffle_magic.compat.ipykernel import kernel_of
+from truffle_magic.notebook.cells import VS_CODE_CELL
 from truffle_magic.notebook.executions import cell_id_of
 
 
@@ -25,8 +26,12 @@ class Origin:
         return cell_id_of(self.request)
 
     @property
-    def is_from_colab(self) -> bool:
-        return "colab" in (self.request.get("metadata") or {})
+    def other_front_end(self) -> Literal["Colab", "VS Code"] | None:
+        """One that has neither JupyterLab's commands nor our companion."""
+        metadata = self.request.get("metadata") or {}
+        if str(metadata.get("cellId")).startswith(VS_CODE_CELL):
+            return "VS Code"
+        return "Colab" if "colab" in metadata else None
 
     @property
     def has_a_user(self) -> bool:

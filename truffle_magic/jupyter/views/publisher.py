@@ -89,7 +89,11 @@ class Publisher(Origin):
     def _content(
         self, slot: str, role: run_cache.Role, data: MimeBundle, metadata: MimeBundle
     ) -> dict[str, Any]:
-        metadata = self.cached.keep(slot, role, data, metadata) if self.cached else metadata
+        if self.other_front_end:
+            # None of the companion's: VS Code redraws a whole cell when any metadata changes.
+            data = {kind: value for kind, value in data.items() if kind != run_cache.CONTROLS}
+        elif self.cached:
+            metadata = self.cached.keep(slot, role, data, metadata)
         transient = {"display_id": slot} if slot in self._roles else {}
         return {"data": data, "metadata": metadata, "transient": transient}
 

@@ -42,6 +42,8 @@ def check_kernel(session: Session) -> str:
         button = "Ctrl-C stops a cell"
     elif hears_clicks(kernel):
         button = "Stop is a widget"
+    elif front_end := Origin(session.shell).other_front_end:
+        button = f"{front_end}'s own interrupt button stops a cell, and %truffle stop a job"
     else:
         button = "Stop is an HTML button, for JupyterLab and Notebook 7; ipykernel 7 gives a widget"
     return f"{versions}, %autoawait asyncio. {button}."
@@ -100,6 +102,11 @@ def check_companion(session: Session) -> str:
         )
     if not (origin.kernel and origin.has_a_user):
         raise Absent("not used in this session.")
+    if origin.other_front_end:
+        raise Absent(
+            f"{origin.other_front_end} cannot run it. So the agent does not see edits that are "
+            "neither saved nor run, only offers its changes to cells, and cannot ask from a job."
+        )
     loss = "not in this page, so a running cell will not follow a reload."
     if prefix := _jupyterlab_without(_COMPANION):
         raise Absent(f"{loss} Install truffle_magic in {prefix} too, and reload the page.")
