@@ -16,8 +16,8 @@ class Listener:
     """It takes the one wake-up descriptor, so there is one at a time, made on the main thread."""
 
     def __init__(self) -> None:
-        self.acting = threading.Lock()
-        """Hold it to be sure that no nudge is under way."""
+        self.acting = threading.RLock()
+        """Hold it to be sure that no count or nudge is under way. A handler may enter it again."""
         self._arrivals, self._bell = socket.socketpair()
         self._arrivals.setblocking(False)
         self._bell.setblocking(False)
@@ -49,6 +49,20 @@ class Listener:
                     self._bell.shutdown(socket.SHUT_WR)
                     thread.join()
                     listen()
+
+    def hears_signals(self) -> bool:
+        """Whether the wake-up descriptor is still ours. Only the main thread can ask.
+
+        Empty `arrivals` do not tell, since the listener's thread may have just taken them.
+        """
+        if self._closing:
+            return False
+        bell = self._bell.fileno()
+        current = signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        if current != bell:
+            with suppress(OSError, ValueError):  # Its owner has closed it.
+                signal.set_wakeup_fd(current)
+        return current == bell
 
     def arrivals(self) -> bytes:
         """The numbers of the signals that have come since the last call, on whichever thread."""
