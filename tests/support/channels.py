@@ -20,8 +20,9 @@ class Channels:
         self._context.rcvhwm = 0
         self._context.reconnect_ivl = 10
         info = manager.get_connection_info()
+        form = "ipc://{}-{}" if info["transport"] == "ipc" else "tcp://{}:{}"
         self._sockets = {
-            channel: self._connect(channel, f"ipc://{info['ip']}-{info[f'{channel}_port']}")
+            channel: self._connect(channel, form.format(info["ip"], info[f"{channel}_port"]))
             for channel in ("iopub", "shell", "control", "stdin")
         }
         # A zmq socket belongs to one thread, so other threads hand over what they send.

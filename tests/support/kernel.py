@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -39,10 +40,9 @@ class Kernel:
             kernel_name="test",
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(self._folder)]),
             connection_file=str(self._folder / "connection.json"),
-            # Kernels that start side by side can pick the same TCP port.
-            transport="ipc",
-            ip=str(self._folder / "socket"),
         )
+        if sys.platform != "win32":  # Kernels that start side by side can pick the same TCP port.
+            self._manager.transport, self._manager.ip = "ipc", str(self._folder / "socket")
         self._manager.start_kernel(env=env, cwd=cwd, stdout=self._log, stderr=self._log)
         try:
             self._connect()
@@ -168,7 +168,7 @@ class Kernel:
         self._manager.shutdown_kernel(now=now)
         kill_all(children)
         self._log.close()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self._folder, ignore_errors=True)  # On Windows, a job may have the log open.
 
     def forget(self):
         """Drop the cells, the messages and the log so far."""

@@ -7,7 +7,6 @@ import uuid
 from pathlib import Path
 
 import nbformat
-from playwright.sync_api import sync_playwright
 
 from tests.support.lab_server import IPYKERNEL_6
 from tests.support.waiting import DEADLINE
@@ -40,6 +39,8 @@ class Browser:
     """
 
     def __init__(self):
+        from playwright.sync_api import sync_playwright  # Not above: Wine runs without it.
+
         self._playwright = sync_playwright().start()
         self._loop = asyncio.get_running_loop()
         self._spare_page = None
