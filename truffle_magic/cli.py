@@ -16,6 +16,7 @@ from truffle_magic.process.kept.directory import all_kept, find
 _POLL_SECONDS = 0.05
 _CHUNK = 1024 * KB
 _INTERRUPTED = 128 + signal.SIGINT
+_BROKEN_PIPE = 141  # As after SIGPIPE, which Windows lacks.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except BrokenPipeError:  # As under `| head`. Python would complain of it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _BROKEN_PIPE
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -208,9 +208,6 @@ def test_a_failed_start_is_one_line_and_leaves_no_job(keep, monkeypatch):
     monkeypatch.setenv("JUPYTER_DATA_DIR", "train.py")
     with pytest.raises(TruffleError, match=r"^Cannot keep a job in .*JUPYTER_DATA_DIR"):
         keep("true")
-    with monkeypatch.context() as patch, pytest.raises(TruffleError, match=r"^Windows cannot"):  # noqa: PT012
-        patch.setattr(sys, "platform", "win32")
-        keep("true")
 
 
 def test_version_1_still_opens(keep):

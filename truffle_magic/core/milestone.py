@@ -2,13 +2,19 @@
 
 import asyncio
 import logging
+import math
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import anyio
 
 logger = logging.getLogger(__name__)
+
+# On Windows, no signal's handler runs while a thread waits for a lock.
+_LONGEST_WAIT = 0.1 if sys.platform == "win32" else threading.TIMEOUT_MAX
 
 
 class Milestone:
@@ -59,8 +65,12 @@ class Milestone:
         gate = threading.Lock()
         gate.acquire()
         unhook = self.then(gate.release)
+        until = time.monotonic() + (math.inf if seconds is None else seconds)
         try:
-            return gate.acquire(timeout=-1 if seconds is None else seconds)
+            while not gate.acquire(timeout=max(0, min(until - time.monotonic(), _LONGEST_WAIT))):
+                if time.monotonic() >= until:
+                    return False
+            return True
         finally:
             unhook()
 

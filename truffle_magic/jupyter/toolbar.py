@@ -4,11 +4,9 @@ Jupyter's own signals the kernel's whole process group. The `truffle` kernelspec
 send a message instead.
 """
 
-import _thread
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,14 +37,14 @@ class Toolbar:
 
         def shut_down(*request: Any) -> Any:
             # Jupyter interrupts a kernel before it ends it, and that one was meant for all.
-            if self._was_asked and os.name == "posix":
+            if self._was_asked:
                 from truffle_magic.process.group import interrupt_group
 
                 interrupt_group()
             return usual["shutdown_request"](*request)
 
         # Removed, since a kernel that this one starts may have another kernelspec.
-        if os.environ.pop(KERNELSPEC_VARIABLE, None) and os.name == "posix":
+        if os.environ.pop(KERNELSPEC_VARIABLE, None) and sys.platform != "win32":
             from truffle_magic.stop.gil import lend_gil_to
 
             lend_gil_to(kernel.control_thread, kernel.control_stream.socket.FD)
@@ -64,19 +62,18 @@ class Toolbar:
         if runs := [run for each in cached if each.holds_kernel and (run := each.run)]:
             for run in runs:
                 run.scope.press()
-        elif os.name != "posix":
-            _thread.interrupt_main()
         else:
             self._interrupt_plain_code()
 
     def _interrupt_plain_code(self) -> None:
         from truffle_magic.process.group import born_since
+        from truffle_magic.stop.interrupts import signal_main_thread
 
         # Code also runs outside cells, as a widget's callback does. An idle kernel ignores SIGINT.
         is_busy = self._in_cell or signal.getsignal(signal.SIGINT) != signal.SIG_IGN
         has_scope = self._in_cell and self._settings.all_cells  # Which ends them in order.
         children = born_since(*self._since) if is_busy and not has_scope else []
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        signal_main_thread(signal.SIGINT)
         self._kernel.io_loop.add_callback(lambda: None)  # Or a cell that awaits sleeps on.
         for child in children:
             child.send(signal.SIGINT)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import psutil
@@ -25,7 +26,7 @@ def born_since(moment: float, latest_pid: int) -> list[Process]:
 
 def _members() -> list[Process]:
     me = os.getpid()
-    if os.getpgrp() != me:  # The group is that of whoever started us.
+    if sys.platform == "win32" or os.getpgrp() != me:  # The group is that of whoever started us.
         return []
     found = (Platform.look_up(pid) for pid in Platform.pids() if pid != me)
     return [each for each in found if each and each.group == me]

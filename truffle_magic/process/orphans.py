@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class OrphanRecord:
 
 def orphan_records() -> list[OrphanRecord]:
     """Those that were running in the current folder when their kernel went, oldest first."""
-    if os.name == "nt":
+    if sys.platform == "win32":
         return []
     from truffle_magic.process.keeper.orphan import VERSION, prune  # Windows cannot import it.
 

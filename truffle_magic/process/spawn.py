@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from truffle_magic.process import keeper
 
 SYSTEM = "linux" if sys.platform == "linux" else "portable"
+# On Windows, a virtual environment's is a launcher, which would hold on to the child's pipes.
+PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" else sys.executable
 SERVER_GRACE = 1.5  # Under the 2 s after which an MCP client kills what it started.
 _FOLDER, _PACKAGE = os.path.split(keeper.__path__[0])
 _ADD_FOLDERS = "import sys;sys.path+=sys.argv.pop(1).split('\\n');"
@@ -17,7 +19,7 @@ def under_keeper(argv: Sequence[str]) -> list[str]:
     """An argv that runs a server, with inherited streams, whose tree cannot outlive this process.
 
     Start it directly from this process. SIGTERM or SIGINT ends the tree, and the exit status is
-    the server's. Windows has no keeper, so there `argv` runs as it is.
+    the server's. On Windows `argv` runs as it is, and the MCP client gives it a job object.
     """
     if os.name == "nt":
         return list(argv)
@@ -38,4 +40,4 @@ def _python(code: str, folder: str) -> list[str]:
     folders = [folder]
     if SYSTEM == "portable" and (psutil := find_spec("psutil")) and psutil.origin:
         folders.append(os.path.dirname(os.path.dirname(psutil.origin)))
-    return [sys.executable, "-I", "-S", "-c", code, "\n".join(folders)]
+    return [PYTHON, "-I", "-S", "-c", code, "\n".join(folders)]

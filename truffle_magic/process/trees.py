@@ -8,13 +8,20 @@ import time
 from collections.abc import Callable
 
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.keeper.ending import end_by_force, end_gently
+from truffle_magic.process.keeper.ending import end_by_force
 from truffle_magic.process.keeper.tree import Process, Tree, family
+
+if sys.platform == "win32":
+    from truffle_magic.process.keeper.windows import WindowsProcess, end_gently
+else:
+    from truffle_magic.process.keeper.ending import end_gently
 
 if sys.platform == "linux":
     from truffle_magic.process.keeper.procfs import LinuxProcess
 
     Platform = LinuxProcess
+elif sys.platform == "win32":
+    Platform = WindowsProcess
 else:
     from truffle_magic.process.keeper.portable import PortableProcess
 
@@ -75,8 +82,7 @@ class Trees:
         with self._ending:
             stop = _Stop(self, deadline, spare)
             try:
-                # Windows has no gentle signal for a process without a console.
-                late = end_gently(stop, stop, interrupted_group) if os.name == "posix" else []
+                late = end_gently(stop, stop, interrupted_group)
             finally:
                 survivors = end_by_force(stop, stop)
                 self.waiting = None
@@ -145,5 +151,5 @@ def killed_late(names: list[str]) -> str:
 def could_not_end(names: list[str]) -> str:
     return (
         f"Could not end {', '.join(names)}: another user's process, or one stuck in a device. "
-        "End it with sudo kill."
+        f"End it with {'Task Manager' if sys.platform == 'win32' else 'sudo kill'}."
     )

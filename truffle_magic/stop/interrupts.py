@@ -4,6 +4,7 @@ import _thread
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,10 @@ from truffle_magic.stop.owner import acting_for, current_owner
 from truffle_magic.stop.scope import Scope
 
 # Gets our handler run whatever the code has done to SIGINT. A stray one does no harm.
-_NUDGE = getattr(signal, "SIGWINCH", signal.SIGINT)
+if sys.platform == "win32":
+    _NUDGE = signal.SIGBREAK
+else:
+    _NUDGE = signal.SIGWINCH
 _SECONDS_TO_REACT = 2.0
 _CPU_SECONDS_OF_WORK = 0.3  # Our own nudges use some.
 
@@ -61,6 +65,16 @@ def interruptible(scope: Scope) -> Iterator[None]:
         yield
 
 
+def signal_main_thread(number: signal.Signals) -> None:
+    """That thread alone: the process group may hold a server of the user's."""
+    if sys.platform != "win32":
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    elif number == signal.SIGINT and callable(getsignal(number)):
+        signal.raise_signal(number)  # Only this wakes `time.sleep`. With no handler, it is fatal.
+    else:
+        _thread.interrupt_main(number)
+
+
 class _MainThread:
     """The main thread's work."""
 
@@ -87,9 +101,8 @@ class _MainThread:
         undo.callback(set_handler, signal.SIGINT, signal.SIG_DFL if before is None else before)
         if isinstance(before, EarlyPress) and before.pressed:
             self._scope.press()
-        if _NUDGE != signal.SIGINT:
-            set_handler(_NUDGE, self.handle)
-            undo.callback(self.give_back_nudge)
+        set_handler(_NUDGE, self.handle)
+        undo.callback(self.give_back_nudge)
         if is_outermost:
             for module, name, wrapper in _WRAPPERS:
                 if hasattr(module, name):
@@ -167,11 +180,7 @@ class _MainThread:
             return False
         else:
             number, self._echo_is_due, self._had_sigint = signal.SIGINT, True, True
-        if hasattr(signal, "pthread_kill"):
-            # This thread alone: the process group may hold a server of the user's.
-            signal.pthread_kill(threading.main_thread().ident or 0, number)
-        else:
-            _thread.interrupt_main()
+        signal_main_thread(number)
         return True
 
     @property

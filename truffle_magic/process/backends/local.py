@@ -1,21 +1,23 @@
 """This machine: bash runs the script, under a keeper."""
 
 import os
+import shlex
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.process import keeper
-from truffle_magic.process.programs import find_program, search_path
+from truffle_magic.process.programs import find_bash, search_path
 from truffle_magic.process.spec import CommandSpec, Launch
 
 PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
 # The script arrives on standard input and is read whole. As an argument, its size would be
 # limited, and a `pgrep -f` or `pkill -f` in it would match its own shell.
-_READ_AND_RUN = (
-    "IFS= read -rd '' BASH_EXECUTION_STRING; exec <%s; eval -- \"$BASH_EXECUTION_STRING\""
-)
+_READ_AND_RUN = "IFS= read -rd '' BASH_EXECUTION_STRING; %seval -- \"$BASH_EXECUTION_STRING\""
+# Windows has no terminal, so there what is typed follows the script, after a NUL.
+_FROM_KEYBOARD = "" if sys.platform == "win32" else "exec </dev/tty; "
 
 UNATTENDED = {
     "PYTHONUNBUFFERED": "1",
@@ -35,16 +37,21 @@ def prepare(spec: CommandSpec) -> Launch:
         _encode(value, f"The value of {name}")
     for position, value in enumerate(spec.args, 1):
         _encode(value, f"Argument {position}")
-    argv, env = [*bash_argv(_bash(), stdin=spec.stdin), *spec.args], dict(spec.env)
+    argv, env, text = bash_argv(_bash(), stdin=spec.stdin), dict(spec.env), spec.script
+    if sys.platform != "win32":
+        argv += spec.args
+    elif spec.args:  # Git's bash expands the wildcards, quotes and backslashes of its command line.
+        text = f"set -- {shlex.join(spec.args)}; {text}"
     if spec.stdin:
         env.setdefault("GIT_TERMINAL_PROMPT", os.environ.get("GIT_TERMINAL_PROMPT", "1"))
-    script = _encode(spec.script, "The command")
+    script = _encode(text, "The command")
     return Launch(argv, os.path.abspath(_folder(spec.cwd)), _environment(env), script)
 
 
 def bash_argv(bash: str, *, stdin: bool = False) -> list[str]:
     """Runs the script that is on its standard input."""
-    return [bash, "--norc", "-c", _READ_AND_RUN % ("/dev/tty" if stdin else "/dev/null"), "bash"]
+    redirection = _FROM_KEYBOARD if stdin else "exec </dev/null; "
+    return [bash, "--norc", "-c", _READ_AND_RUN % redirection, "bash"]
 
 
 def _encode(text: str, what: str) -> bytes:
@@ -58,8 +65,13 @@ def _encode(text: str, what: str) -> bytes:
 
 
 def _bash() -> str:
-    if bash := find_program("bash"):
+    if bash := find_bash():
         return bash
+    if sys.platform == "win32":
+        raise TruffleError(
+            "Commands run in Git's bash, which was not found. Install it with: "
+            "winget install Git.Git"
+        )
     path = advice(cell="the kernel's PATH", script="PATH")
     raise TruffleError(f"bash is not on {path}. Install it, or add its folder to PATH.")
 
@@ -94,6 +106,8 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
         # Or `conda activate` would put its choice in the place of the old one, behind our folder.
         env["CONDA_SHLVL"] = "0"
     env |= {**UNATTENDED, "PATH": path, **extra}
+    if sys.platform == "win32":  # Or Python would write to a pipe in the system's code page.
+        return {"PYTHONIOENCODING": "utf-8"} | env
     return with_prelude(env)
 
 

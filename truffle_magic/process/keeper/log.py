@@ -255,10 +255,10 @@ class LogReader:
                 mark, missing = cut = self._cut(file)
                 if missing and start >= self._head:
                     first = max(start, self._head + missing)
-                    data = os.pread(file, max(0, stop - first), first - missing + mark)
+                    data = _read_at(file, max(0, stop - first), first - missing + mark)
                 else:
                     first, last = start, min(stop, self._head) if missing else stop
-                    data = os.pread(file, max(0, last - first), first)
+                    data = _read_at(file, max(0, last - first), first)
                 if self._cut(file) == cut:  # Between two cuts, the file only grows.
                     return first, data
         return start, b""
@@ -270,5 +270,10 @@ class LogReader:
         return head + (GAP if start > len(head) else b"") + rest
 
     def _cut(self, file: int) -> tuple[int, int]:
-        mark = _MARK.match(os.pread(file, _MARK_BYTES, self._head))
+        mark = _MARK.match(_read_at(file, _MARK_BYTES, self._head))
         return (mark.end(), int(mark[1])) if mark else (0, 0)
+
+
+def _read_at(file: int, size: int, offset: int) -> bytes:
+    os.lseek(file, offset, os.SEEK_SET)
+    return os.read(file, size)

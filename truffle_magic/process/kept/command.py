@@ -21,6 +21,7 @@ from truffle_magic.process.keeper.log import GAP, LogReader
 from truffle_magic.process.keeper.messages import Decoder, encode
 from truffle_magic.process.kept import stored
 from truffle_magic.process.kept.files import Stamps
+from truffle_magic.process.kept.link import connect
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.output import Screen, Tail, plain_text
 from truffle_magic.process.prompts import Prompt
@@ -225,7 +226,7 @@ class KeptCommand(Running):
     def _order(self, **order: object) -> bool:
         with suppress(OSError):
             if link := self._link:
-                return bool(link.send(encode(order), socket.MSG_DONTWAIT))
+                return bool(link.send(encode(order), getattr(socket, "MSG_DONTWAIT", 0)))
         return False
 
     def _refresh(self) -> None:
@@ -253,16 +254,9 @@ class KeptCommand(Running):
                 self.gone.reach()
 
     def _connect(self) -> None:
-        link = socket.socket(socket.AF_UNIX)
-        try:
-            with stored.socket_address(self.path) as address:
-                link.connect(address)
-        except OSError:
-            return link.close()
-        self._link = link
+        self._link = connect(self.path)
         if self._stop_asked.reached:
             self._order(end=max(0.0, self._deadline - time.monotonic()))
-        return None
 
     def _follow(self) -> None:
         while not self.gone.reached:

@@ -27,6 +27,17 @@ _STRAGGLER_SECONDS = 0.5
 _ATTEMPTS = 5
 # A stop finds what Python code started by its mark, which Popen is made to set. So sh replaces it.
 _MARKED = ("/bin/sh", "-c", f'export {MARK}="$0"; exec "$@"')
+# A kernel ends its descendants as it exits, and may be in a job object that ends with Jupyter.
+_MARKED_ON_WINDOWS = f"""
+import os, subprocess, sys
+os.environ[{MARK!r}], argv = sys.argv[1], sys.argv[2:]
+streams = dict(stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
+flags = subprocess.DETACHED_PROCESS
+try:
+    subprocess.Popen(argv, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **streams)
+except PermissionError:
+    subprocess.Popen(argv, creationflags=flags, **streams)
+"""
 
 _followed: weakref.WeakValueDictionary[str, KeptCommand] = weakref.WeakValueDictionary()
 _following = threading.RLock()
@@ -142,8 +153,6 @@ def within(folder: str, path: str) -> str:
 
 
 def check_name(name: str) -> None:
-    if sys.platform == "win32":
-        raise TruffleError("Windows cannot keep a job. Leave out --keep, or run Jupyter in WSL.")
     if not _NAME.fullmatch(name) or name.isdigit():
         raise TruffleError(
             f"{name[:80]!r} cannot name a kept job. Use up to 64 letters, digits, dots, dashes and "
@@ -228,13 +237,18 @@ def _start(path: str, record: stored.Record, spec: CommandSpec) -> bool:
     assert spec.launch
     spec = replace(spec, launch=replace(spec.launch, env={**spec.launch.env, MARK: record.id}))
 
+    marked, flags = _MARKED, 0
+    if sys.platform == "win32":
+        marked, flags = (spawn.PYTHON, "-ISc", _MARKED_ON_WINDOWS), subprocess.CREATE_NO_WINDOW
+
     def run_holder() -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            [*_MARKED, record.id, *spawn.module_argv(f"{__package__}.holder")],
+            [*marked, record.id, *spawn.module_argv(f"{__package__}.holder")],
             input=pickle.dumps((path, record, spec, own_files(spec), spawn.SYSTEM)),
             capture_output=True,
             cwd=os.sep,
             start_new_session=True,
+            creationflags=flags,
         )
 
     try:

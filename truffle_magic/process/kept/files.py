@@ -45,12 +45,17 @@ def first_change(
 def last_write(folder: str, path: str) -> str:
     """Differs after any write, even one that keeps a file's time. Empty if it is missing."""
     entries = _entries(folder, path, ())
-    times = [(name, status.st_ino, status.st_ctime_ns) for name, status in entries]
+    times = [(name, status.st_ino, _changed(status)) for name, status in entries]
     return _hash(times) if times else ""
 
 
 def last_change(folder: str, path: str) -> float:
-    return max((status.st_ctime for _, status in _entries(folder, path, ())), default=0)
+    return max((_changed(status) for _, status in _entries(folder, path, ())), default=0) / 1e9
+
+
+def _changed(status: os.stat_result) -> int:
+    """On Windows, `st_ctime` is the time of its birth."""
+    return max(status.st_ctime_ns, status.st_mtime_ns if os.name == "nt" else 0)
 
 
 def _entries(folder: str, path: str, without: Collection[str]) -> _Entries:

@@ -5,7 +5,6 @@ reader. If it is killed, the keeper ends the tree, so that a lost job does not r
 """
 
 import errno
-import fcntl
 import os
 import pickle
 import selectors
@@ -26,24 +25,30 @@ from truffle_magic.process.exit import LOST, Exit
 from truffle_magic.process.keeper import NO_RECORD
 from truffle_magic.process.keeper.log import Log
 from truffle_magic.process.keeper.messages import Decoder, encode
-from truffle_magic.process.keeper.supervisor import silence
 from truffle_magic.process.kept import files, stored
+from truffle_magic.process.kept.link import LOCK, Listener
 from truffle_magic.process.kept.stored import Record, State
 from truffle_magic.process.logs import users_log
 from truffle_magic.process.spec import CommandSpec, cannot_start
-from truffle_magic.process.supervised import Supervised
 from truffle_magic.process.trees import Trees
 
+if sys.platform == "win32":
+    from truffle_magic.process.windows import Supervised
+else:
+    from truffle_magic.process.supervised import Supervised
+
 _ATTENTIVE_SECONDS = 0.05
+_REPLACE_SECONDS = 2.0
 _RESERVE = b" " * 4096
 
 
 def main() -> None:
     # If its sender was killed, this raises, and nothing has started.
     path, record, spec, own_files, spawn.SYSTEM = pickle.load(sys.stdin.buffer)
-    if os.fork():
-        os._exit(0)
-    os.setsid()
+    if sys.platform != "win32":
+        if os.fork():
+            os._exit(0)
+        os.setsid()
     try:
         listener = _claim(path, record)
     except OSError as error:
@@ -56,28 +61,27 @@ def main() -> None:
     try:
         holder = Holder(record, listener, spec, own_files)
     except (TruffleError, OSError) as error:
-        stored.remove(path)
+        _give_back(path)
         sys.exit(str(cannot_start(error) if isinstance(error, OSError) else error))
     _answer(stored.STARTED)
     threading.Thread(target=stored.prune_if_due, args=[os.path.dirname(path)]).start()
     return holder.run()
 
 
-def _claim(path: str, record: Record) -> socket.socket | None:
+def _claim(path: str, record: Record) -> Listener | None:
     """Make the whole folder under another name. Of all who try, one can then move it into place."""
     os.makedirs(root := os.path.dirname(path), 0o700, exist_ok=True)
     os.chdir(draft := tempfile.mkdtemp(prefix=stored.DRAFT, dir=root))
     try:
-        fcntl.flock(_create(stored.LOCK), fcntl.LOCK_EX)  # Open for as long as this process lives.
+        listener = Listener()
         with open(_create(stored.RECORD), "wb") as file:
             file.write(stored.encode(record))
             file.flush()
             os.fsync(file.fileno())  # After a power cut, it must read as lost and not as damaged.
         os.close(_create(stored.LOG))
-        listener = socket.socket(socket.AF_UNIX)
-        listener.bind(stored.SOCKET)
-        listener.listen(socket.SOMAXCONN)
+        os.chdir(root)  # Windows cannot rename a process's working folder.
         os.rename(draft, path)
+        os.chdir(path)
     except OSError as error:
         shutil.rmtree(draft, ignore_errors=True)
         if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
@@ -85,8 +89,13 @@ def _claim(path: str, record: Record) -> socket.socket | None:
         raise
     if stored.latest(root, record.folder, record.name)[1] == path:
         return listener
-    stored.remove(path)  # The number was free only because its run has been pruned.
+    _give_back(path)  # The number was free only because its run has been pruned.
     return None
+
+
+def _give_back(path: str) -> None:
+    os.chdir(os.path.dirname(path))
+    stored.remove(path)
 
 
 def _create(name: str) -> int:
@@ -104,14 +113,16 @@ def _pinned(folder: str) -> str:
 def _answer(word: bytes) -> None:
     with suppress(OSError):  # Whoever asked has been killed since.
         os.write(1, word)
-    silence(0, 1, 2)
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
 
 
 class Holder:
     """Its working folder is the job's own."""
 
     def __init__(
-        self, record: Record, listener: socket.socket, spec: CommandSpec, own_files: set[str]
+        self, record: Record, listener: Listener, spec: CommandSpec, own_files: set[str]
     ) -> None:
         self._record, self._listener = record, listener
         self._lock = threading.RLock()
@@ -121,13 +132,13 @@ class Holder:
         self._project, self._own_files = _pinned(record.folder), own_files
         self._before = {path: files.last_write(self._project, path) for path in record.makes}
         self._notes: list[str] = []
+        self._copy = users_log(spec.log, spec.limits) if spec.log else None
         self._logs = []
         for name in [stored.LOG, stored.STDOUT, stored.STDERR] if record.apart else [stored.LOG]:
             self._logs.append(Log(record.head, record.tail, counted=True))
             self._logs[-1].create(name)
-        self._copy = users_log(spec.log, spec.limits) if spec.log else None
         self._tree = Supervised(spec, NO_RECORD)  # If this process is killed, the job may save.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, self._give_up)
         self._publish(pid=self._tree.pid)
 
@@ -212,7 +223,7 @@ class Holder:
 
     def _serve(self) -> None:
         selector = selectors.DefaultSelector()
-        selector.register(self._listener, selectors.EVENT_READ)
+        selector.register(self._listener.socket, selectors.EVENT_READ)
         beat = 0.0
         while True:
             # A timeout's countdown is news too, and nothing announces it.
@@ -223,12 +234,12 @@ class Holder:
                     if isinstance(key.fileobj, socket.socket) and key.fileobj in self._readers:
                         self._hear(key.fileobj, selector)
                     else:
-                        self._admit(self._listener.accept()[0], selector)
+                        self._admit(self._listener.accept(), selector)
             self._publish()
             if time.monotonic() >= beat:
                 beat = time.monotonic() + stored.HEARTBEAT_SECONDS
                 with suppress(OSError):
-                    os.utime(stored.LOCK)
+                    os.utime(LOCK)
 
     def _admit(self, reader: socket.socket, selector: selectors.BaseSelector) -> None:
         reader.setblocking(False)
@@ -273,6 +284,14 @@ def _save(state: bytes) -> None:
     with open(_create("reserve"), "wb") as file:
         file.write(state)
         file.truncate()
-    os.replace("reserve", stored.STATE)
+    give_up = time.monotonic() + _REPLACE_SECONDS
+    while True:
+        try:
+            os.replace("reserve", stored.STATE)
+            break
+        except PermissionError:  # On Windows, while a reader has it open.
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
     with open(_create("reserve"), "wb") as file:
         file.write(_RESERVE)

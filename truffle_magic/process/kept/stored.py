@@ -7,8 +7,7 @@ import shutil
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from pathlib import Path
@@ -19,10 +18,11 @@ from truffle_magic.core.limits import MB
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper import messages
 from truffle_magic.process.kept.files import Stamps
+from truffle_magic.process.kept.link import LOCK, is_locked
 from truffle_magic.process.spec import short_hash
 
 VERSION = 2
-RECORD, STATE, LOCK, SOCKET, SEEN = "job.json", "state.json", "lock", "socket", "seen"
+RECORD, STATE, SEEN = "job.json", "state.json", "seen"
 LOG, STDOUT, STDERR = "output.log", "stdout.log", "stderr.log"
 STARTED, TAKEN = b"started\n", b"taken\n"
 HEARTBEAT_SECONDS = 15
@@ -34,7 +34,6 @@ _FOLDERS, _PRUNED = "folders", "pruned"
 _DRAFT_SECONDS = 3600
 _PRUNE_SECONDS = 60
 _RUN = re.compile(r"(\w{16}-\w{16})\.(\d+)")
-_MAX_SOCKET_PATH = 100
 _Stored = TypeVar("_Stored", "Record", "State")
 
 
@@ -181,14 +180,12 @@ def encode(stored: Record | State) -> bytes:
 
 def is_held(path: str, record: Record) -> bool:
     """Whether its holder lives. Not every shared disk shows one host's locks to another."""
-    import fcntl  # Not above: on Windows, there is just never a job to look at.
-
     try:
-        with open(os.path.join(path, LOCK), "rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            silence = time.time() - os.fstat(lock.fileno()).st_mtime
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+        if is_locked(path):
+            return True
+        silence = time.time() - os.path.getmtime(os.path.join(path, LOCK))
+    except OSError:
+        return False
     return not record.is_local and silence < SILENCE_SECONDS
 
 
@@ -198,23 +195,6 @@ def last_sign_of_life(path: str) -> float:
         with suppress(OSError):
             times.append(os.path.getmtime(os.path.join(path, name)))
     return max(times)
-
-
-@contextmanager
-def socket_address(path: str) -> Iterator[str]:
-    """An address holds about 100 bytes, so a long path is reached by a short cut."""
-    if len(os.fsencode(address := os.path.join(path, SOCKET))) <= _MAX_SOCKET_PATH:
-        yield address
-    elif os.path.isdir("/proc/self/fd"):
-        folder = os.open(path, os.O_RDONLY)
-        try:
-            yield f"/proc/self/fd/{folder}/{SOCKET}"
-        finally:
-            os.close(folder)
-    else:
-        with tempfile.TemporaryDirectory(dir="/tmp") as near:
-            os.symlink(path, os.path.join(near, "job"))
-            yield os.path.join(near, "job", SOCKET)
 
 
 def prune_if_due(root: str) -> None:
@@ -277,11 +257,9 @@ _listings: dict[str, _Listing] = {}
 def _latest_numbers(root: str) -> dict[str, int]:
     """Listed again only after a change, since each job of a sweep asks."""
     try:
-        folder = os.open(root, os.O_RDONLY)  # Which makes a network disk look again.
-        try:
-            status = os.fstat(folder)
-        finally:
-            os.close(folder)
+        with suppress(PermissionError):  # Windows cannot open a folder.
+            os.close(os.open(root, os.O_RDONLY))  # Which makes a network disk look again.
+        status = os.stat(root)
         version = status.st_ino, status.st_nlink, status.st_mtime_ns
         now = since = time.monotonic()
         if (last := _listings.get(root)) and last.version == version:

@@ -11,8 +11,11 @@ SAFE_TO_INTERRUPT = True  # Or the code would go on to its next line once the sh
 
 
 def system(original: Any, command: Any) -> int:
-    if os.name != "posix" or not current_ledger():
+    if not current_ledger():
         return int(original(command))
+    if sys.platform == "win32":
+        sys.audit("os.system", command)
+        return subprocess.call(command, shell=True)
     argv = [b"sh", b"-c", os.fsencode(command)]
     sys.audit("os.system", argv[-1])
     with subprocess.Popen(argv, -1, "/bin/sh", close_fds=False, restore_signals=False) as shell:

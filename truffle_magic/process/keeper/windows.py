@@ -1,0 +1,178 @@
+"""Processes on Windows, which has no signals: a job object holds a tree, and Ctrl-C asks it to end."""
+
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ctypes import wintypes
+
+import psutil
+
+from .portable import PortableProcess
+from .tree import RELAYS, SHELLS, Process, Tree
+
+assert sys.platform == "win32"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .tree import Watch
+
+_SHELLS = SHELLS | {"cmd"}
+_CONSOLE_HOST = "conhost"
+_QUIET, _FLUSH, _POLL = 0.15, 0.2, 0.02
+_TO_READ = 0x100000 | 0x1000  # SYNCHRONIZE, PROCESS_QUERY_LIMITED_INFORMATION
+_TO_ASSIGN = 0x100 | 0x1  # PROCESS_SET_QUOTA, PROCESS_TERMINATE
+_TO_START_A_THREAD = 0x400 | 0x20 | 0x10 | 0x8 | 0x2  # As CreateRemoteThread's page lists them.
+_PROCESS_ID_LIST, _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 3, 9, 0x2000
+_MAX_PIDS = 4096
+
+_kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+_ntdll = ctypes.WinDLL("ntdll")
+for _name in ("CreateJobObjectW", "CreateRemoteThread", "OpenProcess"):
+    getattr(_kernel32, _name).restype = wintypes.HANDLE
+
+
+class WindowsProcess(PortableProcess):
+    def __init__(self, pid: int) -> None:
+        # psutil lists every process of the system to tell one's parent or status.
+        with _opened(pid, _TO_READ) as handle:
+            basics = (ctypes.c_size_t * 6)()  # PROCESS_BASIC_INFORMATION ends with the parent.
+            _ntdll.NtQueryInformationProcess(handle, 0, basics, ctypes.sizeof(basics), None)
+            self.alive = bool(_kernel32.WaitForSingleObject(handle, 0))
+            self._handle = psutil.Process(pid)
+            self.pid, self.parent, self.born = pid, basics[5], self._handle.create_time()
+            self.name = self._handle.name().lower().removesuffix(".exe")
+        self.group = self.session = -1
+
+    def suspend(self) -> None:
+        with suppress(psutil.Error, OSError):
+            self._handle.suspend()
+
+    def interrupt(self) -> None:
+        """Run its Ctrl-C handlers on a new thread, as a console does.
+
+        A console's own event would reach all that share it, such as the kernel and Jupyter.
+        """
+        try:
+            with _opened(self.pid, _TO_START_A_THREAD) as handle:
+                # A system library has one address in all processes of one architecture.
+                if _is_32_bit(handle) != _is_32_bit(wintypes.HANDLE(-1)):
+                    return self.kill()
+                routine = ctypes.WinDLL("kernelbase").CtrlRoutine
+                thread = _kernel32.CreateRemoteThread(handle, None, None, routine, None, 0, None)
+                _kernel32.CloseHandle(wintypes.HANDLE(_checked(thread)))
+        except OSError:
+            self.kill()
+
+    def hears_ctrl_c(self) -> bool:
+        """Git's own programs hear of it only through their shell, which a stop suspends."""
+        is_gits = os.path.exists(os.path.join(os.path.dirname(self.executable()), "msys-2.0.dll"))
+        return not (is_gits or self.name in {*_SHELLS, _CONSOLE_HOST})
+
+
+def end_gently(tree: Tree, watch: "Watch", interrupted_group: int | None = None) -> list[str]:
+    """As in `ending`. Shells stay suspended until they are killed, so no script goes on."""
+    frozen: set[Process] = set()
+    while shells := {process for process in tree.find() if process.name in _SHELLS} - frozen:
+        for shell in shells:
+            shell.suspend()
+        frozen |= shells
+    found = tree.find()
+    living = [each for each in found if isinstance(each, WindowsProcess) and each.hears_ctrl_c()]
+    for process in reversed(living):
+        process.interrupt()
+    started = time.monotonic()
+    while living := [process for process in living if process.now()]:
+        names = sorted({process.name for process in living})[:8]
+        if time.monotonic() >= watch.deadline:
+            return names
+        if time.monotonic() - started > _QUIET:
+            watch.report_waiting(names)
+        watch.pause(_POLL)
+    if any(process.name in RELAYS for process in found):
+        watch.pause(_FLUSH)
+    return []
+
+
+class JobObject:
+    """No descendant can leave it, and Windows ends them all if this process dies."""
+
+    def __init__(self) -> None:
+        self._handle = wintypes.HANDLE(_checked(_kernel32.CreateJobObjectW(None, None)))
+        limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
+        size = ctypes.sizeof(limits)
+        _checked(
+            _kernel32.SetInformationJobObject(
+                self._handle, _EXTENDED_LIMITS, ctypes.byref(limits), size
+            )
+        )
+
+    def add(self, pid: int) -> None:
+        with _opened(pid, _TO_ASSIGN) as process:
+            _checked(_kernel32.AssignProcessToJobObject(self._handle, process))
+
+    def pids(self) -> list[int]:
+        members = _Members()
+        _kernel32.QueryInformationJobObject(
+            self._handle, _PROCESS_ID_LIST, ctypes.byref(members), ctypes.sizeof(members), None
+        )
+        found = map(WindowsProcess.look_up, members.pids[: members.listed])
+        return [each.pid for each in found if each and each.alive and each.name != _CONSOLE_HOST]
+
+    def close(self) -> None:
+        """Kills what is left."""
+        _kernel32.CloseHandle(self._handle)
+
+
+def let_children_hear_ctrl_c() -> None:
+    """They inherit our ignoring it, which any process starts with that has a group of its own."""
+    _kernel32.SetConsoleCtrlHandler(None, False)
+
+
+class _Limits(ctypes.Structure):
+    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are used."""
+
+    _fields_ = (
+        ("times", ctypes.c_int64 * 2),
+        ("flags", wintypes.DWORD),
+        ("working_set", ctypes.c_size_t * 2),
+        ("process_limit", wintypes.DWORD),
+        ("affinity", ctypes.c_size_t),
+        ("classes", wintypes.DWORD * 2),
+        ("io_counters", ctypes.c_uint64 * 6),
+        ("memory", ctypes.c_size_t * 4),
+    )
+
+
+class _Members(ctypes.Structure):
+    """JOBOBJECT_BASIC_PROCESS_ID_LIST."""
+
+    _fields_ = (
+        ("assigned", wintypes.DWORD),
+        ("listed", wintypes.DWORD),
+        ("pids", ctypes.c_size_t * _MAX_PIDS),
+    )
+
+
+@contextmanager
+def _opened(pid: int, access: int) -> Iterator[wintypes.HANDLE]:
+    """While it is open, no other process gets that pid."""
+    handle = wintypes.HANDLE(_checked(_kernel32.OpenProcess(access, False, pid)))
+    try:
+        yield handle
+    finally:
+        _kernel32.CloseHandle(handle)
+
+
+def _is_32_bit(handle: wintypes.HANDLE) -> bool:
+    answer = wintypes.BOOL()
+    _checked(_kernel32.IsWow64Process(handle, ctypes.byref(answer)))
+    return bool(answer)
+
+
+def _checked(result: int) -> int:
+    if not result:
+        raise ctypes.WinError(ctypes.get_last_error())
+    return result
