@@ -7,7 +7,9 @@ import pytest
 from tests.support.trees import Marker
 from tests.support.waiting import wait_until
 from truffle_magic.core.limits import Limits
+from truffle_magic.process import spawn, trees
 from truffle_magic.process.command import Command
+from truffle_magic.process.keeper.portable import PortableProcess
 from truffle_magic.process.kept import directory
 from truffle_magic.process.kept.command import KeptCommand
 from truffle_magic.process.kept.directory import all_kept, start_or_attach
@@ -75,6 +77,23 @@ def outcome(found):
     if job.lost or job.gone.reached:
         return "lost" if job.lost else "ended"
     return "elsewhere" if job.elsewhere else "differs" if found.changed else "attached"
+
+
+@pytest.fixture
+def like_macos(monkeypatch, tmp_path_factory):
+    """No /proc, pidfds or subreaper of our own, and the bash that TRUFFLE_TEST_OLD_BASH names."""
+    monkeypatch.setattr(spawn, "SYSTEM", "portable")
+    monkeypatch.setattr(trees, "Platform", PortableProcess)
+    if bash := os.environ.get("TRUFFLE_TEST_OLD_BASH"):
+        folder = tmp_path_factory.mktemp("bin")
+        (folder / "bash").symlink_to(bash)
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture(autouse=True)
+def _all_like_macos(request):
+    if os.environ.get("TRUFFLE_TEST_LIKE_MACOS"):
+        request.getfixturevalue("like_macos")
 
 
 @pytest.fixture

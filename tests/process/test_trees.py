@@ -146,7 +146,7 @@ def test_a_group_that_was_interrupted_gets_no_second_interrupt(spawn, ending):
     assert child.stdout.readline() == b"saving\n"
     wait_until(lambda: psutil.Process(child.pid).children())
     wait_until(lambda: not psutil.Process(child.pid).children())
-    future = ending(interrupted_group=child.pid)
+    future = ending(heard=lambda process: process.group == child.pid)
     Path("go").touch()
     assert (future.result(), child.wait(), other.wait()) == ([], 0, 0)
 

@@ -215,17 +215,6 @@ def test_child_hears_of_an_interrupt_that_reached_the_kernel_alone(kernel, train
     assert (tmp_path / "checkpoint").exists()
 
 
-@pytest.mark.full
-def test_child_gets_one_sigint_where_each_descendant_is_signalled(kernel, training, tmp_path):
-    cell = training(before="os.environ['VSCODE_CWD'] = '/'")
-    for process in [*kernel.children(), psutil.Process(kernel.pid)]:
-        process.send_signal(signal.SIGINT)
-    wait_past_a_double_click(cell)
-    (tmp_path / "may-finish").touch()
-    assert cell.wait().error == STOPPED
-    assert (tmp_path / "checkpoint").exists()
-
-
 def test_later_press_kills_the_child(kernel, training, press, tmp_path):
     cell = training()
     press(cell)

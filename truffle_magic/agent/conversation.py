@@ -108,7 +108,9 @@ class Conversation:
             is_passing = old.endswith(UNSAVED) or old.startswith(VS_CODE_CELL)
             if not is_passing or old in present or old in self.placed:
                 continue
-            free = (cell for cell in notebook.cells if cell.has_lasting_id and cell.id not in self.cells)
+            free = (
+                cell for cell in notebook.cells if cell.has_lasting_id and cell.id not in self.cells
+            )
             if holders := [cell.id for cell in free if _prompt_in(cell) == turn.prompt.strip()]:
                 self._rename(old, holders[-1])
 

@@ -77,20 +77,20 @@ class Trees:
         deadline: Callable[[], float],
         *,
         spare: Callable[[int], bool] = lambda pid: False,
-        interrupted_group: int | None = None,
+        heard: Callable[[Process], bool] | None = None,
     ) -> list[str]:
         """Block until they are gone, without reaping any, and return notes for the user.
 
         `deadline` gives the `time.monotonic` at which force is used, which may move earlier.
         A pid for which `spare` is true is left alone with its tree, except for what was itself
-        added. The processes of `interrupted_group` have just had SIGINT, and get no second one.
+        added. Those for which `heard` is true have just had SIGINT, and get no second one.
         """
         if self.since == math.inf:
             return []
         with self._ending:
             stop = _Stop(self, deadline, spare)
             try:
-                late = end_gently(stop, stop, interrupted_group)
+                late = end_gently(stop, stop, heard)
             finally:
                 survivors = end_by_force(stop, stop)
                 self.waiting = None

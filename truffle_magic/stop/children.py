@@ -14,6 +14,7 @@ import psutil
 from truffle_magic.compat.dask import cluster_processes
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.work import Waiting
+from truffle_magic.process.detached import detached_from
 from truffle_magic.process.landlock import Paths
 from truffle_magic.process.trees import MARK, Trees
 from truffle_magic.stop import spawn_hooks
@@ -23,7 +24,7 @@ from truffle_magic.stop.adapters.queries import Queries
 from truffle_magic.stop.callbacks import Callbacks
 from truffle_magic.stop.owner import Owner, acting_for
 from truffle_magic.stop.scope import Scope
-from truffle_magic.stop.signal_probe import SignalProbe
+from truffle_magic.stop.signal_probe import DescendantsProbe, GroupProbe, Heard, start_probe
 from truffle_magic.stop.threads import Threads, still_running
 from truffle_magic.stop.user_code import is_handling_a_stop
 
@@ -53,7 +54,7 @@ class Children:
         """Until when threads may end by themselves before they are named."""
         self._searches: set[spawn_hooks.Unseen] = set()
         self._owners: list[Owner] = []
-        self._probe: SignalProbe | None = None
+        self._probe: GroupProbe | DescendantsProbe | None = None
         self._wants_probe = os.name == "posix"
         self._pid: int | None = None
         """Ours, from the first owner until the scope closes."""
@@ -94,7 +95,7 @@ class Children:
         if self._wants_probe and self._pid == os.getpid():
             self._wants_probe = False
             with acting_for(None), suppress(OSError):
-                self._probe = SignalProbe()
+                self._probe = start_probe()
         if self.scope.signal.aborted and is_handling_a_stop():
             return self._clean_ups  # Left alone until the code that needs them has ended.
         return self._workers if is_worker else self._programs
@@ -172,16 +173,14 @@ class Children:
         self._has_spawned = False
         for search in self._searches.copy():
             search.add_to(self._programs)
-        group = os.getpgrp() if self._dismiss_probe() else None
+        heard = self._dismiss_probe()
         workers = threading.Thread(target=self._end_pools, daemon=True)
         workers.start()
-        self._end(self._programs, group)
+        self._end(self._programs, heard)
         workers.join()
 
-    def _end(self, trees: Trees, group: int | None = None) -> None:
-        self._notes += trees.end(
-            lambda: self.scope.deadline, spare=_is_shared, interrupted_group=group
-        )
+    def _end(self, trees: Trees, heard: Heard | None = None) -> None:
+        self._notes += trees.end(lambda: self.scope.deadline, spare=_is_shared, heard=heard)
 
     def _see_out(self) -> None:
         """Once the code has ended: wait for what may yet end, and name the rest."""
@@ -205,16 +204,16 @@ class Children:
         deadline = time.monotonic() + _SECONDS_FOR_POOLS
         self._workers.end(lambda: min(deadline, self.scope.deadline))
 
-    def _dismiss_probe(self) -> bool:
-        """Whether a SIGINT had reached it."""
+    def _dismiss_probe(self) -> Heard | None:
         probe, self._probe = self._probe, None
-        return probe is not None and probe.dismiss()
+        return probe.dismiss() if probe else None
 
 
 def _is_shared(pid: int) -> bool:
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         # A fork server's workers have its command line, but not its parent.
-        started_as = " ".join(process.cmdline()[1:]) if process.ppid() == os.getpid() else ""
+        is_ours = os.getpid() in (process.ppid(), detached_from(process))
+        started_as = " ".join(process.cmdline()[1:]) if is_ours else ""
         return any(sign in started_as for sign in _SHARED) or pid in cluster_processes()
     return False

@@ -21,6 +21,7 @@ from truffle_magic.stop import user_code
 from truffle_magic.stop.listener import Listener
 from truffle_magic.stop.owner import acting_for, current_owner
 from truffle_magic.stop.scope import Scope
+from truffle_magic.stop.signal_probe import presses
 
 # Gets our handler run whatever the code has done to SIGINT. A stray one does no harm.
 if sys.platform == "win32":
@@ -227,6 +228,7 @@ class _MainThread:
         if sigints:  # Before the press, which may have the listener send the next echo at once.
             self._had_sigint, self._echo_is_due = True, False
         if is_a_press:
+            presses.by_sigint += 1
             (_nested or [self])[0]._scope.press()
             self._scope.press()
 

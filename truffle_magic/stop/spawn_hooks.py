@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
+from types import SimpleNamespace
 from typing import Any
 
 import psutil
@@ -150,6 +151,17 @@ def _start_process(start: Any, process: BaseProcess) -> None:
         start(process)
 
 
+def _start_bare(start: Any, *args: Any, **options: Any) -> Any:
+    """Where `Unseen` cannot tell, as on macOS."""
+    if threading.get_native_id() in _starting:  # On behalf of a Popen or a Process.
+        return start(*args, **options)
+    child = SimpleNamespace(pid=None)
+    with _spawning(child):
+        result = start(*args, **options)
+        child.pid = result[0] if isinstance(result, tuple) else result
+    return result
+
+
 @contextmanager
 def _spawning(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
     ledger, thread = current_ledger(), threading.get_native_id()
@@ -192,3 +204,8 @@ _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (BaseProcess, "start", _start_process),
     (os, "system", os_system.system),
 ]
+BARE_STARTS = [
+    (os, name, _start_bare) for name in ("fork", "forkpty", "posix_spawn", "posix_spawnp")
+]
+if os.name == "posix" and not os.path.exists("/proc/thread-self/children"):
+    _WRAPPERS += BARE_STARTS

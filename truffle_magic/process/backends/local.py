@@ -15,7 +15,11 @@ PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
 # The script arrives on standard input and is read whole. As an argument, its size would be
 # limited, and a `pgrep -f` or `pkill -f` in it would match its own shell.
-_READ_AND_RUN = "IFS= read -rd '' BASH_EXECUTION_STRING; %seval -- \"$BASH_EXECUTION_STRING\""
+# The prelude comes too early to see it, and so leaves a step for afterwards.
+_READ_AND_RUN = (
+    "IFS= read -rd '' BASH_EXECUTION_STRING; ${_truffle_after_reading-}; "
+    '%seval -- "$BASH_EXECUTION_STRING"'
+)
 # Windows has no terminal, so there what is typed follows the script, after a NUL.
 _FROM_KEYBOARD = "" if sys.platform == "win32" else "exec </dev/tty; "
 

@@ -13,7 +13,11 @@ from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .tree import Watch
+
+    Heard = Callable[[Process], bool]
 
 _HELD = SHELLS | WRAPPERS | {name for name, client in CLIENTS.items() if client.held}
 _FREEZE_PATIENCE = 0.1
@@ -25,14 +29,14 @@ _LAST_TRAPS = 0.4  # For EXIT traps, once what they were waiting for has been ki
 _FIRST_SUBSTITUTION_FD = 60  # Bash numbers the pipes of <(...) from 63 down.
 
 
-def end_gently(tree: Tree, watch: "Watch", interrupted_group: int | None = None) -> list[str]:
+def end_gently(tree: Tree, watch: "Watch", heard: "Heard | None" = None) -> list[str]:
     """Returns the names of those that it was waiting for, if the deadline came first."""
     # Each round leaves alone what its handlers start, and the next round takes that on.
     while tree.remains():
-        late = _Round(tree, watch).run(interrupted_group)
+        late = _Round(tree, watch).run(heard)
         if time.monotonic() >= watch.deadline:
             return late
-        interrupted_group = None
+        heard = None
     return []
 
 
@@ -72,10 +76,10 @@ class _Round:
     def overdue(self) -> bool:
         return time.monotonic() >= self.watch.deadline
 
-    def run(self, interrupted_group: int | None) -> list[str]:
+    def run(self, heard: "Heard | None") -> list[str]:
         try:
             self.tree.arrivals()  # They are part of the whole.
-            self._take_on(self._freeze(), interrupted_group)
+            self._take_on(self._freeze(), heard)
             while self.living and not self.overdue:
                 if roots := [root for root in self.tree.arrivals() if root not in self.programs]:
                     self._take_on(self._freeze(roots))
@@ -114,7 +118,7 @@ class _Round:
                 return found
             time.sleep(0.0002)
 
-    def _take_on(self, frozen: list[Process], interrupted_group: int | None = None) -> None:
+    def _take_on(self, frozen: list[Process], heard: "Heard | None" = None) -> None:
         programs = {process: process.program() for process in frozen}
         self.programs.update(programs)
         clients = self.clients.take_on(programs)
@@ -124,7 +128,7 @@ class _Round:
         for process in reversed(frozen):
             if process in self.held or process in clients:
                 continue
-            has_heard = process.group == interrupted_group and process.catches(signal.SIGINT)
+            has_heard = heard and heard(process) and process.catches(signal.SIGINT)
             if has_heard or process in self.relays:
                 process.send(signal.SIGCONT)
             else:

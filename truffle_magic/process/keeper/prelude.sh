@@ -14,16 +14,8 @@
         exit 130' URG
 } 2>/dev/null
 # Jobs that a script starts with & ignore SIGINT. See startup/sitecustomize.py. Other scripts keep
-# their PYTHONPATH as it is. A cell's script is still waiting on standard input.
+# their PYTHONPATH as it is.
 {
-    case ${BASH_EXECUTION_STRING-} in
-        "") [[ -f $0 && ! $0 -ef $BASH ]] && _truffle_file=$0 || _truffle_file=/proc/self/fd/0 ;;
-        *BASH_EXECUTION_STRING*) _truffle_file=/proc/self/fd/0 ;;
-        *) _truffle_file= ;;
-    esac
-    _truffle_text=${BASH_EXECUTION_STRING-}
-    if [ -f "$_truffle_file" ]; then read -rd '' -n 200000 _truffle_text <"$_truffle_file" || :; fi
-    _truffle_file=${BASH_SOURCE[0]%/*}/startup
     _truffle_has_job() {
         case $1 in
             *[!\&\<\>\|]\&[!\&\>]*) ;;
@@ -38,12 +30,24 @@
         local jobless="^($plain|$quoted|$comments)*\$"
         ! [[ $nl$1$nl =~ $jobless ]]
     }
-    if [[ -d $_truffle_file && :${PYTHONPATH-}: != *:"$_truffle_file":* ]] &&
-        _truffle_has_job "$_truffle_text "; then
-        export PYTHONPATH=$_truffle_file${PYTHONPATH:+:$PYTHONPATH}
-    fi
-    unset _truffle_file _truffle_text
-    unset -f _truffle_has_job
+    _truffle_prepare_for_jobs() {
+        local text=${BASH_EXECUTION_STRING-} folder=${BASH_SOURCE[0]%/*}/startup
+        if [[ -z $text && -f $0 && ! $0 -ef $BASH ]]; then
+            read -rd '' -n 200000 text <"$0" || :
+        elif [[ -z $text && -f /dev/stdin ]]; then
+            text=': &' # To read it there would use it up.
+        fi
+        if [[ -d $folder && :${PYTHONPATH-}: != *:"$folder":* ]] && _truffle_has_job "$text "; then
+            export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
+        fi
+        unset _truffle_after_reading
+        unset -f _truffle_has_job _truffle_prepare_for_jobs
+    } 2>/dev/null
+    # A cell's script is still waiting on standard input.
+    case ${BASH_EXECUTION_STRING-} in
+        *_truffle_after_reading*) _truffle_after_reading=_truffle_prepare_for_jobs ;;
+        *) _truffle_prepare_for_jobs ;;
+    esac
 } 2>/dev/null
 # shellcheck source=/dev/null
 if { [ -r "${TRUFFLE_BASH_ENV-}" ]; } 2>/dev/null; then . "$TRUFFLE_BASH_ENV"; fi
