@@ -11,7 +11,6 @@ import pytest
 from tests.support.size import FULL
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
-from truffle_magic.process import spawn
 from truffle_magic.process.exit import Exit
 from truffle_magic.process.keeper.procfs import LinuxProcess
 from truffle_magic.process.supervised import Supervised
@@ -266,11 +265,8 @@ def test_killing_the_keeper_ends_the_tree_and_says_so(run, marker, number):
     assert marker.survivors() == []
 
 
+@pytest.mark.usefixtures("like_macos")
 class TestPortableBackend:
-    @pytest.fixture(autouse=True)
-    def _portable(self, monkeypatch):
-        monkeypatch.setattr(spawn, "SYSTEM", "portable")
-
     @pytest.mark.parametrize(
         "tree", ["nested scripts", "timeout", "setsid", "suspended", "ignores INT and TERM"]
     )

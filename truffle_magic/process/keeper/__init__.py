@@ -9,6 +9,8 @@ ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
 """In a job's supervisor's environment: what `orphan.Orphan` saves if the owner dies."""
 NO_RECORD = "null"
 """The job gets all its grace if its owner dies, but nothing is saved."""
+KEEPER = "TRUFFLE_KEEPER"
+"""Without a subreaper, a daemon is known by this variable, which holds its keeper's pid."""
 DETACHED_FROM = "TRUFFLE_DETACHED_FROM"
 """In the environment of a supervisor that is no child of its owner: the kernel's pid."""
 

@@ -205,7 +205,6 @@ class _Round:
         replaced = process.forked > current.forked or (was_shell and process.name != current.name)
         if replaced and not current.ignores(signal.SIGURG):  # Unless a trap did the exec.
             _kill_quietly(current)
-        process.follow_up()
         return True
 
     def _advance(self) -> None:

@@ -6,7 +6,7 @@ import select
 import sys
 import time
 
-from . import call_libc, read
+from . import KEEPER, call_libc, read
 from .messages import encode_exit
 from .supervisor import Supervisor, silence
 
@@ -61,6 +61,8 @@ def main() -> None:
         relay = Relay(keeper.wake)
     if keeper.system == "linux":
         call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    else:
+        posix.environ[KEEPER.encode()] = b"%d" % posix.getpid()
     _run_program(keeper)
     cause = keeper.cause or ("ended" if is_server else "")
     if cause:

@@ -3,6 +3,7 @@
 import _signal as signal  # type: ignore[import-not-found]
 import posix
 
+from . import KEEPER
 from .tree import Process, Tree, family, platform_of
 
 TYPE_CHECKING = False
@@ -18,11 +19,14 @@ class OwnTree(Tree):
         super().__init__(platform, since=me.born if me else 0)
         self._has_children = has_children
         self._spare_detached = spare_detached
-        self._is_all_below = system == "linux" and not spare_detached
+        self._is_subreaper = system == "linux"
+        self._is_all_below = self._is_subreaper and not spare_detached
 
     def select(self, processes: list[Process]) -> list[Process]:
         others = [process for process in processes if process.pid != self._pid]
         roots = [p for p in others if self._pid in (p.parent, p.session) or p in self.seen]
+        if not self._is_subreaper:
+            roots += [p for p in others if p.environment().get(KEEPER) == str(self._pid)]
         tree = family(roots, others)
         if not self._spare_detached:
             return tree

@@ -1,31 +1,35 @@
-"""Processes as psutil shows them, on macOS and Windows. It cannot tell what a signal will do."""
+"""Processes as psutil shows them, on macOS and Windows."""
 
 import os
 import signal
+import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
 
-from .tree import SHELLS, WRAPPERS, Process
+from .tree import SHELLS, WRAPPERS, Process, Signals
 
-_REACTION = 0.25  # A process that a signal has not woken by now is ignoring it.
-_START_UP = 0.02  # CPU seconds, under which a process may still be loading.
+if sys.platform == "darwin":
+    from .darwin import pipes_of, signals_of
+elif sys.platform != "win32":
+    from .procfs import pipes_of, signals_of
 
 
 class PortableProcess(Process):
     def __init__(self, pid: int) -> None:
         self._handle = handle = psutil.Process(pid)
-        self._steps: Iterator[None] = iter(())
         with handle.oneshot():
             self.pid, self.parent, self.born = pid, handle.ppid(), handle.create_time()
             self.name, status = handle.name(), handle.status()
         self.alive = status != psutil.STATUS_ZOMBIE
-        self._stopped = status == psutil.STATUS_STOPPED
-        self.still = self._stopped or self.name not in SHELLS | WRAPPERS
+        self.still = status == psutil.STATUS_STOPPED or self.name not in SHELLS | WRAPPERS
         is_posix = os.name == "posix"
         self.group, self.session = (os.getpgid(pid), os.getsid(pid)) if is_posix else (-1, -1)
+        self._signals: Signals | None = None
+        if sys.platform != "win32":
+            self._signals = signals_of(pid)
+        self.forked = bool(self._signals and self._signals.forked)
 
     @classmethod
     def pids(cls) -> list[int]:
@@ -79,35 +83,29 @@ class PortableProcess(Process):
             self._handle.kill()
 
     def suspend(self) -> None:
-        if self.program() in SHELLS | WRAPPERS:  # Any other's waking would pass for a handler.
+        # Of any other, the first thread to resume might take the signal, and not the main one.
+        if self.program() in SHELLS | WRAPPERS:
             super().suspend()
 
-    def interrupt(self) -> None:
-        self._steps = self._escalate()
-        self.follow_up()
+    def ignores(self, number: int) -> bool:
+        if sys.platform == "win32" or self._signals is None:
+            return False
+        # macOS lists SIGURG as ignored by default too. Only a shell has a reason to ignore it.
+        if number == signal.SIGURG and self.program() not in SHELLS:
+            return False
+        return bool(self._signals.ignored >> (number - 1) & 1)
 
-    def follow_up(self) -> None:
-        with suppress(psutil.Error):
-            next(self._steps, None)
+    def catches(self, number: int) -> bool:
+        if self._signals is None:
+            return super().catches(number)
+        return bool(self._signals.caught >> (number - 1) & 1)
 
-    def _escalate(self) -> Iterator[None]:
-        """Send SIGINT, then harder signals for as long as it sleeps through them."""
-        if self._stopped or sum(self._handle.cpu_times()) < _START_UP:
-            self.send(signal.SIGCONT)
-            until = time.monotonic() + _REACTION
-            while not self._activity() and time.monotonic() < until:
-                yield  # Let it fall asleep, or its stir passes for a handler.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
-            before, until = self._activity(), time.monotonic() + _REACTION
-            self.send(number, signal.SIGCONT)
-            while time.monotonic() < until:
-                yield
-            if not before or self._activity() != before:
-                return
+    def dies_of(self, number: int) -> bool:
+        return bool(self._signals) and not (self.ignores(number) or self.catches(number))
 
-    def _activity(self) -> object:
-        """A value that changes when the process runs, or None unless it is asleep."""
-        # On macOS, every process reads as running.
-        if psutil.MACOS or self._handle.status() == psutil.STATUS_SLEEPING:
-            return self._handle.num_ctx_switches(), self._handle.cpu_times()
-        return None
+    def pipes(self, *, writing: bool) -> dict[int, str]:
+        if writing or sys.platform == "win32":
+            return super().pipes(writing=writing)
+        # In doubt, it reads one, as during a command substitution.
+        descriptors = pipes_of(self.pid)
+        return dict.fromkeys([3] if descriptors is None else descriptors, "any")

@@ -3,11 +3,12 @@
 # The keeper sends SIGURG to end a script between two commands. The trap lets the script's own INT
 # trap run (TERM, if it ignores INT) and then exits, whatever that trap does. Ignoring SIGURG tells
 # the keeper that the trap has begun. Untrapped, SIGURG does nothing, so no script relies on it.
+# Bash 3, which macOS ships, does not say whether INT is ignored.
 {
     trap '{ set +x; } 2>/dev/null
         trap "" URG
         case $(trap -p INT) in
-            "") ;;
+            "") [[ ${BASH_VERSINFO[0]} -gt 3 || -z $(trap -p TERM) ]] || kill -TERM $$ ;;
             "trap -- "??" "*INT) kill -TERM $$ ;;
             *) kill -INT $$ ;;
         esac
@@ -34,8 +35,9 @@
         local text=${BASH_EXECUTION_STRING-} folder=${BASH_SOURCE[0]%/*}/startup
         if [[ -z $text && -f $0 && ! $0 -ef $BASH ]]; then
             read -rd '' -n 200000 text <"$0" || :
-        elif [[ -z $text && -f /dev/stdin ]]; then
-            text=': &' # To read it there would use it up.
+        elif [[ -z $text ]] && [[ -f /dev/stdin || ${BASH_VERSINFO[0]} -lt 4 ]]; then
+            # To read standard input would use it up, and bash 3 has yet to name its script.
+            text=': &'
         fi
         if [[ -d $folder && :${PYTHONPATH-}: != *:"$folder":* ]] && _truffle_has_job "$text "; then
             export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}

@@ -6,7 +6,7 @@ import posix
 import time
 
 from . import call_libc
-from .tree import Process
+from .tree import Process, Signals
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -138,6 +138,17 @@ class LinuxProcess(Process):
         if not (self._threaded and asks_to_end and listening):
             return False
         return call_libc("tgkill", self.pid, self.pid, number) == 0  # Only glibc has it.
+
+
+def signals_of(pid: int) -> Signals | None:
+    """With `pipes_of`, as in darwin.py, so that the code for macOS can be tested here."""
+    process = LinuxProcess.look_up(pid)
+    return Signals(process._ignored, process._caught, forked=process.forked) if process else None
+
+
+def pipes_of(pid: int) -> list[int] | None:
+    process = LinuxProcess.look_up(pid)
+    return [*process.pipes(writing=False), *process.pipes(writing=True)] if process else None
 
 
 def _read(pid: int, entry: str, size: int) -> bytes:

@@ -30,6 +30,13 @@ WRAPPERS = {"dumb-init", "gtimeout", "timeout", "tini", "uv"}
 RELAYS = {"awk", "cat", "cut", "gawk", "grep", "mawk", "pv", "rg", "sed", "tee", "tr", "ts"}
 
 
+class Signals:
+    """What a process does with signals, as masks, and whether it has yet to run a program."""
+
+    def __init__(self, ignored: int, caught: int, *, forked: bool) -> None:
+        self.ignored, self.caught, self.forked = ignored, caught, forked
+
+
 class Process:
     """One reading of a process. Two readings of the same process are equal."""
 
@@ -128,9 +135,6 @@ class Process:
         """Resume it, with the gentlest signal that it does not ignore."""
         choices = (n for n in (signal.SIGINT, signal.SIGTERM) if not self.ignores(n))
         self.send(next(choices, signal.SIGKILL), signal.SIGCONT)
-
-    def follow_up(self) -> None:
-        """Called often during a stop, for a platform on which `interrupt` takes several steps."""
 
     def kill(self) -> None:
         self.send(signal.SIGKILL)
