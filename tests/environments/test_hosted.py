@@ -2,12 +2,15 @@
 
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.environments.building import build, pins_of
+from tests.support import trainer
 from tests.support.cell import INTERRUPT_BUTTON
+from tests.support.colab import OWN_SHELL_ESCAPE, request_metadata
 from tests.support.kernel import Kernel, kill_all
 from tests.support.model import call
 from tests.support.trees import Marker
@@ -163,15 +166,42 @@ def test_all_cells_stops_each_kind_of_plain_cell(hosted, marker):
 
 
 def test_colabs_page_gets_no_dead_button_and_its_rerun_replaces_the_turn(hosted, model):
-    colab = {"colab": {"cell_id": "one"}}
+    colab = request_metadata("one")
     cell = hosted.start(f"%%shell\n{UP}", metadata=colab).wait_for("up0")
     assert INTERRUPT_BUTTON not in cell.html
+    assert "<style>" in cell.html  # Each cell has a frame of its own there.
+    assert "vnd.truffle" not in str(cell.messages)
     hosted.interrupt()
     assert cell.wait().error == ABORTED
     for answer in ("First.", "Second."):
         model.reply(answer)
         assert hosted.run("%%agent\nGo", metadata=colab).status == "ok"
     assert [message for message in model.requests[-1].messages if message.role == "assistant"] == []
+
+
+def test_colabs_question_has_no_dead_button_either(hosted, model):
+    model.reply(call("bash", command="echo part$((1 + 1))"))
+    model.reply("Done.")
+    cell = hosted.start("%%agent --ask\nGo", metadata=request_metadata("two"))
+    cell.wait_for("Waiting for your answer", timeout=240)
+    assert "commandlinker" not in cell.html
+    cell.answer("y")
+    assert cell.wait().status == "ok"
+    assert model.requests[-1].results == ["part2"]
+
+
+def test_all_cells_gives_one_signal_to_colabs_own_shell_escape(hosted):
+    folder = Path(hosted.value("__import__('os').getcwd()"))
+    hosted.run(f"{OWN_SHELL_ESCAPE}%config Truffle.all_cells = True")
+    try:
+        cell = hosted.start(f"!{sys.executable} {trainer.__file__}\n!touch next")
+        wait_until((folder / "ready").exists, "the trainer")
+        hosted.interrupt()
+        assert cell.wait().status == "error"
+    finally:
+        hosted.run("del get_ipython().system\n%config Truffle.all_cells = False")
+    assert (folder / "checkpoint").read_text() == "SIGINT"
+    assert not (folder / "next").exists()
 
 
 def test_tab_completes(hosted):

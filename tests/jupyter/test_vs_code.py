@@ -1,6 +1,7 @@
 """In an imitation of VS Code, whose interrupt signals every descendant of the kernel."""
 
 import os
+import shutil
 import sys
 from functools import partial
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
+from tests.support import trainer
 from tests.support.cell import INTERRUPT_BUTTON
 from tests.support.model import call
 from tests.support.trees import Marker
@@ -17,18 +19,6 @@ from tests.support.waiting import wait_until
 from tests.tools.mcp.conftest import DEMO
 
 ABORTED = "Aborted: Operation aborted"
-# Saves for long enough that a second signal would come meanwhile.
-TRAINER = """
-import os, pathlib, signal, time
-heard = []
-for number in (signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, lambda number, _: heard.append(signal.Signals(number).name))
-pathlib.Path("ready").touch()
-while not heard:
-    time.sleep(0.01)
-time.sleep(0.3)
-pathlib.Path("checkpoint").write_text(" ".join(heard))
-"""
 FORK_A_WORKER = "import os, time\nif not (worker := os.fork()): time.sleep(300); os._exit(0)"
 
 
@@ -41,7 +31,7 @@ def marker():
 
 @pytest.fixture
 def code(model, marker, tmp_path):
-    (tmp_path / "train.py").write_text(TRAINER)
+    shutil.copy(trainer.__file__, tmp_path / "train.py")
     with VSCodeKernel(tmp_path / "work.ipynb", model.env | marker.env) as kernel:
         yield kernel
 

@@ -268,7 +268,15 @@ def test_killing_the_keeper_ends_the_tree_and_says_so(run, marker, number):
 @pytest.mark.usefixtures("like_macos")
 class TestPortableBackend:
     @pytest.mark.parametrize(
-        "tree", ["nested scripts", "timeout", "setsid", "suspended", "ignores INT and TERM"]
+        "tree",
+        [
+            "nested scripts",
+            "timeout",
+            "setsid",
+            "double-forked daemon",
+            "suspended",
+            "ignores INT and TERM",
+        ],
     )
     def test_stop_leaves_nothing(self, run, marker, tree):
         assert run(TREES[tree]).until().stop().exit.stopped
@@ -290,6 +298,21 @@ class TestPortableBackend:
     def test_the_grace_period_ends_and_says_what_it_cut_short(self, run):
         (note,) = run(f"{TRAIN} never", limits={"grace": 0.8}).until().stop().notes
         assert note.startswith("Killed python at the end of the grace period")
+
+    @pytest.mark.parametrize("script", ["{}", "bash both.sh"])
+    def test_runs_in_parallel_each_get_to_save(self, run, script):
+        Path("both.sh").write_text(BOTH)
+        command = run(script.format(BOTH))
+        wait_until(lambda: command.text.count("ready") == 2)
+        assert command.stop().text.count("saved") == 2
+
+    def test_a_signal_trap_runs(self, run):
+        lines = run(f"trap 'echo trapped' INT; {WAITS}; echo next").until().stop().text.split()
+        assert lines == ["ready", "trapped"]
+
+    def test_an_interrupted_substitution_is_not_acted_on(self, run):
+        run(f'touch "next$({WAITS} >&2)"').until().stop()
+        assert not Path("next").exists()
 
     def test_a_handler_finishes_then_the_exit_trap_and_nothing_else(self, run):
         command = run(f"{CLEAN}; timeout 300 {TRAIN} | tee log; echo next").until().stop()

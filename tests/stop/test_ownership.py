@@ -215,6 +215,27 @@ def test_child_hears_of_an_interrupt_that_reached_the_kernel_alone(kernel, train
     assert (tmp_path / "checkpoint").exists()
 
 
+WITHOUT_PROC = """
+from truffle_magic.stop import spawn_hooks
+spawn_hooks.Unseen._children = lambda self: set()
+spawn_hooks._WRAPPERS += spawn_hooks.BARE_STARTS
+"""
+
+
+@pytest.mark.full
+def test_bare_children_end_where_the_system_does_not_list_them(start_kernel):
+    kernel = start_kernel()
+    kernel.run(f"{SET_UP}{WITHOUT_PROC}%config Truffle.all_cells = True")
+    fork = "os.fork() or (time.sleep(300), os._exit(0))"
+    cell = kernel.start(
+        f"os.posix_spawnp('sleep', ['sleep', '300'], {{}})\n{fork}\ntime.sleep(300)"
+    )
+    wait_until(lambda: len([each for each in kernel.children() if each.name() != "sh"]) == 2)
+    os.kill(kernel.pid, signal.SIGINT)
+    assert cell.wait().status == "error"
+    assert kernel.children() == []
+
+
 def test_later_press_kills_the_child(kernel, training, press, tmp_path):
     cell = training()
     press(cell)

@@ -100,6 +100,10 @@ class Children:
             return self._clean_ups  # Left alone until the code that needs them has ended.
         return self._workers if is_worker else self._programs
 
+    def interrupts(self, pid: int) -> bool:
+        roots = self._programs.roots.copy()
+        return self.scope.signal.aborted and any(root.pid == pid for root in roots)
+
     def note_spawn(self) -> None:
         if self.scope.signal.aborted:
             self._has_spawned = True

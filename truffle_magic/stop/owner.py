@@ -42,6 +42,9 @@ class Ledger(Protocol):
 
     def note_spawn(self) -> None: ...
 
+    def interrupts(self, pid: int) -> bool:
+        """Whether a stop is under way that sees to this child's SIGINT."""
+
 
 @dataclass(eq=False)
 class Owner:

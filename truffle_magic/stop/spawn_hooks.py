@@ -7,6 +7,7 @@ hook would not do: it is not told a child's pid, and cannot start the child behi
 import ctypes
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -196,11 +197,19 @@ def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> A
     return method(popen, *args)
 
 
+def _signal_once(send: Any, popen: subprocess.Popen[Any], sig: int) -> None:
+    """Code that passes its interrupt on, as Colab's ``!cmd`` does, would repeat the stop's own."""
+    owner = owner_of(popen)
+    if not (sig == signal.SIGINT and owner and owner.ledger and owner.ledger.interrupts(popen.pid)):
+        send(popen, sig)
+
+
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start_thread),
     (subprocess.Popen, "__init__", _open_process),
     (subprocess.Popen, "__exit__", _after_its_grace),
     (subprocess.Popen, "kill", _after_its_grace),
+    (subprocess.Popen, "send_signal", _signal_once),
     (BaseProcess, "start", _start_process),
     (os, "system", os_system.system),
 ]

@@ -23,6 +23,10 @@ if sys.argv[1] == "detached" and hasattr(os, "setsid"):
 os.write(1, b"pid %d\\n" % os.getpid())
 time.sleep(120)
 """
+_ON_MACOS = (
+    "On macOS, a daemon that clears its environment escapes, and a program that prints as it "
+    "saves fails if it is piped into one that the stop ends."
+)
 _KINDS = ("plain", "deaf", "detached")
 _TREE = f'for kind in {" ".join(_KINDS)}; do "$1" -IS -c "$2" $kind & done; wait'
 
@@ -46,7 +50,8 @@ async def check_stop(scope: Scope) -> str:
             f"{len(survivors)} of {len(tree)} processes outlived a stop, and were then killed. "
             "Check with ps after you stop a cell on this system."
         )
-    return f"a tree with a detached process and one that ignores signals ended in {took:.2f} s."
+    verdict = f"a tree with a detached process and one that ignores signals ended in {took:.2f} s."
+    return f"{verdict} {_ON_MACOS}" if sys.platform == "darwin" else verdict
 
 
 async def _once_started(command: Command) -> list[psutil.Process]:
