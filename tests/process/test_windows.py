@@ -111,11 +111,10 @@ def test_a_cell_runs_in_bash_and_its_text_arrives_unchanged(kernel, tmp_path):
 
     words = ["*", "it's", '"a b"', "C:\\\\data\\", "{1,2}"]
     script = 'printf "%s\\n" "$@"; exec python -c "print(\'é→\'); exit(\'bad\')"'
-    kernel.run_silently(
-        f"from truffle_magic import shell\nr = shell({script!r}, args={words!r}, no_raise=True)"
-    )
-    assert kernel.value("r.stdout") == "\n".join([*words, "é→\n"])
-    assert kernel.value("r.stderr").endswith("bad\n")
+    command = Command(CommandSpec(script, args=words, wants_result=True))
+    assert command.join().status == 1
+    assert command.stdout() == "\n".join([*words, "é→\n"])
+    assert command.stderr().endswith("bad\n")
 
 
 def test_a_stop_lets_the_whole_tree_save_and_runs_no_next_step(kernel, runs, press, tmp_path):
@@ -277,7 +276,7 @@ def test_an_mcp_server_answers_and_ends_with_the_kernel(start_kernel, model):
     kernel = start_kernel()
     demo = {"command": "python", "args": [str(Path(__file__).parents[1] / "tools/mcp/demo_server.py")]}
     kernel.run_silently(f"%config Truffle.mcp_servers = {dict(demo=demo)!r}")
-    model.reply(call("demo-add", a=40, b=2))
+    model.reply(call("demo-total", numbers=[40, 2]))
     model.reply("Done.")
     assert (cell := kernel.run("%%agent\nGo", timeout=200)).status == "ok", cell
     assert "42" in model.requests[-1].results[-1].text

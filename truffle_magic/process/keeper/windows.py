@@ -26,7 +26,7 @@ _TO_READ = 0x100000 | 0x1000  # SYNCHRONIZE, PROCESS_QUERY_LIMITED_INFORMATION
 _TO_ASSIGN = 0x100 | 0x1  # PROCESS_SET_QUOTA, PROCESS_TERMINATE
 _TO_START_A_THREAD = 0x400 | 0x20 | 0x10 | 0x8 | 0x2  # As CreateRemoteThread's page lists them.
 _PROCESS_ID_LIST, _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 3, 9, 0x2000
-_MAX_PIDS = 4096
+_MAX_PIDS, _MAX_PATH = 4096, 32768
 
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 _ntdll = ctypes.WinDLL("ntdll")
@@ -43,8 +43,14 @@ class WindowsProcess(PortableProcess):
             self.alive = bool(_kernel32.WaitForSingleObject(handle, 0))
             self._handle = psutil.Process(pid)
             self.pid, self.parent, self.born = pid, basics[5], self._handle.create_time()
-            self.name = self._handle.name().lower().removesuffix(".exe")
+            path, size = ctypes.create_unicode_buffer(_MAX_PATH), wintypes.DWORD(_MAX_PATH)
+            _kernel32.QueryFullProcessImageNameW(handle, 0, path, ctypes.byref(size))
+        self._path = path.value
+        self.name = os.path.basename(self._path).lower().removesuffix(".exe")
         self.group = self.session = -1
+
+    def executable(self) -> str:
+        return self._path
 
     def suspend(self) -> None:
         with suppress(psutil.Error, OSError):
