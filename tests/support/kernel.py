@@ -27,6 +27,8 @@ class Kernel:
     `env` adds to this process's environment, and a value of None removes a variable.
     """
 
+    CONNECTION_FILE = "connection.json"
+
     def __init__(self, version=7, env=None, load=True, args=(), cwd=None, python=None):
         self.version = version
         self.changed = threading.Condition()
@@ -39,7 +41,7 @@ class Kernel:
         self._manager = KernelManager(
             kernel_name="test",
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(self._folder)]),
-            connection_file=str(self._folder / "connection.json"),
+            connection_file=str(self._folder / self.CONNECTION_FILE),
         )
         if sys.platform != "win32":  # Kernels that start side by side can pick the same TCP port.
             self._manager.transport, self._manager.ip = "ipc", str(self._folder / "socket")
