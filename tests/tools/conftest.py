@@ -1,8 +1,6 @@
 import asyncio
-import fcntl
 import inspect
 import os
-import resource
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,6 +64,7 @@ def after(monkeypatch):
 @pytest.fixture
 def full_disk():
     """Within the block, the system refuses to let any file grow past `size` bytes."""
+    resource = pytest.importorskip("resource")
 
     @contextmanager
     def full_disk(size):
@@ -82,6 +81,7 @@ def full_disk():
 @pytest.fixture
 def locked_folder(folder):
     """Within the block, the current folder is locked as by another process."""
+    fcntl = pytest.importorskip("fcntl")
 
     @contextmanager
     def locked_folder():

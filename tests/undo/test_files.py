@@ -37,6 +37,7 @@ full = pytest.mark.full
         (bash("ln -sf data/raw.csv notes.txt"), "wrote notes.txt"),
         (bash("rm -r data/deep notes.txt; echo > data/deep; mkdir notes.txt"), "wrote data/deep"),
         (call("write", path="new/folder/a.py", content="1"), "wrote new/folder/a.py"),
+        pytest.param(bash("mv data moved; ln -s moved data"), "wrote data, moved/big", marks=full),
         pytest.param(bash("rm -rf ./*"), "removed data/big.bin", marks=full),
         pytest.param(bash("ln data/big.bin twin; echo >> twin"), "wrote data/big.bin", marks=full),
         pytest.param(bash("cp -p data/big.bin x && rm data/big.bin"), "wrote x", marks=full),

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from truffle_magic.core.filesystem import real_path
+
 _MAX_CHECKSUMMED = 1 << 20
 _MAX_AT_ONCE = 100
 
@@ -36,8 +38,8 @@ class SeenFiles:
         names = dict.fromkeys(re.findall(r"(?<![\w./-])[\w./-]+\.\w+", text[:20_000]))
         for name in list(names)[:_MAX_AT_ONCE]:
             path = os.path.join(folder, name)
-            if os.path.isfile(path) and (real_path := os.path.realpath(path)) not in self._stamps:
-                self.note(real_path)
+            if os.path.isfile(path) and (real := real_path(path)) not in self._stamps:
+                self.note(real)
 
     def note_own_changes(self, paths: Iterable[str] | None, stale_before: set[str]) -> None:
         """The model knows what its own call did. None stands for all the files that it has seen."""

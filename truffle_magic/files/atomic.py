@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import stat
+import sys
 from contextlib import suppress
 from io import FileIO
 
@@ -18,7 +19,7 @@ def replace_content(path: str, data: bytes) -> None:
         return
     if not stat.S_ISREG(status.st_mode):
         raise OSError("Not a regular file")
-    if status.st_nlink > 1:
+    if status.st_nlink > 1 or sys.platform == "win32":
         _overwrite(path, data)
     else:
         # A rename asks only the folder's permission, so ask the file's too.
@@ -43,7 +44,7 @@ def _swap_in(path: str, data: bytes, old: os.stat_result | None) -> None:
 
 def _inherit(path: str, draft: str, old: os.stat_result) -> None:
     """Copy what the file system and our privileges allow: some mounts have no owners or modes."""
-    if hasattr(os, "chown"):
+    if sys.platform != "win32":
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):
                 os.chown(draft, owner, group)
@@ -53,7 +54,10 @@ def _inherit(path: str, draft: str, old: os.stat_result) -> None:
 
 
 def _overwrite(path: str, data: bytes) -> None:
-    """A rename would part the file from its other hard links."""
+    """A rename would part the file from its other hard links.
+
+    On Windows it would drop the access list, and fail while anything reads or scans the file.
+    """
     with open(path, "r+b", 0) as file:
         size = os.fstat(file.fileno()).st_size
         old_start = b""
@@ -65,8 +69,8 @@ def _overwrite(path: str, data: bytes) -> None:
             _write_at(file, 0, data[:size])
             file.truncate(len(data))
         except BaseException:
-            file.truncate(size)
             _write_at(file, 0, old_start)
+            file.truncate(size)
             raise
 
 

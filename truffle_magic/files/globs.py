@@ -1,6 +1,7 @@
 """Globs with ``**`` and braces, matched a name at a time so that a walk can pass folders by."""
 
 import fnmatch
+import os
 import re
 from collections.abc import Callable
 
@@ -18,7 +19,7 @@ Glob = frozenset[tuple[str, ...]]
 
 def parse(pattern: str) -> tuple[str, Glob]:
     """The folders that `pattern` starts by naming outright, and the glob below them."""
-    pattern = pattern.rstrip("/") or "*"
+    pattern = pattern.replace(os.sep, "/").rstrip("/") or "*"
     fixed = match[0] if (match := _FIXED_FOLDERS.match(pattern)) else ""
     try:
         choices = bracex.expand(pattern[len(fixed) :], keep_escapes=True, limit=_MAX_ALTERNATIVES)

@@ -1,19 +1,22 @@
-"""One change in a folder at a time, across threads and processes, with no file left behind."""
+"""One change in a folder at a time, across threads and processes, with no file left in it."""
 
 import os
 import sys
+import tempfile
 import threading
+import zlib
 from contextlib import AsyncExitStack, suppress
 
 import anyio
 
+from truffle_magic.core import filesystem
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.offload import off_loop
 from truffle_magic.files.paths import quoted
 
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.005
-# Windows and some mounts cannot lock a folder, and there only this keeps order.
+# Some mounts cannot lock a folder, and there only this keeps order.
 _in_this_process: dict[str, threading.Lock] = {}
 
 
@@ -41,7 +44,13 @@ async def lock_folder(folder: str, held: AsyncExitStack) -> None:
 
 
 async def _lock_out_other_processes(folder: str, held: AsyncExitStack) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":  # It cannot lock a folder, so each has a byte of one file.
+        path = os.path.join(tempfile.gettempdir(), "truffle-folders.lock")
+        file = held.enter_context(open(path, "ab"))  # noqa: SIM115
+        number = zlib.crc32(os.fsencode(os.path.normcase(folder)))
+        while not filesystem.lock_byte(file.fileno(), number, wait=False):
+            await anyio.sleep(_POLL_SECONDS)
+    else:
         import fcntl
 
         descriptor = await off_loop(lambda: _Descriptor(os.open(folder, os.O_DIRECTORY)))

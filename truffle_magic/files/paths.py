@@ -12,6 +12,7 @@ from unicodedata import normalize
 
 from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError, advice
+from truffle_magic.core.filesystem import from_bash, is_held
 from truffle_magic.core.offload import off_loop
 
 _WAYS_OUT = {
@@ -32,7 +33,7 @@ def locate(path: str) -> str:
             raise ValueError(path)
     except ValueError:
         raise TruffleError(f"{quoted(path)} is not a valid path. Check it with ls.") from None
-    path = os.path.expanduser(path)
+    path = from_bash(os.path.expanduser(path))
     path = path if os.path.isabs(path) else os.path.join(_current_folder(), path)
     return path if path.isascii() or os.path.lexists(path) else _as_stored(path)
 
@@ -83,9 +84,18 @@ def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if _is_in_use(path, error, to_change=action == "change"):
+            raise TruffleError(
+                f"Cannot {action} {quoted(path)}: a program has it open. Ask the user to close it."
+            ) from error
         way_out = _WAYS_OUT.get(error.errno or 0, "Try another path.")
         cause = error.strerror or error
         raise TruffleError(f"Cannot {action} {quoted(path)}: {cause}. {way_out}") from error
+
+
+def _is_in_use(path: str, error: OSError, *, to_change: bool) -> bool:
+    """Python reports that as it does a lack of permission."""
+    return error.errno == errno.EACCES and is_held(locate(path), read=True, write=to_change)
 
 
 def regular_file(location: str, path: str) -> os.stat_result:

@@ -1,6 +1,7 @@
 """The walk that `find` and `grep` share."""
 
 import os
+import sys
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,6 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.filesystem import from_bash, is_junction
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.text import cut_note
 from truffle_magic.files import globs
@@ -78,7 +80,7 @@ class Walk:
                 if rules and is_ignored(rules, folder, marked):
                     self.ignored.add(prefix + marked)
                     continue
-                if is_folder and (inner := globs.enter(glob, plain)):
+                if is_folder and (inner := globs.enter(glob, plain)) and not _is_junction(entry):
                     below.append((folder + marked, prefix + marked, inner, rules))
                 if is_folder and not is_match(plain):
                     continue
@@ -109,9 +111,13 @@ class Walk:
         return notes
 
 
+def _is_junction(entry: os.DirEntry[str]) -> bool:
+    return sys.platform == "win32" and is_junction(entry.stat(follow_symlinks=False))
+
+
 def _shown_prefix(path: str, fixed: str) -> str:
     """Results start from the current folder, so that `read` takes them, or else from `path`."""
-    start = os.path.expanduser(os.path.join(path, os.path.expanduser(fixed)))
+    start = from_bash(os.path.expanduser(os.path.join(path, os.path.expanduser(fixed))))
     if os.path.isabs(start):
         start = from_here(start) or fixed
     shown = Path(start).as_posix()

@@ -63,6 +63,9 @@ class Truffle(Configurable):
     allow_irreversible = t.Bool(
         False, help="Run a call that the model says cannot be undone, without asking."
     ).tag(config=True)
+    require_fence = t.Bool(
+        True, help="Ask before the agent's first command, on a system that cannot fence commands."
+    ).tag(config=True)
     require_snapshots = t.Bool(
         True, help="Ask before a call whose changes to files could not be undone."
     ).tag(config=True)

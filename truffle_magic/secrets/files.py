@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import re
+import shlex
 import stat
 import time
 from collections import deque
@@ -31,13 +32,17 @@ _USUAL: list[tuple[Format, str]] = [
     (formats.in_json, "$KAGGLE_CONFIG_DIR/kaggle.json"),
     (_KAGGLE_TOKEN, "~/.kaggle/access_token $KAGGLE_CONFIG_DIR/access_token"),
     (formats.in_json, "~/.config/gcloud/application_default_credentials.json"),
+    (formats.in_json, "$APPDATA/gcloud/application_default_credentials.json"),
     (formats.in_json, "$CLOUDSDK_CONFIG/application_default_credentials.json"),
     (formats.in_json, "$GOOGLE_APPLICATION_CREDENTIALS"),
     (formats.in_json, "~/.docker/config.json $DOCKER_CONFIG/config.json"),
     (formats.in_yaml, "$XDG_CONFIG_HOME/gh/hosts.yml $GH_CONFIG_DIR/hosts.yml"),
+    (formats.in_yaml, "'$APPDATA/GitHub CLI/hosts.yml'"),
     (formats.in_yaml, "~/.kube/config $KUBECONFIG ~/.dbt/profiles.yml"),
     (formats.in_yaml, "$DBT_PROFILES_DIR/profiles.yml"),
     (formats.in_toml, "~/.snowflake/connections.toml $SNOWFLAKE_HOME/connections.toml"),
+    (formats.in_toml, "$LOCALAPPDATA/snowflake/connections.toml"),
+    (formats.in_toml, "'~/Library/Application Support/snowflake/connections.toml'"),
     (formats.in_toml, "~/.streamlit/secrets.toml"),
     (formats.pem, "~/.ssh/id_rsa ~/.ssh/id_ecdsa ~/.ssh/id_ed25519"),
 ]
@@ -165,7 +170,7 @@ def _usual(home: str, *values: str | None) -> list[_File]:
     variables = dict(zip(VARIABLES, values, strict=True))
     files = {}
     for parse, paths in _USUAL:
-        for path in paths.split():
+        for path in shlex.split(paths):
             first, *rest = path.split("/")
             roots = [home]
             if first != "~":

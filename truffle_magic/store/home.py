@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from truffle_magic.core.filesystem import real_path
 from truffle_magic.core.nesting import load_json
 from truffle_magic.files.atomic import replace_content
 
@@ -28,7 +29,7 @@ class Home:
     reset: bool = False
 
     def is_at(self, path: str) -> bool:
-        return self.notebook == path or os.path.realpath(self.notebook) == os.path.realpath(path)
+        return self.notebook == path or real_path(self.notebook) == real_path(path)
 
 
 def read_home(path: Path) -> Home | None:

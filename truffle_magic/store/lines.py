@@ -4,15 +4,14 @@ import json
 import os
 import re
 import stat
-import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import lock_file
 from truffle_magic.core.limits import KB, MB
 from truffle_magic.core.nesting import TooDeep, load_json
 from truffle_magic.core.text import clean, map_strings
@@ -78,7 +77,7 @@ class LinesFile:
         safe = secrets.mask_json(map_strings(clean, list(lines)))
         try:
             with open(self.path, "a+b", 0, opener=partial(os.open, mode=self.mode)) as file:
-                _lock(file.fileno())
+                lock_file(file.fileno())  # Appending alone is not atomic on NFS or Windows.
                 data = self._lead_in(file) + b"".join(map(_encode, safe))
                 size = file.seek(0, os.SEEK_END)
                 self._check_size(size + len(data), "would be")
@@ -140,12 +139,3 @@ class LinesFile:
 
 def _encode(line: Line) -> bytes:
     return _ENCODER.encode(line).encode(errors="replace") + b"\n"
-
-
-def _lock(descriptor: int) -> None:
-    """Appending alone is not atomic on NFS. The lock ends when the file is closed."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with suppress(OSError):  # Some mounts have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,12 +1,12 @@
 """The `read` tool."""
 
-import os
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import real_path
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import cut_note, head, with_notes
@@ -47,7 +47,7 @@ def read(
     with explained("read", path):
         location = locate(path)
         size = regular_file(location, path).st_size
-        call.seen.note(os.path.realpath(location))
+        call.seen.note(real_path(location))
         if image := _image(location, quoted(path), size, limits):
             return image
         try:

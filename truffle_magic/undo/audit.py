@@ -6,7 +6,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, NamedTuple
+
+from truffle_magic.core.filesystem import real_entry, real_path
 
 Listener = Callable[[str, bool], object]
 """Gets a real path, and whether all below it is meant too. It may raise, to refuse."""
@@ -21,6 +24,7 @@ class _Target(NamedTuple):
 
 
 _EVENTS = {
+    "_winapi.CopyFile2": [_Target(1, follows_links=True)],
     "open": [_Target(0, follows_links=True)],
     "os.chmod": [_Target(0, 2, follows_links=True)],
     "os.chown": [_Target(0, 3, follows_links=True)],
@@ -77,12 +81,23 @@ def _real_path(target: _Target, arguments: tuple[Any, ...]) -> str | None:
         path = os.fsdecode(arguments[target.path])
         dir_fd = None if target.dir_fd is None else arguments[target.dir_fd]
         if dir_fd not in (None, -1) and not os.path.isabs(path):
-            path = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), path)
-        if path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/"):
+            path = os.path.join(_path_of(dir_fd), path)
+        if _is_device(path):
             return None
-        folder, name = os.path.split(path.rstrip(os.sep) or path)
-        if target.follows_links or name in ("", os.curdir, os.pardir):
-            return os.path.realpath(path)
-        return os.path.join(os.path.realpath(folder), name)
+        return real_path(path) if target.follows_links else real_entry(str(PurePath(path)))
     except (OSError, TypeError, ValueError):
         return None
+
+
+def _path_of(descriptor: Any) -> str:
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def _is_device(path: str) -> bool:
+    if sys.platform == "win32":  # NUL, the console and named pipes.
+        return os.path.abspath(path).startswith("\\\\.\\")
+    return path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")

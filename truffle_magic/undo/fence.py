@@ -15,17 +15,22 @@ from pathlib import PurePath
 import psutil
 
 from truffle_magic.core.abort import AbortSignal
+from truffle_magic.core.filesystem import from_bash, real_path
 from truffle_magic.process.folders import data_folder
 from truffle_magic.undo.snapshots.protection import Protection
 from truffle_magic.undo.snapshots.scan import is_within
 
 _MARKS_OF_A_PROJECT = (".git", ".hg", "pyproject.toml")
-_DEVICES = ("/dev", "/proc", "/sys", "/run/user")
-_TEMPORARY = ("/tmp", "/var/tmp")
+ANYWHERE = os.sep
+"""On Windows too, where it stands for every drive."""
+# On Windows these would be folders of the user's, such as C:\dev.
+_DEVICES = () if sys.platform == "win32" else ("/dev", "/proc", "/sys", "/run/user")
+_TEMPORARY = () if sys.platform == "win32" else ("/tmp", "/var/tmp")
 _CACHES_AT_HOME = """
     .cache Library/Caches .conda .mamba .npm .cargo/registry .local/bin .local/share/uv
     .config/matplotlib .matplotlib .keras .triton .nv .duckdb .ivy2 .m2 .cupy .numba
     .ipython/numba_cache nltk_data scikit_learn_data seaborn-data tensorflow_datasets
+    AppData/Local/pip AppData/Local/uv AppData/Local/conda AppData/Local/matplotlib
 """.split()  # noqa: SIM905
 _NAMES_A_CACHE = re.compile(
     r".*CACHE(_?DIR|_HOME|_PATH)?|(HF|TORCH|KERAS)_HOME|MPLCONFIGDIR|NLTK_DATA|CONDA_PKGS_DIRS"
@@ -38,7 +43,7 @@ _MAX_NEAR = 1_000
 def project_of(folder: str) -> str:
     """The repository or package that `folder` is in, or else `folder` itself."""
     for parent in map(str, (PurePath(folder), *PurePath(folder).parents)):
-        if is_within(_home(), parent) or parent in _TEMPORARY:
+        if is_within(_home(), parent) or parent in map(real_path, _TEMPORARY):
             break  # A repository of dotfiles does not make the home folder a project.
         if any(os.path.exists(os.path.join(parent, mark)) for mark in _MARKS_OF_A_PROJECT):
             return parent
@@ -46,11 +51,13 @@ def project_of(folder: str) -> str:
 
 
 def resolved(path: str | PurePath, folder: str) -> str:
-    return os.path.realpath(os.path.join(folder, with_variables(path)))
+    if PurePath(path) == PurePath(ANYWHERE):
+        return ANYWHERE
+    return real_path(os.path.join(folder, with_variables(path)))
 
 
 def with_variables(path: str | PurePath) -> str:
-    return os.path.expanduser(os.path.expandvars(path))
+    return from_bash(os.path.expanduser(os.path.expandvars(path)))
 
 
 class Fence:
@@ -61,6 +68,8 @@ class Fence:
         self._temporary, self._caches = _temporary_folders(project), _caches()
 
     def allows(self, path: str) -> bool:
+        if ANYWHERE in self.allowed:
+            return True
         places = (self.project, *self.allowed, *self._temporary, *self._caches)
         return any(is_within(path, place) for place in places) or "__pycache__" in path
 
@@ -70,7 +79,7 @@ class Fence:
 
     def writable(self) -> list[str] | None:
         """For a process. None if it may write anywhere."""
-        if os.sep in (self.project, *self.allowed):
+        if ANYWHERE in (self.project, *self.allowed):
             return None
         # It could not make these itself, since it may not write in the folder above.
         for path in [*self.allowed, os.path.join(_home(), ".cache"), *_jobs_folders()]:
@@ -88,7 +97,8 @@ class Fence:
         words += [str(v) for v in values if type(v) is str or issubclass(type(v), PurePath)]
         words = [word for word in words if len(word) < 1_000 and re.search(r"[./\\~$]", word)]
         words = [word for word in words if word.isprintable()][:_MAX_WORDS]
-        paths = {resolved(word, folder) for word in words}
+        # To look up \\name\share, Windows would call on a machine of that name.
+        paths = {resolved(word, folder) for word in words if not re.match(r"[\\/]{2}", word)}
         folders = [path for path in paths if self._is_outside(path) and os.path.isdir(path)]
         names = [word.lstrip("/") for word in words if re.fullmatch(r"[\w /-]+\.\w+", word)]
         paths |= {resolved(name, each) for each in sorted(folders)[-5:] for name in names[:30]}
@@ -108,12 +118,23 @@ class Fence:
 
     def open_outside(self, but: list[str]) -> list[str]:
         """The databases and arrays outside the fence that this process has open for changes."""
-        files = psutil.Process().open_files()
-        paths = [file.path for file in files if getattr(file, "mode", "") == "r+"]
+        paths = _open_for_changes()
         return [p for p in paths if not (self.allows(p) or any(is_within(p, f) for f in but))]
 
     def _is_outside(self, path: str) -> bool:
         return not any(is_within(path, place) for place in (self.project, *self._caches))
+
+
+def _open_for_changes() -> list[str]:
+    paths: list[str] = []
+    if sys.platform != "win32":  # It does not tell how a file was opened.
+        import fcntl
+
+        for file in psutil.Process().open_files():
+            with suppress(OSError):  # It has been closed meanwhile.
+                if fcntl.fcntl(file.fd, fcntl.F_GETFL) & (os.O_RDWR | os.O_APPEND) == os.O_RDWR:
+                    paths.append(file.path)
+    return paths
 
 
 def _walk(folders: list[str], signal: AbortSignal) -> Iterator[str]:
@@ -140,8 +161,8 @@ def _words(text: str) -> list[str]:
 
 def _temporary_folders(project: str) -> list[str]:
     # What lies beside a project is no scratch, unless the system puts its scratch there too.
-    usual = [path for path in map(os.path.realpath, _TEMPORARY) if not is_within(project, path)]
-    return [os.path.realpath(tempfile.gettempdir()), *usual]
+    usual = [path for path in map(real_path, _TEMPORARY) if not is_within(project, path)]
+    return [real_path(tempfile.gettempdir()), *usual]
 
 
 def _caches() -> list[str]:
@@ -150,8 +171,8 @@ def _caches() -> list[str]:
     paths += [sysconfig.get_path("data"), sysconfig.get_path("purelib")]
     paths += [os.path.join(_home(), name) for name in _CACHES_AT_HOME]
     paths += [value for name, value in os.environ.items() if _NAMES_A_CACHE.fullmatch(name)]
-    paths += [os.path.join(base, "pkgs") for base in (sys.prefix.partition("/envs/")[0],)]
-    found = {os.path.realpath(path) for path in paths if os.path.isabs(path)}
+    paths.append(os.path.join(sys.prefix.partition(f"{os.sep}envs{os.sep}")[0], "pkgs"))
+    found = {real_path(path) for path in paths if os.path.isabs(path)}
     return [path for path in found if not is_within(_home(), path)]
 
 
@@ -160,4 +181,4 @@ def _jobs_folders() -> list[str]:
 
 
 def _home() -> str:
-    return os.path.realpath(os.path.expanduser("~"))
+    return real_path(os.path.expanduser("~"))

@@ -7,12 +7,19 @@ from functools import partial
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.process.folders import data_folder, working_folder
+from truffle_magic.core.filesystem import folded, real_entry, real_path, real_working_folder
+from truffle_magic.process.folders import data_folder
 from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.snapshots import store
 from truffle_magic.undo.snapshots.client import Client
 from truffle_magic.undo.snapshots.databases import database_of, databases_among, is_open
-from truffle_magic.undo.snapshots.restore import CHANGED, CHECKPOINTED, Contents, restore
+from truffle_magic.undo.snapshots.restore import (
+    CHANGED,
+    CHECKPOINTED,
+    Contents,
+    held_among,
+    restore,
+)
 from truffle_magic.undo.snapshots.scan import is_within
 from truffle_magic.undo.snapshots.store import Change, Record
 from truffle_magic.undo.snapshots.summary import (
@@ -30,7 +37,7 @@ _DOUBTED = "which something else may have changed"
 
 
 def store_folder() -> str:
-    return os.path.realpath(data_folder("snapshots"))
+    return real_path(data_folder("snapshots"))
 
 
 def stored_records(project: str = "") -> list[tuple[str, Record]]:
@@ -87,7 +94,7 @@ class Files:
         return partial(self._again, paths, undo=False) if paths else None
 
     def summary(self) -> list[str]:
-        changes, folder = self._untried(), working_folder()
+        changes, folder = self._untried(), real_working_folder()
         phrases = summary((change for change in changes if change.sure), folder)
         if doubted := [change for change in changes if not change.sure]:
             phrases.append(f"may have changed {names(doubted, folder)}")
@@ -101,9 +108,8 @@ class Files:
         if not (self.record and name):
             return []
         changes = self.standing()
-        for folder in (working_folder(), self.record.project):
-            parent, last = os.path.split(os.path.abspath(os.path.join(folder, _expanded(name))))
-            path = os.path.join(os.path.realpath(parent), last)
+        for folder in (real_working_folder(), self.record.project):
+            path = real_entry(os.path.abspath(os.path.join(folder, _expanded(name))))
             if found := {change for change in changes if _is_part(change.path, path)}:
                 contents = {each for change in found for each in _contents(change)}
                 return [each for each in changes if each in found or contents & _contents(each)]
@@ -114,15 +120,17 @@ class Files:
         # Before anything is undone, while the connection still has its variable.
         paths = (change.path for change in changes if change.sure or name)
         for database in filter(is_open, databases_among(paths)):
+            shown = shown_path(database, real_working_folder())
             raise TruffleError(
-                f"Nothing was undone, because {shown_path(database, working_folder())} is open. "
+                f"Nothing was undone, because {shown} is open. "
                 "Close its connections, as with con.close(), and undo again."
             )
+        _refuse_if_held([change for change in changes if change.sure or name], undo=True)
         if name is not None:
             return self._restore(changes, undo=True, is_named=True)
         outcome = self._restore([change for change in changes if change.sure], undo=True)
         if doubted := [change for change in changes if not change.sure]:
-            outcome.left.append(f"{names(doubted, working_folder())}, {_DOUBTED}")
+            outcome.left.append(f"{names(doubted, real_working_folder())}, {_DOUBTED}")
             outcome.advice.append("If the agent did, take a file back with %truffle undo NAME.")
         self._passed |= set(self.standing())
         return outcome
@@ -136,7 +144,7 @@ class Files:
         done, left = restore(self.record, changes, undo=undo, is_named=is_named)
         if self.client:
             self.client.order("compare", ignored=done).join()
-        by_path, folder = {change.path: change for change in changes}, working_folder()
+        by_path, folder = {change.path: change for change in changes}, real_working_folder()
         shown = without_journals(by_path[path] for path in done if path in by_path)
         outcome = Outcome(_restored(shown, undo, folder), paths=done)
         for reason in dict.fromkeys(left.values()):
@@ -157,7 +165,9 @@ class Files:
         assert self.record
         if not (changes := self.record.read()):
             raise TruffleError("That turn's snapshot has expired, so its files stay as they are.")
-        return self._restore([changes[path] for path in paths if path in changes], undo=undo)
+        wanted = [changes[path] for path in paths if path in changes]
+        _refuse_if_held(wanted, undo=undo)
+        return self._restore(wanted, undo=undo)
 
     def _where_to_find(self, changes: list[Change], folder: str) -> Iterable[str]:
         assert self.record
@@ -165,6 +175,14 @@ class Files:
         for change in changes:
             if change.before and (path := contents.find(change.before)):
                 yield f"{name_of(change, folder)} from before the turn is kept as {path}"
+
+
+def _refuse_if_held(changes: list[Change], *, undo: bool) -> None:
+    if path := held_among(changes, undo=undo):
+        raise TruffleError(
+            f"No file was changed, because a program has {shown_path(path, real_working_folder())} "
+            f"open. Close it there, and {'undo' if undo else 'redo'} again."
+        )
 
 
 def _restored(changes: list[Change], undo: bool, folder: str) -> list[str]:
@@ -182,6 +200,7 @@ def _restored(changes: list[Change], undo: bool, folder: str) -> list[str]:
 
 
 def _is_part(path: str, whole: str) -> bool:
+    path, whole = folded(path), folded(whole)
     return is_within(path, whole) or database_of(path) == database_of(whole)
 
 

@@ -16,13 +16,13 @@ from truffle_magic.agent.run import Refused
 from truffle_magic.core.abort import Aborted, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice, Status
+from truffle_magic.core.filesystem import real_path, real_working_folder
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.tool import Call, Intent
 from truffle_magic.process import landlock
-from truffle_magic.process.folders import working_folder
 from truffle_magic.stop.owner import Ledger, current_ledger
 from truffle_magic.undo import audit
-from truffle_magic.undo.fence import Fence, project_of, resolved, with_variables
+from truffle_magic.undo.fence import ANYWHERE, Fence, project_of, resolved, with_variables
 from truffle_magic.undo.files import Files, store_folder
 from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.snapshots.client import Answer, Client
@@ -35,6 +35,12 @@ _SECONDS_AFTER_A_STOP = 2.0
 _FILES_AFTER_A_STOP = 10_000  # In a larger project, the user would notice the wait for the list.
 _SECONDS_UNTIL_SHOWN = 0.3
 _DENIAL = re.compile(r"Permission denied|no new privileges")
+# Asked of the code beforehand: libraries start harmless programs, and cannot wait for an answer.
+_RUNS_A_COMMAND = re.compile(
+    r"(?:^|=)[ \t]*(?:!(?!=)|%%?(?:!|bash|cmd|mv|cp|rm|sh|shell|script|sx|system)\b)"
+    r"|\bsubprocess\b|\b(?:system|popen|Popen|getoutput|check_call|check_output|shell)\(",
+    re.MULTILINE,
+)
 _HOW_TO_ASK = (
     "To ask the user, call bash or python with writes_outside set to the folder. "
     "They can also add it to Truffle.writable."
@@ -48,6 +54,7 @@ class Rules:
     writable: Sequence[str | PurePath]
     protect: Sequence[str | PurePath]
     allow_irreversible: bool
+    require_fence: bool
     require_snapshots: bool
     max_snapshot_files: int
     max_snapshot_bytes: int
@@ -85,7 +92,7 @@ class Guard:
 
     def __init__(self, rules: Rules, memory: Memory, files: Files, around: Surroundings) -> None:
         self._rules, self._memory, self._files, self._around = rules, memory, files, around
-        start = working_folder() or os.path.dirname(around.notebook)
+        start = real_working_folder() or os.path.dirname(around.notebook)
         here = self._home = memory.homes.get(start, start)
         project = project_of(here)
         # A notebook in a subfolder may mean either, and protecting too much loses nothing.
@@ -143,7 +150,7 @@ class Guard:
 
     @asynccontextmanager
     async def watching(self, intent: Intent, call: Call) -> AsyncIterator[None]:
-        folder, number = working_folder(), next(self._numbers)
+        folder, number = real_working_folder(), next(self._numbers)
 
         def look() -> tuple[list[str], set[str]]:
             call.seen.note_named(intent.text, folder)
@@ -156,14 +163,14 @@ class Guard:
         token = landlock.writable.set(self.fence.writable)
         try:
             if is_unfenced:
-                self.fence.allowed.append(os.sep)
+                self.fence.allowed.append(ANYWHERE)
             yield
         finally:
             if is_unfenced:
-                self.fence.allowed.remove(os.sep)
+                self.fence.allowed.remove(ANYWHERE)
             landlock.writable.reset(token)
-            if not (intent.runs_command or intent.path) and working_folder() != folder:
-                self._memory.homes = {working_folder(): self._home}
+            if not (intent.runs_command or intent.path) and real_working_folder() != folder:
+                self._memory.homes = {real_working_folder(): self._home}
             await self._end(number, intent, stale, call)
 
     async def _admit(self, intent: Intent, call: Call, folder: str) -> bool:
@@ -180,24 +187,33 @@ class Guard:
             if not self.fence.allows(intent.path):
                 await self._ask_to_write(intent.path, call)
             return False
-        if intent.runs_command and not landlock.is_available() and self.fence.writable():
-            cause = "commands cannot be fenced on this system"
-            question = f"{cause.capitalize()}, so they could change any file of yours. Go on?"
-            await self._ask_once("fence", question, cause, 'set Truffle.writable = ["/"]', call)
+        if self._rules.require_fence and not landlock.is_available():
+            await self._ask_to_run_unfenced(intent, call)
         if not intent.outside:
             return False
         place = await off_loop(lambda: _existing_folder(resolved(intent.outside, folder)))
         if self.fence.allows(place) or self.fence.allows(resolved(intent.outside, folder)):
             return False
         await self._ask_to_write(place, call)
-        if place == os.sep:
+        if place == ANYWHERE:
             return True
         self.fence.allowed.append(place)
         self._memory.allowed.append(place)
         return False
 
+    async def _ask_to_run_unfenced(self, intent: Intent, call: Call) -> None:
+        if (intent.runs_command or _RUNS_A_COMMAND.search(intent.text)) and self.fence.writable():
+            await self._ask_once(
+                "fence",
+                "This system cannot keep the agent's commands inside the project, and undo may "
+                "miss what they change elsewhere. Allow commands until the kernel restarts?",
+                "commands cannot be fenced on this system",
+                "set Truffle.require_fence = False",
+                call,
+            )
+
     async def _ask_to_write(self, path: str, call: Call) -> None:
-        what = "anywhere, and use sudo, in this call" if path == os.sep else f"to {path}"
+        what = "anywhere, and use sudo, in this call" if path == ANYWHERE else f"to {path}"
         await call.confirm(
             f"Let the agent write {what}? That is outside the project.",
             f"it would write {what}, outside the project",
@@ -246,7 +262,7 @@ class Guard:
         try:
             await self._until(ready, "Taking a snapshot of the project")
             self._around.ledger.scope.signal.raise_if_aborted()
-            self.fence.protection.paths.update(ready.fields.get("matches", ()))
+            self.fence.protection.add(ready.fields.get("matches", ()))
             self._is_small = ready.fields.get("files", 0) <= _FILES_AFTER_A_STOP
             if ready.fields.get("is_too_large"):
                 self._memory.too_large.add((project, rules.max_snapshot_files))
@@ -283,7 +299,8 @@ class Guard:
                 await off_loop(lambda: call.seen.note_own_changes(paths, stale))
             if phrases := ended.fields.get("summary"):
                 call.notes.append(f"Files: {'; '.join(phrases)}.")
-            if _DENIAL.search(call.progress().text) and self.fence.writable():
+            is_enforced = landlock.is_available() and self.fence.writable()
+            if is_enforced and _DENIAL.search(call.progress().text):
                 call.notes.append(f"Writing outside the project is refused. {_HOW_TO_ASK}")
         if line := self._report_put_back(saved):
             call.notes.append(f"{line} Do not change those again.")
@@ -292,7 +309,11 @@ class Guard:
         wrote, self._wrote = self._wrote, set()
         doubted, self._others_wrote = self._others_wrote, set()
         self._listed = self._client().order(
-            "end", call=number, wrote=list(wrote), doubted=list(doubted), folder=working_folder()
+            "end",
+            call=number,
+            wrote=list(wrote),
+            doubted=list(doubted),
+            folder=real_working_folder(),
         )
         return self._listed
 
@@ -304,10 +325,10 @@ class Guard:
         self._unreported.remove(saved)
         lines = []
         if paths := saved.fields.get("put_back"):
-            names = listed([shown_path(path, working_folder()) for path in paths])
+            names = listed([shown_path(path, real_working_folder()) for path in paths])
             lines.append(f"Put back {names}, which Truffle.protect covers.")
         for path, reason in saved.fields.get("left", ()):
-            name = shown_path(path, working_folder())
+            name = shown_path(path, real_working_folder())
             lines.append(
                 f"Could not put back the protected {name}, {reason}. "
                 f"To try again, run %truffle undo {name}"
@@ -334,10 +355,10 @@ class Guard:
                 project=project,
                 record=os.path.join(store_folder(), "turns", name),
                 store=store_folder(),
-                protect=list(self.fence.protection.paths),
+                protect=self.fence.protection.paths,
                 protect_patterns=self.fence.protection.patterns,
                 skipped=list(_jupyters_folders(project)),
-                notebook=os.path.realpath(self._around.notebook),
+                notebook=real_path(self._around.notebook),
                 max_files=rules.max_snapshot_files,
                 is_too_large=is_too_large,
                 max_bytes=rules.max_snapshot_bytes,
@@ -365,7 +386,7 @@ class Guard:
             heard.add(os.path.join(path, "") if with_all_below else path)
 
     def _about_protection(self, protected: str) -> str:
-        name = shown_path(protected, working_folder())
+        name = shown_path(protected, real_working_folder())
         return f"Truffle.protect covers {name}, so it must stay as it is. Write somewhere else."
 
 
@@ -377,7 +398,7 @@ def _may_exist(path: str | PurePath, folder: str) -> bool:
 
 def _existing_folder(path: str) -> str:
     """A process can be allowed to make a file only by being allowed its folder."""
-    while not os.path.isdir(path):
+    while not os.path.isdir(path) and path != os.path.dirname(path):  # A drive may be missing.
         path = os.path.dirname(path)
     return path
 

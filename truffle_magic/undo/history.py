@@ -79,11 +79,11 @@ class History(Generic[T]):
         return next((each for each in reversed(self._undone) if not each[1].is_empty()), None)
 
     def redo(self, changes: T, undone: Undone) -> tuple[Outcome, list[str]]:
-        self._undone.remove((changes, undone))
         if not undone.target or changes not in self.turns:
             self._move_to_top(changes)
         with self._sparing_the_rest(changes, undone.target, undone.variables):
             done = changes.redo(undone)
+        self._undone.remove((changes, undone))  # Not before, since a redo may be refused.
         self._trim()
         return done
 

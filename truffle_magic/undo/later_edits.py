@@ -16,6 +16,7 @@ from typing import Any
 
 from truffle_magic.agent.run import Run
 from truffle_magic.core.events import Emit, Notice
+from truffle_magic.core.filesystem import real_path, real_working_folder
 from truffle_magic.core.limits import MB
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
@@ -23,7 +24,7 @@ from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import AnyTool, Call, Intent, Tool
 from truffle_magic.files.change import settle
 from truffle_magic.files.paths import locate
-from truffle_magic.process.folders import data_folder, working_folder
+from truffle_magic.process.folders import data_folder
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.write import write
 from truffle_magic.undo.files import Files
@@ -46,7 +47,7 @@ class WrittenFiles:
     """Notes the versions while a turn is recorded."""
 
     def __init__(self, run: Run, files: Files) -> None:
-        self._files, self._guard, self._folder = files, run.guard, working_folder()
+        self._files, self._guard, self._folder = files, run.guard, real_working_folder()
         self._versions: dict[str, list[str]] = {}
         self._noted: dict[str, Change] = {}
         run.guard = self._watching
@@ -95,9 +96,9 @@ class LaterEdits:
         self, own: Versions, others: Sequence[Versions], run: Run, files: Files, emit: Emit
     ) -> None:
         self._files, self._guard, self._emit = files, run.guard, emit
-        self._folder = working_folder()
+        self._folder = real_working_folder()
         self._own, self._others = own, others
-        self._names = {os.path.realpath(os.path.join(self._folder, name)): name for name in own}
+        self._names = {real_path(os.path.join(self._folder, name)): name for name in own}
         self._edited: set[str] = set()
         self._done: set[str] = set()
         """The files that already are as this turn, or a later one, left them."""
@@ -138,11 +139,11 @@ class LaterEdits:
     def _sparing(self, tool: AnyTool) -> AnyTool:
         @functools.wraps(tool.function)
         async def spare(path: str, **arguments: Any) -> Any:
-            real_path = await off_loop(lambda: os.path.realpath(locate(path)))
-            if real_path in self._edited:
-                self._keep(real_path)
+            real = await off_loop(lambda: real_path(locate(path)))
+            if real in self._edited:
+                self._keep(real)
                 return Result(f"Left {path} as it is, since it has been edited.", skipped=True)
-            if tool is edit and real_path in self._done:
+            if tool is edit and real in self._done:
                 return Result(f"{path} already has this change.", skipped=True)
             return await tool.function(path, **arguments)
 

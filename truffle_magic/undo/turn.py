@@ -123,9 +123,9 @@ class TurnChanges:
 
     def redo(self, undone: Undone) -> tuple[Outcome, list[str]]:
         """Also returns the variables that are back."""
+        files = undone.files() if undone.files else Outcome()  # First, since it may refuse.
         cells, back = _undo_steps(undone.steps)
         self.steps += back
-        files = undone.files() if undone.files else Outcome()
         variables, replaced = undone.variables.undo_all()
         self.variables.changes |= replaced.changes
         outcome = _joined(cells, files, variables)

@@ -114,6 +114,7 @@ class Backup:
         return dict.fromkeys(path for holder, _ in asked for path in _receive(holder))
 
     def _start_holder(self) -> None:
+        assert sys.platform == "linux"
         import resource
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -125,6 +126,8 @@ class Backup:
 
 def _is_at_risk(path: str) -> bool:
     """Whether we could change or remove it. One that we cannot read, nobody could save."""
+    if os.path.basename(path).startswith("~$"):  # Office's sign that a document is open.
+        return False
     may_change = os.access(path, os.W_OK) or os.access(os.path.dirname(path), os.W_OK)
     return may_change and os.access(path, os.R_OK)
 

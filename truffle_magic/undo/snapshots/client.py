@@ -60,9 +60,13 @@ class Client:
         return answer
 
     def _run(self, command: list[str]) -> None:
+        apart: dict[str, Any] = {"env": {}, "start_new_session": True}
+        if sys.platform == "win32":
+            needed = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
+            apart = {"env": needed, "creationflags": subprocess.CREATE_NO_WINDOW}
         try:
             with subprocess.Popen(
-                command, stdin=-1, stdout=-1, stderr=-1, cwd=os.sep, env={}, start_new_session=True
+                command, stdin=-1, stdout=-1, stderr=-1, cwd=os.sep, **apart
             ) as process:
                 self._converse(process)
         except OSError as error:
@@ -77,8 +81,7 @@ class Client:
     def _converse(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout
         helpers = _start(self._send, process.stdin), _start(self._listen, process.stderr)
-        if sys.platform != "win32":
-            process.wait()  # It has forked the one that goes on.
+        process.wait()  # It has started the one that goes on.
         for fields in map(json.loads, process.stdout):
             if "failure" in fields:
                 self.failure = fields["failure"]

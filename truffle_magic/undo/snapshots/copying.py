@@ -3,9 +3,12 @@
 import errno
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from truffle_magic.core.filesystem import libc, make_removable
 
 _FICLONE = 0x40049409
 _SPARE = 1.05  # A copy must not take the disk's last bytes from the user's own work.
@@ -17,9 +20,10 @@ def drafted(path: str) -> Iterator[str]:
     draft = os.path.join(os.path.dirname(path), f".truffle-{os.urandom(8).hex()}.tmp")
     try:
         yield draft
+        make_removable(path)
         os.replace(draft, path)
     finally:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             os.unlink(draft)
 
 
@@ -38,7 +42,16 @@ def copy(source: str, target: str, *, clone_only: bool = False) -> None:
             shutil.copystat(source, draft)
             if sys.platform != "win32":
                 os.chown(draft, before.st_uid, before.st_gid)
+        _unlock(draft)
         os.utime(draft, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _unlock(draft: str) -> None:
+    """A copy of a read-only file on Windows, or of one locked in Finder, could never be deleted."""
+    make_removable(draft)
+    if sys.platform == "darwin":
+        with suppress(OSError):
+            os.chflags(draft, os.stat(draft).st_flags & ~(stat.UF_IMMUTABLE | stat.UF_APPEND))
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -61,4 +74,8 @@ def _clone(source: str, target: str) -> bool:
         with suppress(OSError), open(source, "rb", 0) as old, open(target, "wb", 0) as new:
             fcntl.ioctl(new, _FICLONE, old.fileno())
             return True
+    if sys.platform == "darwin":
+        # int clonefile(const char *src, const char *dst, uint32_t flags). With no flags it follows
+        # a link and keeps the owner, as a copy does. It fails across volumes, and outside APFS.
+        return bool(libc().clonefile(os.fsencode(source), os.fsencode(target), 0) == 0)
     return False

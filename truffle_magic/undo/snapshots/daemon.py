@@ -7,8 +7,8 @@ on standard error tells the kernel that files are no longer safe.
 import json
 import os
 import queue
-import shutil
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -28,6 +28,7 @@ _FASTEST, _SLOWEST = 0.01, 0.1
 _SECONDS_FOR_ORPHANS = 3
 _LEAST_ROOM = 1 << 20
 _MAX_TOLD = 1_000
+_DETACHED = "--detached"
 
 
 class Daemon:
@@ -154,7 +155,7 @@ class Daemon:
                     self._backup.discard_all_but(self._snapshot.current)
             store.forget_size(self._copies)
         if not self._record.read():
-            shutil.rmtree(self._record.folder, ignore_errors=True)
+            store.remove(self._record.folder, self._locks[0])
 
 
 def _answer(answer: dict[str, Any]) -> None:
@@ -171,7 +172,13 @@ def _read(orders: "queue.SimpleQueue[bytes]") -> None:
 
 def main() -> None:
     # Out of the kernel's tree, which a restart ends, and out of reach of a command's `pkill`.
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        if _DETACHED not in sys.argv:
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+            command = [sys.executable, *sys.orig_argv[1:], _DETACHED]
+            subprocess.Popen(command, stdin=0, stdout=1, stderr=2, creationflags=flags)
+            os._exit(0)
+    else:
         if os.fork():
             os._exit(0)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

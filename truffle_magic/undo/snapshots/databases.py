@@ -1,11 +1,13 @@
 """A database of SQLite or DuckDB and its journals are one thing. Part of it would be corrupt."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
 
+from truffle_magic.core.filesystem import is_held
 from truffle_magic.undo.snapshots.writers import open_for_writing
 
 _JOURNALS = ("-wal", "-shm", "-journal", ".wal")
@@ -36,4 +38,6 @@ def is_open(database: str) -> bool:
     journals = set(filter(os.path.exists, journals_of(database)))
     if not journals:
         return False
+    if sys.platform == "win32":  # There it takes minutes to list every process's files.
+        return any(is_held(journal, remove=True) for journal in journals)
     return any(journals.intersection(open_for_writing(each)) for each in psutil.process_iter())

@@ -15,6 +15,8 @@ from contextlib import suppress
 from truffle_magic.undo.snapshots.copying import copy
 from truffle_magic.undo.snapshots.scan import Status, content_id, status_of
 
+assert sys.platform == "linux"
+
 _BROKEN = signal.SIGRTMIN + 1
 _SIGNALS = {_BROKEN, signal.SIGIO}  # The second comes when the queue for the first is full.
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeGuard
 
+from truffle_magic.core.filesystem import folded, is_held, make_removable, real_entry, real_path
 from truffle_magic.undo.snapshots.backup import SMALL
 from truffle_magic.undo.snapshots.copying import check_room, copy, drafted, link_or_copy
 from truffle_magic.undo.snapshots.databases import databases_among, is_open, journals_of
@@ -16,6 +17,7 @@ from truffle_magic.undo.snapshots.store import Change, Record, Version
 
 CHANGED = "which has been changed since"
 OPEN = "which a connection has open"
+HELD = "which a program has open"
 CHECKPOINTED = "which has been closed or written since"
 
 
@@ -38,15 +40,18 @@ class _Step(NamedTuple):
         """Then it goes back in place too, for its hard links and for whoever has it open."""
         return _is_file(self.now) and _is_file(self.wanted) and self.now.inode == self.wanted.inode
 
+    @property
+    def is_held(self) -> bool:
+        if not _is_file(self.now) or self.keeps_content:
+            return False
+        return is_held(self.path, read=True, write=self.is_in_place, remove=not self.is_in_place)
+
 
 def restore(
     record: Record, changes: Iterable[Change], *, undo: bool, is_named: bool = False
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the paths that it restored, and for each other what stood in the way."""
-    steps = [
-        _Step(each.path, *((each.after, each.before) if undo else (each.before, each.after)))
-        for each in sorted(changes)
-    ]
+    steps = _steps(changes, undo)
     if is_named:
         steps = [step if os.path.lexists(step.path) else step._replace(now=None) for step in steps]
     by_path, left = {step.path: step for step in steps}, {}
@@ -62,6 +67,18 @@ def restore(
     with suppress(OSError):  # On a full disk, it matters more to say what was done.
         record.mark(done, undone=undo)
     return done, left | run.left
+
+
+def held_among(changes: Iterable[Change], *, undo: bool) -> str | None:
+    """A file that Windows would not let us restore."""
+    return next((step.path for step in _steps(changes, undo) if step.is_held), None)
+
+
+def _steps(changes: Iterable[Change], undo: bool) -> list[_Step]:
+    return [
+        _Step(each.path, *((each.after, each.before) if undo else (each.before, each.after)))
+        for each in sorted(changes)
+    ]
 
 
 def _join_journals(
@@ -130,6 +147,7 @@ class _Restoration:
     def __init__(self, record: Record, steps: list[_Step]) -> None:
         self._record, self._steps, self._contents = record, steps, Contents(record)
         self._placed: dict[str, str] = {}
+        self._leaving = {step.path for step in steps if step.now and not step.keeps_kind}
         self.left: dict[str, str] = {}
 
     def carry_out(self) -> None:
@@ -139,9 +157,9 @@ class _Restoration:
         self._each(self._keep, self._steps)  # All first, since two files may have swapped names.
         self._each(self._remove, self._steps[::-1])
         self._each(self._place, self._steps)
-        self._each(self._set_mode, self._steps[::-1])
         for path in self._placed:
             self._drop_link(path)
+        self._each(self._set_mode, self._steps[::-1])
 
     def _each(self, action: Callable[[_Step], str | None], steps: list[_Step]) -> None:
         for step in steps:
@@ -159,11 +177,17 @@ class _Restoration:
                 os.chmod(step.path, step.now.mode | stat.S_IRWXU)
 
     def _check(self, step: _Step) -> str | None:
-        if not is_as(step.path, step.now, self._record):
+        if not (is_as(step.path, step.now, self._record) or self._is_old_name(step)):
             return CHANGED if os.path.lexists(step.path) else "which has been removed since"
+        if step.is_held:
+            return HELD
         if _is_file(step.wanted) and not (step.keeps_content or self._contents.find(step.wanted)):
             return "of which there is no copy"
         return None
+
+    def _is_old_name(self, step: _Step) -> bool:
+        """After a change of case, or a move that left a link, it leads to what will be removed."""
+        return not step.now and real_entry(step.path) in self._leaving
 
     def _spare_last_copies(self) -> None:
         """A new file may be an old one, moved. It stays unless the old one comes back."""
@@ -188,6 +212,7 @@ class _Restoration:
     def _remove(self, step: _Step) -> str | None:
         if step.now and not step.keeps_kind:
             if step.now.kind != stat.S_IFDIR:
+                make_removable(step.path)
                 os.unlink(step.path)
                 return None
             shutil.rmtree(os.path.join(step.path, "__pycache__"), ignore_errors=True)
@@ -200,8 +225,10 @@ class _Restoration:
         path, wanted = step.path, step.wanted
         if wanted is None or step.keeps_content:
             return None
-        if os.path.realpath(folder := os.path.dirname(path)) != folder:
+        if folded(real_path(folder := os.path.dirname(path))) != folded(folder):
             return "whose folder is now a link"
+        if not step.keeps_kind and os.path.lexists(path):
+            return CHANGED
         os.makedirs(folder, exist_ok=True)
         if wanted.kind == stat.S_IFDIR:
             os.mkdir(path)
@@ -244,8 +271,9 @@ def _overwrite(source: str, path: str, wanted: Version) -> None:
         os.chmod(path, stat.S_IRUSR | stat.S_IWUSR)
     # Not emptied first: a process that has it mapped would crash on reading past its end.
     with open(source, "rb") as old, open(path, "r+b") as file:
+        if wanted.size < os.path.getsize(path):
+            file.truncate(wanted.size)  # First, since Windows refuses this for a mapped file.
         shutil.copyfileobj(old, file, SMALL)
-        file.truncate()
         file.flush()
         os.fsync(file.fileno())
     with suppress(PermissionError):  # Only its owner may.

@@ -2,8 +2,12 @@
 
 import os
 import stat
+import sys
+import zlib
 from collections import deque
 from collections.abc import Iterable
+
+from truffle_magic.core.filesystem import is_junction, real_entry
 
 Status = tuple[int, int, int, int, int]
 """Mode, size, mtime, ctime and inode. A plain tuple, since a scan makes one for each file."""
@@ -16,7 +20,7 @@ _CACHES = {
     *(".ipynb_checkpoints", ".virtual_documents", ".jupyter", ".jupyter_ystore.db", REPOSITORY),
 }
 _MARKS_OF_A_CACHE = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
-_HAS_DIR_FD = os.scandir in os.supports_fd
+_ON_WINDOWS = sys.platform == "win32"
 
 
 class TooManyFiles(Exception):
@@ -45,15 +49,18 @@ class Scanner:
         return tree
 
     def status(self, path: str) -> Status | None:
-        """None if it is missing, or is a pipe, a socket or a device."""
+        """None if it is missing, is a pipe, a socket or a device, or now has another real path."""
         try:
-            return self._status(path, os.lstat(path))
+            status = self._status(path, os.lstat(path))
+            return status if real_entry(path) == path else None
         except (OSError, ValueError):
             return None
 
     def _read(self, folder: str, tree: Tree) -> list[str]:
         # Through a descriptor, so that the system need not look up each file's whole path.
-        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY) if _HAS_DIR_FD else None
+        handle: int | None = None
+        if sys.platform != "win32":
+            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             entries = list(os.scandir(folder if handle is None else handle))
             if folder not in self._entered and any(e.name in _MARKS_OF_A_CACHE for e in entries):
@@ -73,10 +80,11 @@ class Scanner:
         for entry in entries:
             path = prefix + entry.name
             try:
-                s = entry.stat(follow_symlinks=False)
+                # A listing on Windows lacks the inode, and is out of date for a file that is open.
+                s = os.lstat(path) if _ON_WINDOWS else entry.stat(follow_symlinks=False)
                 if entry.name in _CACHES:
                     self.skipped.add(path)
-                elif stat.S_ISREG(mode := s.st_mode):
+                elif stat.S_ISREG(mode := s.st_mode) and not _ON_WINDOWS:
                     tree[path] = mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino
                 elif path not in self.skipped and (status := self._status(path, s)):
                     tree[path] = status
@@ -88,14 +96,11 @@ class Scanner:
 
     def _status(self, path: str, s: os.stat_result) -> Status | None:
         if stat.S_ISDIR(s.st_mode):
-            return (
-                s.st_mode,
-                0,
-                0,
-                0,
-                0,
-            )  # Its times follow its entries, which speak for themselves.
+            # Its times follow its entries, which speak for themselves.
+            return None if is_junction(s) else (s.st_mode, 0, 0, 0, 0)
         status = status_of(s)
+        if not s.st_ino:  # As on some cloud drives, where two files would share one copy's name.
+            status = *status[:4], zlib.crc32(os.fsencode(path))
         if stat.S_ISLNK(s.st_mode):
             self.targets[status] = os.readlink(path)
         elif not stat.S_ISREG(s.st_mode):
@@ -104,7 +109,9 @@ class Scanner:
 
 
 def status_of(s: os.stat_result) -> Status:
-    return s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino
+    # On Windows, ctime is when the file was made.
+    changed = max(s.st_ctime_ns, s.st_mtime_ns) if _ON_WINDOWS else s.st_ctime_ns
+    return s.st_mode, s.st_size, s.st_mtime_ns, changed, s.st_ino
 
 
 def content_id(status: Status) -> str:

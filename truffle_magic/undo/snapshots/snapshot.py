@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
+from truffle_magic.core.filesystem import is_held, real_entry
 from truffle_magic.undo.snapshots.backup import SMALL, Backup
 from truffle_magic.undo.snapshots.copying import check_room, copy, link_or_copy
 from truffle_magic.undo.snapshots.databases import database_of, journals_of
@@ -28,9 +29,10 @@ from truffle_magic.undo.snapshots.scan import (
     Tree,
     content_id,
     is_within,
+    status_of,
 )
 from truffle_magic.undo.snapshots.store import Change, Record, Version
-from truffle_magic.undo.snapshots.writers import SECOND, Writers, file_clock
+from truffle_magic.undo.snapshots.writers import COUNTS_EVERY_WRITE, SECOND, Writers, file_clock
 
 Blame = Literal["agent", "unknown", "other"]
 
@@ -111,7 +113,7 @@ class Snapshot:
         """Once a turn, for the matches that lie behind a link or outside the project."""
         patterns, self._unexpanded = self._unexpanded, []
         matches = [path for pattern in patterns for path in expand(pattern)]
-        self._protection.paths.update(matches)
+        self._protection.add(matches)
         return matches
 
     def begin(
@@ -133,8 +135,8 @@ class Snapshot:
         self._cover_folders(folders)
         problem = self._hold() or problem
         if whole:
-            self._open_calls[call] = in_kernel
-            self._calls.append(in_kernel)
+            self._open_calls[call] = in_kernel or not COUNTS_EVERY_WRITE
+            self._calls.append(self._open_calls[call])
         else:
             self._open_writes[call] = paths
         return problem
@@ -146,7 +148,8 @@ class Snapshot:
 
     def end(self, call: int, wrote: list[str], doubted: list[str]) -> list[Change]:
         if (paths := self._open_writes.pop(call, None)) is not None:
-            return self._look_at(paths, Facts(wrote=set(paths)))
+            stored = {*paths, *map(real_entry, paths)}  # A Mac may spell a new name its own way.
+            return self._look_at(stored, Facts(wrote=stored))
         self._open_calls.pop(call, None)
         self._sync_open_files()
         return self.compare(Facts(set(wrote), set(doubted)))
@@ -279,6 +282,8 @@ class Snapshot:
         while 0 <= newest - file_clock() < SECOND // 50:
             time.sleep(0.001)
         missed = {path: status for path, status in missed.items() if path in self._tree}
+        if held := [path for path in missed if is_held(path, read=True)]:
+            return f"a program has {os.path.basename(held[0])!r} open, and lets nothing copy it"
         if missed:
             largest = max(missed, key=lambda path: missed[path][SIZE])
             size = sum(status[SIZE] for status in missed.values())
@@ -424,7 +429,7 @@ class Snapshot:
         if path not in times:
             times[path] = 0
             with suppress(OSError):
-                times[path] = os.lstat(path).st_ctime_ns
+                times[path] = status_of(os.lstat(path))[CTIME]
             parent = os.path.dirname(path)
             may_ask = parent != path and (not times[path] or parent in self._tree)
             if times[path] < self._scanned and may_ask:
@@ -437,12 +442,13 @@ def _identity(status: Status) -> tuple[int, int, int]:
 
 
 def _is_gone(path: str) -> bool:
-    """Not merely hidden, as by its folder's mode."""
+    """Not merely hidden, as by its folder's mode. Its old name may still lead to it."""
     try:
         mode = os.lstat(path).st_mode
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode))
+    is_covered = stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
+    return not is_covered or real_entry(path) != path
 
 
 def _is_among(path: str, paths: Set[str]) -> bool:

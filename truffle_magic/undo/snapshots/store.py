@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from truffle_magic.core.filesystem import lock_file
+
 VERSION = 1
 DAY = 24 * 60 * 60
 MAX_AGE = 30 * DAY
@@ -120,18 +122,21 @@ class Record:
 def lock(folder: str, *, shared: bool = False, wait: bool = True) -> IO[bytes] | None:
     """Held until the file is closed. None if another process has it, and we are not to wait."""
     file = open(os.path.join(folder, "lock"), "a+b")  # noqa: SIM115
-    if sys.platform != "win32":
-        import fcntl
+    if lock_file(file.fileno(), shared=shared, wait=wait):
+        return file
+    file.close()
+    return None
 
-        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(file, kind if wait else kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            return None
-        except OSError:
-            pass  # Some network shares have no locks.
-    return file
+
+def remove(folder: str, held: IO[bytes] | None) -> None:
+    """`held` is its lock, which Windows cannot remove while it is open."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if held:
+        held.close()
+    if sys.platform == "win32":
+        with suppress(OSError):
+            if os.listdir(folder) == ["lock"]:
+                shutil.rmtree(folder)
 
 
 def is_in_use(folder: str) -> bool:
@@ -165,9 +170,8 @@ def prune(store: str, max_bytes: int, *, min_age: float = DAY) -> int:
             age = time.time() - os.path.getmtime(os.path.join(folder, "lock"))
             is_spare = total > max_bytes and (age >= min_age or folder in copies)
             if (is_spare or age > MAX_AGE) and (held := lock(folder, wait=False)):
-                with held:
-                    total -= _size(folder)
-                    shutil.rmtree(folder)
+                total -= _size(folder)
+                remove(folder, held)
     return total
 
 

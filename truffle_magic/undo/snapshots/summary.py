@@ -54,7 +54,7 @@ def verb_of(change: Change) -> str:
 def names(changes: list[Change], folder: str) -> str:
     """Where there are many, those in one folder are counted."""
     shown = [name_of(change, folder) for change in changes]
-    for depth in range(max((name.count(os.sep) for name in shown), default=0), 0, -1):
+    for depth in range(max((name.count("/") for name in shown), default=0), 0, -1):
         if len(shown) <= MAX_NAMES:
             break
         shown = _counted([name_of(change, folder) for change in changes], depth)
@@ -64,23 +64,22 @@ def names(changes: list[Change], folder: str) -> str:
 
 def name_of(change: Change, folder: str) -> str:
     version = change.after or change.before
-    ending = os.sep if version and version.kind == stat.S_IFDIR else ""
+    ending = "/" if version and version.kind == stat.S_IFDIR else ""
     return shown_path(change.path, folder) + ending
 
 
 def shown_path(path: str, folder: str) -> str:
-    name = path.removeprefix(os.path.join(folder, ""))
+    """With / on every system, so that a recording replays on another."""
+    name = path.removeprefix(os.path.join(folder, "")).replace(os.sep, "/")
     return name if name.isprintable() else ascii(name)
 
 
 def _counted(shown: list[str], depth: int) -> list[str]:
-    folders = [os.sep.join(name.split(os.sep)[:-1][:depth]) for name in shown]
+    folders = ["/".join(name.split("/")[:-1][:depth]) for name in shown]
     counts = Counter(folders)
     return list(
         dict.fromkeys(
-            f"{counts[folder]:,} files in {folder}{os.sep}"
-            if folder and counts[folder] > 3
-            else name
+            f"{counts[folder]:,} files in {folder}/" if folder and counts[folder] > 3 else name
             for name, folder in zip(shown, folders, strict=True)
         )
     )

@@ -4,6 +4,7 @@ Only root may ask the system who wrote a file. Anyone may read how much their ow
 written, so we sample that, for the agent's processes and for the others that work in the project.
 """
 
+import ctypes
 import os
 import sys
 import time
@@ -13,11 +14,15 @@ from typing import Literal
 
 import psutil
 
+from truffle_magic.core.filesystem import is_held, libc, real_path
 from truffle_magic.undo.snapshots.scan import is_within
 
 Side = Literal["agent", "other"]
 
 SECOND = 10**9
+COUNTS_EVERY_WRITE = sys.platform == "linux"
+"""Elsewhere, what a process wrote is forgotten when it ends."""
+_RUSAGE_V4, _RUSAGE_WORDS, _LOGICAL_WRITES = 4, 37, 29  # Of Apple's struct rusage_info_v4.
 _MCP_SERVER = "TRUFFLE_MCP_SERVER"
 _COARSE_CLOCK = 5  # The one that Linux stamps files with. It lags by up to 10 ms.
 
@@ -59,6 +64,8 @@ class Writers:
         self.others_since = sys.maxsize
         """When the oldest process began, among the others that have written."""
         self._kernel, self._project = _Process(psutil.Process(kernel), "agent", True), project
+        self._kernel_started = self._kernel.handle.create_time()
+        self._server = _server_of(self._kernel)
         self._agents: set[int] = set()
         self._known: dict[int, _Process | None] = {os.getpid(): None, kernel: None}
         self._is_first = True
@@ -93,7 +100,7 @@ class Writers:
         for pid in self._known.keys() - pids:
             gone = self._known.pop(pid)
             # What a process wrote last shows in its parent's count, unless we do not follow that.
-            if gone and not self._known.get(gone.parent):
+            if gone and not (COUNTS_EVERY_WRITE and self._known.get(gone.parent)):
                 wrote.add(gone.side)
             if gone and gone.side == "other":
                 self._another_has_ended = True
@@ -128,9 +135,11 @@ class Writers:
 
     def kernels_files(self) -> list[str]:
         """Those that it may have open for writing."""
-        return open_for_writing(self._kernel.handle)
+        return [] if sys.platform == "win32" else open_for_writing(self._kernel.handle)
 
     def is_open_elsewhere(self, path: str) -> bool:
+        if sys.platform == "win32":
+            return is_held(path, remove=True)
         others = (each.handle for each in self._followed() if each.side == "other")
         return any(path in open_for_writing(handle) for handle in others)
 
@@ -142,7 +151,7 @@ class Writers:
             self._known[pid] = None
             with suppress(psutil.Error, ValueError):
                 handle = psutil.Process(pid)
-                if pid == self._kernel.parent:  # It saves what the user types in the page.
+                if pid == self._server:  # It saves what the user types in the page.
                     self._known[pid] = _Process(handle, "other", is_server=True)
                 elif side := self._side_of(handle):
                     self._known[pid] = _Process(handle, side)
@@ -151,12 +160,14 @@ class Writers:
     def _side_of(self, handle: psutil.Process) -> Side | None:
         if handle.pid in self._agents:
             return "agent"
-        if (parent_pid := handle.ppid()) == self._kernel.handle.pid:
+        # Windows lists all processes to name one's parent, which old ones are not worth.
+        is_old = sys.platform == "win32" and handle.create_time() < self._kernel_started
+        if (parent_pid := 0 if is_old else handle.ppid()) == self._kernel.handle.pid:
             is_users = self._is_first or self.kernel_is_users
             return "other" if is_users and _MCP_SERVER not in handle.environ() else "agent"
         if parent_pid and (parent := self._meet(parent_pid)) and not parent.is_server:
             return parent.side
-        return "other" if is_within(handle.cwd(), self._project) else None
+        return "other" if is_within(_folder_of(handle), self._project) else None
 
     def _start_of(self, process: _Process) -> int:
         """Of the job that it is a step of. The system gives it to the second."""
@@ -179,9 +190,31 @@ def _has_written(process: _Process) -> bool:
             counts = process.handle.io_counters()
             # A server writes to its sockets all the time, so only what reaches the disk counts.
             process.written = counts.write_bytes + (0 if process.is_server else counts.write_chars)
-        elif not process.is_server:
+        elif sys.platform == "win32":
+            process.written = process.handle.io_counters().write_bytes
+        elif process.is_server:
+            usage = (ctypes.c_uint64 * _RUSAGE_WORDS)()
+            libc().proc_pid_rusage(process.handle.pid, _RUSAGE_V4, usage)
+            process.written = usage[_LOGICAL_WRITES]
+        else:  # That count misses a page that is written twice, so to have run is enough.
             process.written = _switches(process.handle)
     return process.written != before
+
+
+def _server_of(kernel: _Process) -> int:
+    """On Windows, a virtual environment's python.exe only starts the real one, and waits."""
+    if sys.platform == "win32":
+        with suppress(psutil.Error):
+            parent = psutil.Process(kernel.parent)
+            if parent.cmdline()[1:] == kernel.handle.cmdline()[1:]:
+                return parent.ppid()
+    return kernel.parent
+
+
+def _folder_of(handle: psutil.Process) -> str:
+    """Windows keeps it as it was typed."""
+    folder = handle.cwd()
+    return real_path(folder) if folder and sys.platform == "win32" else folder
 
 
 def open_for_writing(handle: psutil.Process) -> list[str]:

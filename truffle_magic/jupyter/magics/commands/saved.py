@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import real_path, real_working_folder
 from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.chat import Chat
 from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.notebook.cells import Notebook
-from truffle_magic.process.folders import working_folder
 from truffle_magic.store.home import Home
 from truffle_magic.store.identity import (
     conversations_of,
@@ -109,11 +109,11 @@ def _recall_files(chat: Chat) -> list[str]:
 
     conversation, warnings = chat.conversation, []
     for path, when in files_seen(conversation.messages):
-        conversation.seen.note(os.path.realpath(os.path.expanduser(path)), at=when)
+        conversation.seen.note(real_path(os.path.expanduser(path)), at=when)
     turns = {
         turn.id: turn for each in (*conversation.branches, conversation.turns) for turn in each
     }
-    for turn_id, record in stored_records(project_of(working_folder())):
+    for turn_id, record in stored_records(project_of(real_working_folder())):
         if turn := turns.get(turn_id):
             try:
                 record.read()

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Literal
 
 from truffle_magic.agent.conversation import Conversation, Turn
+from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.text import one_line
 from truffle_magic.jobs.tool import still_running
 from truffle_magic.jupyter.magics.blocking import call_stoppably
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.undo.changes import Changes
 from truffle_magic.notebook.record import Execution
-from truffle_magic.process.folders import working_folder
 from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.scope import Scope
@@ -86,7 +86,7 @@ def diff(session: Session, name: list[str]) -> str:
         target = history.find(wanted) if wanted else None
         if not (changes := history.latest(target)):
             return f"There are no changes to show.{_way_to_earlier_turns(session)}"
-    files, folder = changes.files, working_folder()
+    files, folder = changes.files, real_working_folder()
     lines = [f'Changes of "{_prompt(changes)}":']
     if not target or target.kind != "file":
         lines += changes.summary(with_files=False)
@@ -116,7 +116,7 @@ def _look_up_files(session: Session, name: str) -> None:
 
 
 def _records_of_the_project() -> Iterator[Record]:
-    project = project_of(working_folder())
+    project = project_of(real_working_folder())
     for _, record in stored_records():
         with suppress(ValueError):  # A newer release's.
             if record.read() and record.project == project:

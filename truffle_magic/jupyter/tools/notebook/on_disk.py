@@ -4,6 +4,7 @@ import os
 
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import real_path
 from truffle_magic.core.result import Result
 from truffle_magic.core.tool import Call
 from truffle_magic.files.change import Original, change_file
@@ -23,7 +24,7 @@ from truffle_magic.notebook.seen import with_same_ids
 class OnDisk:
     def __init__(self, path: str, without_ids: dict[str, list[Cell]]) -> None:
         self._without_ids = without_ids
-        self._path, self.key = path, os.path.realpath(locate(path))
+        self._path, self.key = path, real_path(locate(path))
 
     def look(self, signal: AbortSignal) -> Notebook:
         if (cells := saved_cells(self.key)) is None:

@@ -9,6 +9,7 @@ from typing import Literal
 from truffle_magic.agent.run import Run
 from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import real_path
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import with_notes
@@ -118,9 +119,9 @@ class NotebookTool:
         own = self._page.path if self._page else self._read_own(signal).path
         if not own:
             return path
-        given = os.path.realpath(locate(path))
+        given = real_path(locate(path))
         is_its_name = path == os.path.basename(own) and not os.path.exists(given)  # After a %cd.
-        return "" if is_its_name or given == os.path.realpath(own) else path
+        return "" if is_its_name or given == real_path(own) else path
 
     def _look(self, target: Target, signal: AbortSignal) -> Notebook:
         return self._as_seen(target, target.look(signal))

@@ -31,6 +31,7 @@ def doctor(session: Session) -> None:
     _report("companion", lambda: front_end.check_companion(session))
     _report("stop", lambda: run_stoppably(check_stop))
     _report("snapshots", lambda: files.check_snapshots(session))
+    _report("undo", lambda: files.check_undo(session))
     _report("fence", lambda: files.check_fence(session))
     _report_mcp(session)
     _report("model", lambda: run_stoppably(lambda _: _check_model(session)))
