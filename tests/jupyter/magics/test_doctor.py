@@ -7,7 +7,7 @@ import pytest
 from tests.support.model import call, error, finish, hold
 
 MARKS = ["✓ kernel", "✓ kernelspec", "✓ widgets", "– companion", "✓ stop"]
-MARKS += ["✓ snapshots", "✓ fence"]
+MARKS += ["✓ snapshots", "✓ undo", "✓ fence"]
 
 
 def checks(cell):
