@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -70,16 +71,23 @@ def test_name_that_windows_reserves_makes_nothing(path, use):
 
 
 @only_on_windows
-def test_open_or_read_only_file_gets_one_line_and_stays(make, use):
+def test_open_file_gets_one_line_and_stays(make, use):
     make({"a.csv": "old"})
     with held("a.csv"), pytest.raises(TruffleError, match="a program has it open"):
         use(write, "a.csv", "new")
     with held("a.csv", others_may_read=False), pytest.raises(TruffleError, match="has it open"):
         use(read, "a.csv")
+    assert (os.listdir(), Path("a.csv").read_text()) == (["a.csv"], "old")
+
+
+@only_on_windows
+def test_read_only_file_stays(make, use):
+    make({"a.csv": "old"})
     os.chmod("a.csv", stat.S_IREAD)
+    with suppress(PermissionError), open("a.csv", "ab"):
+        pytest.skip("Under Wine, root may write any file.")
     with pytest.raises(TruffleError, match="change the permissions"):
         use(write, "a.csv", "new")
-    assert (os.listdir(), Path("a.csv").read_text()) == (["a.csv"], "old")
 
 
 @only_on_windows

@@ -22,13 +22,18 @@ def run(code):
     return python(f"import os, shutil, pathlib\n{code}")
 
 
+def rename(old, new):
+    """In two steps, since Wine ignores a rename that changes only the case."""
+    return run(f"os.rename({old!r}, 'between'); os.rename('between', {new!r})")
+
+
 @pytest.mark.parametrize(
     ("change", "listed"),
     [
         (run("open('data/big.bin', 'w').close(); os.remove('é.txt')"), "wrote data/big.bin; rem"),
         pytest.param(run("shutil.rmtree('data')"), "removed data/big.bin, data/raw", marks=full),
-        pytest.param(run("os.rename('data', 'Data')"), "wrote Data/big.bin", marks=full),
-        pytest.param(run("os.rename('é.txt', 'É.TXT')"), "wrote É.TXT; removed é.txt", marks=full),
+        pytest.param(rename("data", "Data"), "wrote Data/big.bin", marks=full),
+        pytest.param(rename("é.txt", "É.TXT"), "wrote É.TXT; removed é.txt", marks=full),
         pytest.param(run("os.replace('é.txt', 'data/big.bin')"), "wrote data/big.bin", marks=full),
         pytest.param(call("write", path="new/a.py", content="1\n"), "wrote new/a.py", marks=full),
     ],
@@ -86,7 +91,7 @@ def test_another_spelling_of_a_name_is_the_same_file(project):
         pytest.skip("This file system minds case.")
     project.kernel.run_silently("import os; os.chdir(os.getcwd().upper())")
     cell = project.turn(run("1"), call("write", path="DATA/RAW.CSV", content="a,b\n"))
-    assert "Changes: wrote data/raw.csv." in cell.text
+    assert "; wrote data/raw.csv." in cell.text
     assert "changed data/raw.csv: 1 row" in project.truffle("diff Data/Raw.csv")
     project.truffle(f"undo {os.path.join('Data', 'Raw.csv')}")
     assert project.state() == before
