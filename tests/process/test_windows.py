@@ -54,6 +54,7 @@ POSIX_ONLY = (
     "process.backends.slurm",
     "process.backends.ssh",
     "process.keeper.",
+    "process.stand_in",
     "process.supervised",
     "process.terminal",
 )

@@ -67,11 +67,10 @@ class Toolbar:
 
     def _interrupt_plain_code(self) -> None:
         from truffle_magic.process.group import born_since
+        from truffle_magic.stop.interrupts import signal_main_thread
         from truffle_magic.stop.signal_probe import presses
 
         presses.come_as_messages = True
-        from truffle_magic.stop.interrupts import signal_main_thread
-
         # Code also runs outside cells, as a widget's callback does. An idle kernel ignores SIGINT.
         is_busy = self._in_cell or signal.getsignal(signal.SIGINT) != signal.SIG_IGN
         has_scope = self._in_cell and self._settings.all_cells  # Which ends them in order.

@@ -23,7 +23,7 @@ if sys.platform == "win32":
     import _winapi
     import msvcrt
 
-    from truffle_magic.process.keeper.windows import JobObject, let_children_hear_ctrl_c
+    from truffle_magic.process.keeper.windows import JobObject
 
 assert sys.platform == "win32"
 
@@ -50,7 +50,6 @@ class Supervised:
         self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._trees, self._job = Trees(), JobObject()
         launch = spec.launch
-        let_children_hear_ctrl_c()
         with ExitStack() as theirs, ExitStack() as ours:
             ours.callback(self._job.close)
             pipes = [_open_pipe() for _ in range(2 if spec.apart else 1)]

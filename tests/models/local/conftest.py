@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -25,8 +26,12 @@ class StandIn:
         self.log.touch()
         self.program = folder / "bin" / "llama-server"
         self.program.parent.mkdir()
-        command = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("stand_in.py"))])
-        self.program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        argv = [sys.executable, "-IS", str(Path(__file__).with_name("stand_in.py"))]
+        if sys.platform == "win32":
+            self.program = self.program.with_suffix(".bat")
+            self.program.write_text(f"@{subprocess.list2cmdline(argv)} %*\n")
+        else:
+            self.program.write_text(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n')
         self.program.chmod(0o755)
 
     @property

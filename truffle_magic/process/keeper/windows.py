@@ -1,4 +1,4 @@
-"""Processes on Windows, which has no signals: a job object holds a tree, and Ctrl-C asks it to end."""
+"""Processes on Windows: a job object holds a tree, and Ctrl-C stands in for SIGINT."""
 
 import ctypes
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ctypes import wintypes
+from typing import Any
 
 import psutil
 
@@ -26,6 +27,9 @@ _TO_READ = 0x100000 | 0x1000  # SYNCHRONIZE, PROCESS_QUERY_LIMITED_INFORMATION
 _TO_ASSIGN = 0x100 | 0x1  # PROCESS_SET_QUOTA, PROCESS_TERMINATE
 _TO_START_A_THREAD = 0x400 | 0x20 | 0x10 | 0x8 | 0x2  # As CreateRemoteThread's page lists them.
 _PROCESS_ID_LIST, _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 3, 9, 0x2000
+_POINTER = ctypes.sizeof(ctypes.c_void_p)
+_PARAMETERS_OFFSET = 4 * _POINTER  # In the PEB.
+_CONSOLE_FLAGS_OFFSET, _IGNORES_CTRL_C = 16 + _POINTER, 1  # In RTL_USER_PROCESS_PARAMETERS.
 _MAX_PIDS, _MAX_PATH = 4096, 32768
 
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
@@ -38,11 +42,10 @@ class WindowsProcess(PortableProcess):
     def __init__(self, pid: int) -> None:
         # psutil lists every process of the system to tell one's parent or status.
         with _opened(pid, _TO_READ) as handle:
-            basics = (ctypes.c_size_t * 6)()  # PROCESS_BASIC_INFORMATION ends with the parent.
-            _ntdll.NtQueryInformationProcess(handle, 0, basics, ctypes.sizeof(basics), None)
             self.alive = bool(_kernel32.WaitForSingleObject(handle, 0))
             self._handle = psutil.Process(pid)
-            self.pid, self.parent, self.born = pid, basics[5], self._handle.create_time()
+            self.pid, self.born = pid, self._handle.create_time()
+            self.parent = _basics(handle).parent
             path, size = ctypes.create_unicode_buffer(_MAX_PATH), wintypes.DWORD(_MAX_PATH)
             _kernel32.QueryFullProcessImageNameW(handle, 0, path, ctypes.byref(size))
         self._path = path.value
@@ -66,6 +69,7 @@ class WindowsProcess(PortableProcess):
                 # A system library has one address in all processes of one architecture.
                 if _is_32_bit(handle) != _is_32_bit(wintypes.HANDLE(-1)):
                     return self.kill()
+                _enable_ctrl_c(handle)
                 routine = ctypes.WinDLL("kernelbase").CtrlRoutine
                 thread = _kernel32.CreateRemoteThread(handle, None, None, routine, None, 0, None)
                 _kernel32.CloseHandle(wintypes.HANDLE(_checked(thread)))
@@ -78,7 +82,7 @@ class WindowsProcess(PortableProcess):
         return not (is_gits or self.name in {*_SHELLS, _CONSOLE_HOST})
 
 
-def end_gently(tree: Tree, watch: "Watch", interrupted_group: int | None = None) -> list[str]:
+def end_gently(tree: Tree, watch: "Watch", heard: object = None) -> list[str]:
     """As in `ending`. Shells stay suspended until they are killed, so no script goes on."""
     frozen: set[Process] = set()
     while shells := {process for process in tree.find() if process.name in _SHELLS} - frozen:
@@ -132,11 +136,6 @@ class JobObject:
         _kernel32.CloseHandle(self._handle)
 
 
-def let_children_hear_ctrl_c() -> None:
-    """They inherit our ignoring it, which any process starts with that has a group of its own."""
-    _kernel32.SetConsoleCtrlHandler(None, False)
-
-
 class _Limits(ctypes.Structure):
     """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, of which only the flags are used."""
 
@@ -160,6 +159,39 @@ class _Members(ctypes.Structure):
         ("listed", wintypes.DWORD),
         ("pids", ctypes.c_size_t * _MAX_PIDS),
     )
+
+
+class _Basics(ctypes.Structure):
+    """PROCESS_BASIC_INFORMATION."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in ("status", "peb", "affinity", "priority", "pid", "parent")
+    )
+
+
+def _basics(handle: wintypes.HANDLE) -> _Basics:
+    basics = _Basics()
+    _ntdll.NtQueryInformationProcess(handle, 0, ctypes.byref(basics), ctypes.sizeof(basics), None)
+    return basics
+
+
+def _enable_ctrl_c(handle: wintypes.HANDLE) -> None:
+    """Git's bash may give a program a group of its own, for which Windows turns Ctrl-C off.
+
+    `SetConsoleCtrlHandler` turns it on only for its caller, so this clears the flag that it would.
+    """
+
+    def copy(function: Any, address: int, value: Any) -> None:
+        size = ctypes.c_size_t(ctypes.sizeof(value))
+        _checked(function(handle, ctypes.c_void_p(address), ctypes.byref(value), size, None))
+
+    parameters, flags = ctypes.c_size_t(), wintypes.ULONG()
+    copy(_kernel32.ReadProcessMemory, _basics(handle).peb + _PARAMETERS_OFFSET, parameters)
+    copy(_kernel32.ReadProcessMemory, parameters.value + _CONSOLE_FLAGS_OFFSET, flags)
+    if flags.value & _IGNORES_CTRL_C:
+        flags.value ^= _IGNORES_CTRL_C
+        copy(_kernel32.WriteProcessMemory, parameters.value + _CONSOLE_FLAGS_OFFSET, flags)
 
 
 @contextmanager
