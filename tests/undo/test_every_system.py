@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,9 @@ from tests.support.model import call
 from tests.support.project import python
 from tests.support.waiting import wait_until
 from tests.support.windows_files import held, only_on_windows
+from truffle_magic.jupyter.magics.commands.doctor.files import check_fence, check_undo
+from truffle_magic.jupyter.magics.commands.doctor.front_end import Absent
+from truffle_magic.jupyter.settings import Truffle
 
 FILES = {"data/raw.csv": "a,b\r\n1,2\r\n", "data/big.bin": os.urandom(2 << 20), "é.txt": "\x1az"}
 # Other tests cover the same on Linux.
@@ -156,10 +160,15 @@ def test_file_that_cannot_be_copied_asks_once(project):
 
 @full
 @only_on_windows
-def test_missing_drive_and_doctor(project):
+def test_missing_drive_is_asked_about_like_any_folder(project):
     asking = python("1", writes_outside="Q:\\reports")
     assert "Truffle.writable" in project.turn(asking, allow_stdin=False).results[0]
-    project.model.allow_rejections = True
-    said = project.truffle("doctor")
-    assert "undo: Copies up to 5.0 GB" in said
-    assert "but not commands" in said
+
+
+@only_on_windows
+def test_doctor_says_what_does_not_hold():
+    session = SimpleNamespace(settings=Truffle())
+    with pytest.raises(Absent, match=r"Copies up to 5\.0 GB"):
+        check_undo(session)
+    with pytest.raises(Absent, match="but not commands"):
+        check_fence(session)
