@@ -5,7 +5,6 @@ Bash cannot fork under Wine, so each script ends by an `exec`, and Python builds
 
 import importlib
 import os
-import pkgutil
 import socket
 import subprocess
 import sys
@@ -49,15 +48,6 @@ start = "import subprocess, sys; subprocess.Popen(sys.argv[1:], creationflags=0x
 subprocess.run([sys.executable, "-c", start, sys.executable, "saves.py", "orphan"])
 subprocess.run("python saves.py step & echo on> late", shell=True)
 """
-POSIX_ONLY = (
-    "process.backends.remote",
-    "process.backends.slurm",
-    "process.backends.ssh",
-    "process.keeper.",
-    "process.stand_in",
-    "process.supervised",
-    "process.terminal",
-)
 
 
 class Runs:
@@ -94,13 +84,13 @@ def truffle(*arguments):
 
 @pytest.mark.full
 def test_every_module_that_windows_needs_is_imported():
-    def import_below(package):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            if not module.name.removeprefix("truffle_magic.").startswith(POSIX_ONLY):
-                imported = importlib.import_module(module.name)
-                yield from import_below(imported) if module.ispkg else [module.name]
-
-    assert "truffle_magic.process.kept.holder" in list(import_below(truffle_magic))
+    root = Path(truffle_magic.__file__).parent
+    for path in set(root.rglob("*.py")) - set(root.glob("process/keeper/startup/*")):
+        is_remote = not {"slurm", "ssh"}.isdisjoint(path.relative_to(root).parts)
+        if not is_remote and 'assert sys.platform != "win32"' not in path.read_text("utf-8"):
+            name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+            importlib.import_module(name.removesuffix(".__init__"))
+    assert "truffle_magic.process.kept.holder" in sys.modules
 
 
 def test_a_cell_runs_in_bash_and_its_text_arrives_unchanged(kernel, tmp_path):
@@ -275,8 +265,9 @@ def test_an_interrupt_by_message_ends_a_plain_cells_wait(kernel, runs, wait):
 @pytest.mark.full
 def test_an_mcp_server_answers_and_ends_with_the_kernel(start_kernel, model):
     kernel = start_kernel()
-    demo = {"command": "python", "args": [str(Path(__file__).parents[1] / "tools/mcp/demo_server.py")]}
-    kernel.run_silently(f"%config Truffle.mcp_servers = {dict(demo=demo)!r}")
+    demo = Path(__file__).parents[1] / "tools/mcp/demo_server.py"
+    setting = {"demo": {"command": "python", "args": [str(demo)]}}
+    kernel.run_silently(f"%config Truffle.mcp_servers = {setting!r}")
     model.reply(call("demo-total", numbers=[40, 2]))
     model.reply("Done.")
     assert (cell := kernel.run("%%agent\nGo", timeout=200)).status == "ok", cell

@@ -28,7 +28,7 @@ if pid := posix.fork():
 posix.close({pipe})
 posix.setsid()
 """
-_POLL_SECONDS = 0.1
+_KILLED = -9
 
 
 @functools.cache
@@ -40,9 +40,13 @@ def is_vs_codes_kernel() -> bool:
 class Detached:
     """As a `Popen` of ``python -c``, but the process is no descendant of this one."""
 
+    pid: int
+
     def __init__(
         self, argv: list[str], *, env: Mapping[str, str], pass_fds: Sequence[int], **options: Any
     ) -> None:
+        if sys.platform == "win32":
+            raise NotImplementedError
         reader, writer = os.pipe()
         code = argv.index("-c") + 1
         argv = [*argv[:code], _FORK.format(pipe=writer) + argv[code], *argv[code + 1 :]]
@@ -66,7 +70,7 @@ class Detached:
 
     def wait(self) -> int:
         """There is nothing to reap. Only a kill makes its status matter."""
-        return -signal.SIGKILL
+        return _KILLED
 
 
 def detached_from(process: "psutil.Process") -> int | None:

@@ -63,7 +63,8 @@ def fenced(
 
 
 def _restrict_this_thread(paths: Iterable[str]) -> None:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise NotImplementedError
     on_files = _WRITE_FILE | (_TRUNCATE if _version() >= 3 else 0)
     on_folders = on_files | _CHANGE_A_FOLDER
     ruleset = _call(_CREATE_RULESET, struct.pack("Q", on_folders), 8, 0)

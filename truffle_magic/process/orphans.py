@@ -35,17 +35,17 @@ class OrphanRecord:
 
 def orphan_records() -> list[OrphanRecord]:
     """Those that were running in the current folder when their kernel went, oldest first."""
-    if sys.platform == "win32":
-        return []
-    from truffle_magic.process.keeper.orphan import VERSION, prune  # Windows cannot import it.
+    jobs: list[OrphanRecord] = []
+    if sys.platform != "win32":  # There a job ends with its kernel, and leaves no record.
+        from truffle_magic.process.keeper.orphan import VERSION, prune
 
-    folder, here, jobs = data_folder("former"), working_folder(), []
-    prune(folder)
-    for path in Path(folder).glob("*.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(path.read_bytes())
-            if record["version"] == VERSION and record["folder"] == here:
-                jobs.append(_job_in(record))
+        folder, here = data_folder("former"), working_folder()
+        prune(folder)
+        for path in Path(folder).glob("*.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                record = json.loads(path.read_bytes())
+                if record["version"] == VERSION and record["folder"] == here:
+                    jobs.append(_job_in(record))
     return sorted(jobs, key=lambda job: job.started)
 
 

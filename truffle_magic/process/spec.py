@@ -103,8 +103,8 @@ def _slow_hash(identity: bytes, salt: str) -> str:
 
 def input_file(data: bytes) -> IO[bytes]:
     """An open file that holds `data`. On Linux it needs no writable folder."""
-    in_memory = hasattr(os, "memfd_create")
-    file = open(os.memfd_create("script"), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    memfd = getattr(os, "memfd_create", None)
+    file = open(memfd("script"), "w+b") if memfd else tempfile.TemporaryFile()  # noqa: SIM115
     file.write(data)
     file.seek(0)
     return file

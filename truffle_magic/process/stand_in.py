@@ -8,6 +8,8 @@ import signal
 import sys
 import time
 
+assert sys.platform != "win32"
+
 from truffle_magic.process import spawn
 from truffle_magic.process.detached import Detached
 from truffle_magic.process.keeper import DETACHED_FROM

@@ -6,12 +6,15 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import keeper, landlock, spawn

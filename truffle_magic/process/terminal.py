@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 
+assert sys.platform != "win32"
+
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.terminal import COLUMNS, ROWS
 from truffle_magic.process.prompts import Prompt, ended_error, is_a_question, names_a_secret

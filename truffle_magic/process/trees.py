@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable
 
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.keeper.ending import end_by_force
-from truffle_magic.process.keeper.tree import Process, Tree, family
+from truffle_magic.process.keeper.tree import Process, Tree, end_by_force, family
 
 if sys.platform == "win32":
     from truffle_magic.process.keeper.windows import WindowsProcess, end_gently

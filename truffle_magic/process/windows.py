@@ -10,22 +10,20 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+assert sys.platform == "win32"
+
+import _winapi
+import msvcrt
+
 import psutil
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import prompts
 from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.keeper.windows import JobObject
 from truffle_magic.process.spec import CommandSpec, input_file
 from truffle_magic.process.trees import Trees
-
-if sys.platform == "win32":
-    import _winapi
-    import msvcrt
-
-    from truffle_magic.process.keeper.windows import JobObject
-
-assert sys.platform == "win32"
 
 _CREATE_SUSPENDED = 0x4
 _PIPE_BYTES = 1 << 20

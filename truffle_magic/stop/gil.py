@@ -12,6 +12,8 @@ import sys
 import threading
 import time
 
+assert sys.platform != "win32"
+
 SAFE_TO_INTERRUPT = True
 _LOAN_SECONDS, _MAX_LOANS = 0.1, 50
 _WATCHER = """

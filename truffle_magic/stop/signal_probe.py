@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -48,6 +49,8 @@ class GroupProbe:
         self._process.wait()
 
     def dismiss(self) -> Heard | None:
+        if sys.platform == "win32":
+            raise NotImplementedError
         with self._process as process:
             assert process.stdout
             os.write(self._write_end, b"\n")
@@ -75,7 +78,7 @@ def start_probe() -> GroupProbe | DescendantsProbe:
 
 
 def _is_in_our_group(process: Process) -> bool:
-    return process.group == os.getpgrp()
+    return sys.platform != "win32" and process.group == os.getpgrp()
 
 
 def _was_our_descendant(process: Process) -> bool:
@@ -85,4 +88,5 @@ def _was_our_descendant(process: Process) -> bool:
     if above and above.parent == os.getpid():
         return True
     # The interrupt has just ended its parent, unless a shell left it behind with `&`.
-    return _is_in_our_group(process) and not process.ignores(signal.SIGQUIT)
+    was_left = sys.platform != "win32" and process.ignores(signal.SIGQUIT)
+    return _is_in_our_group(process) and not was_left

@@ -110,8 +110,9 @@ def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
 
 def _wait_for_exit(pid: int) -> None:
     """A child that has asked to die with its parent, as Ray's do, dies with the starting thread."""
-    with suppress(ChildProcessError):
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
 
 def _marking(env: Mapping[Any, Any] | None, preexec_fn: Any, mark: str) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
+assert sys.platform != "win32"
+
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends import Backend, backend_for, local
 from truffle_magic.process.exit import INTERRUPTED, Exit

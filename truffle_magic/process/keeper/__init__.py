@@ -5,6 +5,8 @@ imports its own modules relatively and nothing else of ours, and must run on Pyt
 import in `main` delays every command, which rules out `typing`, `json` and `signal` there.
 """
 
+import sys
+
 ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
 """In a job's supervisor's environment: what `orphan.Orphan` saves if the owner dies."""
 NO_RECORD = "null"
@@ -40,6 +42,8 @@ def call_libc(name: str, *arguments: int) -> int:
 
 def read(reader: int) -> bytes:
     """Once it is ready. An error is the end, which is how a terminal or a reset socket gives it."""
+    if sys.platform == "win32":
+        raise NotImplementedError
     import posix
 
     try:

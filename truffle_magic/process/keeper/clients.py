@@ -1,7 +1,10 @@
 """Programs whose work runs somewhere else, and what a stop does about each."""
 
 import _signal as signal  # type: ignore[import-not-found]
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from .tree import Process
 
@@ -24,7 +27,7 @@ CLIENTS = {
     # SIGINT only makes it print its status, and a second one kills its tasks as they save.
     "srun": Client(stop="signal_steps", release=signal.SIGTERM),
     # SIGINT makes it give up the nodes on which its command is saving.
-    "salloc": Client(held=True, release=getattr(signal, "SIGHUP", 0)),
+    "salloc": Client(held=True, release=signal.SIGHUP),
     # Under --wait, any signal ends only the waiting.
     "sbatch": Client(stop="cancel_batch_jobs"),
     # With no terminal, sshd signals nothing when the client goes.

@@ -6,10 +6,13 @@ and no script go on.
 
 import _signal as signal  # type: ignore[import-not-found]
 import io
+import sys
 import time
 
+assert sys.platform != "win32"
+
 from .clients import CLIENTS, Clients
-from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family
+from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family, names_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +24,6 @@ if TYPE_CHECKING:
 
 _HELD = SHELLS | WRAPPERS | {name for name, client in CLIENTS.items() if client.held}
 _FREEZE_PATIENCE = 0.1
-_KILL_PATIENCE = 3.0  # Only another user's process, or one stuck in a driver, outlasts this.
 _QUIET = 0.15  # A shorter wait is not worth a countdown.
 _FLUSH = 0.2  # For a relay to pass on what is left after its input has ended.
 _ANSWER = 0.4  # For a shell to enter the prelude's trap.
@@ -37,18 +39,6 @@ def end_gently(tree: Tree, watch: "Watch", heard: "Heard | None" = None) -> list
         if time.monotonic() >= watch.deadline:
             return late
         heard = None
-    return []
-
-
-def end_by_force(tree: Tree, watch: "Watch") -> list[str]:
-    """Returns the names of those that could not be ended."""
-    give_up = time.monotonic() + _KILL_PATIENCE
-    while tree.remains():
-        if time.monotonic() > give_up:
-            return _names(set(tree.find()))
-        for process in tree.find(killing=True):
-            process.kill()
-        watch.pause(0.002)
     return []
 
 
@@ -139,7 +129,7 @@ class _Round:
         self._advance()
         self.clients.follow_up()
         waited = time.monotonic() - self.started
-        awaited = _names(self.living - self.held.keys() - self.relays.keys())
+        awaited = names_of(self.living - self.held.keys() - self.relays.keys())
         if waited > _QUIET and awaited != self.awaited:
             self.awaited = awaited
             self.watch.report_waiting(awaited)
@@ -252,10 +242,6 @@ class _Round:
                 for child in family([shell], everything):
                     if child not in self.programs:  # It was being forked as the stop came.
                         _kill_quietly(child)
-
-
-def _names(processes: set[Process]) -> list[str]:
-    return sorted({process.name for process in processes})[:8]
 
 
 def _kill_quietly(process: Process) -> None:

@@ -6,6 +6,8 @@ import select
 import sys
 import time
 
+assert sys.platform != "win32"
+
 from . import call_libc, read
 from .messages import encode_exit
 from .supervisor import Supervisor, silence
@@ -142,8 +144,9 @@ def _prepare_to_stop(keeper: Keeper) -> None:
 
 
 def _end_tree(keeper: Keeper, *, spare_detached: bool) -> None:
-    from .ending import end_by_force, end_gently
+    from .ending import end_gently
     from .own_tree import OwnTree
+    from .tree import end_by_force
 
     tree = OwnTree(keeper.system, keeper.reap, spare_detached=spare_detached)
     try:

@@ -6,9 +6,12 @@ A released keeper imports this only then, perhaps after an upgrade. So keep `Orp
 import json
 import os
 import select
+import sys
 import threading
 import time
 from contextlib import suppress
+
+assert sys.platform != "win32"
 
 from . import read
 from .log import Log

@@ -2,6 +2,9 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import posix
+import sys
+
+assert sys.platform != "win32"
 
 from .tree import Process, Tree, family, platform_of
 

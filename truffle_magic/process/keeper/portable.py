@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,8 +25,8 @@ class PortableProcess(Process):
         self.alive = status != psutil.STATUS_ZOMBIE
         self._stopped = status == psutil.STATUS_STOPPED
         self.still = self._stopped or self.name not in SHELLS | WRAPPERS
-        is_posix = os.name == "posix"
-        self.group, self.session = (os.getpgid(pid), os.getsid(pid)) if is_posix else (-1, -1)
+        if sys.platform != "win32":
+            self.group, self.session = os.getpgid(pid), os.getsid(pid)
 
     @classmethod
     def pids(cls) -> list[int]:
@@ -92,6 +93,8 @@ class PortableProcess(Process):
 
     def _escalate(self) -> Iterator[None]:
         """Send SIGINT, then harder signals for as long as it sleeps through them."""
+        if sys.platform == "win32":
+            raise NotImplementedError
         if self._stopped or sum(self._handle.cpu_times()) < _START_UP:
             self.send(signal.SIGCONT)
             until = time.monotonic() + _REACTION

@@ -3,7 +3,10 @@
 import _signal as signal  # type: ignore[import-not-found]
 import io
 import posix
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from . import call_libc
 from .tree import Process

@@ -15,6 +15,8 @@ import sys
 import termios
 import time
 
+assert sys.platform != "win32"
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -4,8 +4,11 @@ import os
 import re
 import select
 import signal
+import sys
 import time
 from contextlib import suppress
+
+assert sys.platform != "win32"
 
 from .tree import Process
 

@@ -3,7 +3,10 @@
 import _signal as signal  # type: ignore[import-not-found]
 import posix
 import select
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from . import DETACHED_FROM, ORPHAN_RECORD, read
 from .messages import Decoder, encode

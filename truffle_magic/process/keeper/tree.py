@@ -2,6 +2,8 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import io
+import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
         def note(self, line: str) -> None: ...
 
+
+_KILL_PATIENCE = 3.0  # Only another user's process, or one stuck in a driver, outlasts this.
 
 # These would run their next command when their child ends.
 SHELLS = {"ash", "bash", "csh", "dash", "fish", "ksh", "ksh93", "mksh", "sh", "tcsh", "zsh"}
@@ -175,13 +179,29 @@ class Tree:
 
 
 def platform_of(system: str) -> type[Process]:
-    if system == "linux":
+    if sys.platform == "linux" and system == "linux":
         from .procfs import LinuxProcess
 
         return LinuxProcess
     from .portable import PortableProcess
 
     return PortableProcess
+
+
+def end_by_force(tree: Tree, watch: "Watch") -> list[str]:
+    """Returns the names of those that could not be ended."""
+    give_up = time.monotonic() + _KILL_PATIENCE
+    while tree.remains():
+        if time.monotonic() > give_up:
+            return names_of(set(tree.find()))
+        for process in tree.find(killing=True):
+            process.kill()
+        watch.pause(0.002)
+    return []
+
+
+def names_of(processes: set[Process]) -> list[str]:
+    return sorted({process.name for process in processes})[:8]
 
 
 def family(roots: list[Process], processes: list[Process]) -> list[Process]:

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from .portable import PortableProcess
-from .tree import RELAYS, SHELLS, Process, Tree
+from .tree import RELAYS, SHELLS, Process, Tree, names_of
 
 assert sys.platform == "win32"
 
@@ -95,7 +95,7 @@ def end_gently(tree: Tree, watch: "Watch", heard: object = None) -> list[str]:
         process.interrupt()
     started = time.monotonic()
     while living := [process for process in living if process.now()]:
-        names = sorted({process.name for process in living})[:8]
+        names = names_of(set(living))
         if time.monotonic() >= watch.deadline:
             return names
         if time.monotonic() - started > _QUIET:

@@ -15,8 +15,12 @@ from pathlib import Path
 
 from truffle_magic.process.trees import Platform
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    _FAMILY = socket.AF_INET
+else:
     import fcntl
+
+    _FAMILY = socket.AF_UNIX
 
 LOCK, SOCKET = "lock", "socket"
 _MAX_SOCKET_PATH = 100
@@ -36,7 +40,7 @@ class Listener:
             Path(SOCKET).write_bytes(b"%d %s" % (self.socket.getsockname()[1], self._password))
         else:
             fcntl.flock(os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
-            self.socket = socket.socket(socket.AF_UNIX)
+            self.socket = socket.socket(_FAMILY)
             self.socket.bind(SOCKET)
         self.socket.listen(socket.SOMAXCONN)
 
@@ -68,7 +72,7 @@ def is_locked(folder: str) -> bool:
 
 
 def connect(folder: str) -> socket.socket | None:
-    link = socket.socket() if sys.platform == "win32" else socket.socket(socket.AF_UNIX)
+    link = socket.socket(_FAMILY)
     with suppress(OSError, ValueError):
         if sys.platform != "win32":
             with _address(folder) as address:

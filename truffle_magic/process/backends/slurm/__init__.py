@@ -1,6 +1,9 @@
 """``slurm``: submit a script with sbatch, and follow it."""
 
 import re
+import sys
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends import local, remote

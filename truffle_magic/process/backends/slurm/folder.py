@@ -5,10 +5,13 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import spawn

@@ -7,7 +7,10 @@ alone knows, and its silence says nothing about the job.
 import math
 import re
 import signal
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.backends.remote import RemoteSupervisor
 from truffle_magic.process.backends.slurm.folder import SharedFolder

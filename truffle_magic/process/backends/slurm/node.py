@@ -4,6 +4,8 @@ import math
 import signal
 import sys
 
+assert sys.platform != "win32"
+
 from truffle_magic.process.trees import Trees
 
 

@@ -8,12 +8,15 @@ import fcntl
 import json
 import os
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.spec import short_hash
 

@@ -3,8 +3,11 @@
 import os
 import re
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends.remote import RemoteSupervisor, meeting_place

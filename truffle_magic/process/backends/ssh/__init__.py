@@ -1,6 +1,9 @@
 """``ssh:HOST``: the user's own ssh carries the keeper to the host's python3, for one script."""
 
 import re
+import sys
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends import remote

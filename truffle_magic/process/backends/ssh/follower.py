@@ -6,11 +6,14 @@ import math
 import os
 import random
 import signal
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.terminal import COLUMNS, ROWS

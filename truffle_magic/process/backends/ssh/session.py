@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.text import one_line
 from truffle_magic.process import keeper

@@ -53,4 +53,6 @@ def _backport() -> None:
 
 
 def _exit_code(status: int) -> int:
+    if sys.platform == "win32":
+        raise NotImplementedError
     return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

@@ -2,7 +2,10 @@
 
 import os
 import select
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.keeper import read
 from truffle_magic.process.keeper.messages import Decoder, encode

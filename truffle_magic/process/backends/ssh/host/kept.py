@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 import time
 from contextlib import suppress
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.backends.ssh.host.channel import Channel, Link, Refusal
 from truffle_magic.process.backends.ssh.host.script import STATE, run_script

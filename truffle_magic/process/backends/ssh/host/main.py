@@ -1,6 +1,9 @@
 """One ssh session, from the greeting to its end."""
 
 import os
+import sys
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.backends.ssh.host.channel import Link, Refusal
 from truffle_magic.process.backends.ssh.host.script import run_script

@@ -1,11 +1,13 @@
 """Run the script under a keeper, and pass on what both say."""
 
+import _socket  # `socket` imports enum and selectors.
 import binascii
 import os
 import select
 import sys
 import time
-from _socket import socketpair  # `socket` imports enum and selectors.
+
+assert sys.platform != "win32"
 
 from truffle_magic.process import keeper
 from truffle_magic.process.backends.ssh.host.channel import Channel, Refusal
@@ -38,7 +40,7 @@ class _Script:
     def __init__(self, order: "dict[str, Any]", files: str, channel: Channel) -> None:
         self._channel, self._kind = channel, "marked" if order["apart"] else "output"
         script = _unnamed_file(order["script"], files)
-        self._control, far = (end.detach() for end in socketpair())
+        self._control, far = (end.detach() for end in _socket.socketpair())
         self._output, sink = _open_terminal(*order["tty"]) if order["tty"] else os.pipe()
         owner = os.getpid()
         if not (pid := os.fork()):
