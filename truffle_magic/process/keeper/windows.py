@@ -51,6 +51,7 @@ class WindowsProcess(PortableProcess):
         self._path = path.value
         self.name = os.path.basename(self._path).lower().removesuffix(".exe")
         self.group = self.session = -1
+        self._signals = None
 
     def executable(self) -> str:
         return self._path
