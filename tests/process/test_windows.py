@@ -116,6 +116,7 @@ def test_a_stop_lets_the_whole_tree_save_and_runs_no_next_step(kernel, runs, pre
     assert cell.wait().error == ABORTED
     assert runs.saved == {"orphan": "whole", "step": "whole"}
     assert "saving step" in cell.text
+    assert "Killed" not in cell.text
     assert_gone(tree)
     assert not (tmp_path / "late").exists()
     assert other.is_running()

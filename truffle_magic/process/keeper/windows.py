@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from .portable import PortableProcess
-from .tree import RELAYS, SHELLS, Process, Tree, names_of
+from .tree import RELAYS, SHELLS, Process, Tree, family, names_of
 
 assert sys.platform == "win32"
 
@@ -101,10 +101,22 @@ def end_gently(tree: Tree, watch: "Watch", heard: object = None) -> list[str]:
             return names
         if time.monotonic() - started > _QUIET:
             watch.report_waiting(names)
+        _unblock(living, found)
         watch.pause(_POLL)
     if any(process.name in RELAYS for process in found):
         watch.pause(_FLUSH)
     return []
+
+
+def _unblock(living: list[WindowsProcess], found: list[Process]) -> None:
+    """Kill the shells that they wait for. A wait for a child does not yield to Ctrl-C."""
+    parents = {process.pid for process in living}
+    for child in found:
+        if child.parent in parents and child.name not in {*RELAYS, _CONSOLE_HOST}:
+            below = family([child], found)
+            if child.now() and set(below).isdisjoint(living):
+                for process in below:
+                    process.kill()
 
 
 class JobObject:
