@@ -117,12 +117,13 @@ def test_mcp_server_lives_and_ends_with_its_kernel(code, model, marker, stop_tra
 
 
 @pytest.mark.full
-def test_undo_knows_the_agents_command_from_the_users_job(code, model, tmp_path):
+def test_undo_after_a_stop_knows_the_agents_command_from_the_users_job(code, model, tmp_path):
     code.run("%%shell --bg\nuntil [ -e made ]; do sleep 0.02; done; sleep 0.3; echo 1 > mine")
-    model.reply(call("bash", command="echo 1 > made"))
-    model.reply("Done.")
-    code.run("%%agent\nGo")
+    model.reply(call("bash", command="echo 1 > made; sleep 300"))
+    cell = code.start("%%agent\nGo")
     wait_until((tmp_path / "mine").exists)
+    code.interrupt()
+    assert cell.wait().error == ABORTED
     assert code.run("%truffle undo").status == "ok"
     assert ((tmp_path / "made").exists(), (tmp_path / "mine").exists()) == (False, True)
 

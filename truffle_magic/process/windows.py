@@ -10,22 +10,20 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+assert sys.platform == "win32"
+
+import _winapi
+import msvcrt
+
 import psutil
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.work import Waiting
 from truffle_magic.process import prompts
 from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.keeper.windows import JobObject
 from truffle_magic.process.spec import CommandSpec, input_file
 from truffle_magic.process.trees import Trees
-
-if sys.platform == "win32":
-    import _winapi
-    import msvcrt
-
-    from truffle_magic.process.keeper.windows import JobObject, let_children_hear_ctrl_c
-
-assert sys.platform == "win32"
 
 _CREATE_SUSPENDED = 0x4
 _PIPE_BYTES = 1 << 20
@@ -50,7 +48,6 @@ class Supervised:
         self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._trees, self._job = Trees(), JobObject()
         launch = spec.launch
-        let_children_hear_ctrl_c()
         with ExitStack() as theirs, ExitStack() as ours:
             ours.callback(self._job.close)
             pipes = [_open_pipe() for _ in range(2 if spec.apart else 1)]

@@ -1,7 +1,10 @@
 """Programs whose work runs somewhere else, and what a stop does about each."""
 
 import _signal as signal  # type: ignore[import-not-found]
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from .tree import Process
 
@@ -24,7 +27,7 @@ CLIENTS = {
     # SIGINT only makes it print its status, and a second one kills its tasks as they save.
     "srun": Client(stop="signal_steps", release=signal.SIGTERM),
     # SIGINT makes it give up the nodes on which its command is saving.
-    "salloc": Client(held=True, release=getattr(signal, "SIGHUP", 0)),
+    "salloc": Client(held=True, release=signal.SIGHUP),
     # Under --wait, any signal ends only the waiting.
     "sbatch": Client(stop="cancel_batch_jobs"),
     # With no terminal, sshd signals nothing when the client goes.
@@ -33,6 +36,7 @@ CLIENTS = {
 
 _RELEASE_PATIENCE = 3.0
 _REPEAT = 1.0
+_FIRST_RETRY = 0.25
 _LAUNCHING, _LAUNCH = 2.0, 0.05
 _SSH_VALUES = "BbcDEeFIiJLlmOoPpQRSWw"  # Its options that take one.
 _SSH_AS_A_PIPE = ("git-receive-pack", "git-upload-pack", "rsync --server", "scp -", "sftp")
@@ -48,6 +52,9 @@ class Clients:
         """What to give `scancel` for each."""
         self._dismissed: dict[Process, float] = {}
         """When each is next told to give up its work."""
+        self._unsignalled: list[Process] = []
+        """The sruns for which Slurm gave no answer. It is asked again at `_retry_at`."""
+        self._retry_at, self._retry_pause = 0.0, _FIRST_RETRY
 
     def take_on(self, programs: "dict[Process, str]") -> "set[Process]":
         """Returns those that `stop` will see to."""
@@ -68,6 +75,9 @@ class Clients:
     def follow_up(self) -> None:
         """Signals are repeated, since srun forgets one that comes as it launches its tasks."""
         now = time.monotonic()
+        if self._unsignalled and self._retry_at <= now < self._watch.deadline:
+            sruns, self._unsignalled = self._unsignalled, []
+            self.signal_steps(sruns)
         for process, due in self._dismissed.items():
             if now >= due:
                 self._dismissed[process] = now + _REPEAT
@@ -98,7 +108,10 @@ class Clients:
                     time.sleep(_LAUNCH)  # Slurm cannot signal a step that is half launched.
                 slurm.scancel(sruns[0], self._watch, list(steps.values()), "--signal=INT")
         except slurm.NoAnswerError:
-            steps = {}
+            self._unsignalled += sruns
+            self._retry_at = time.monotonic() + self._retry_pause
+            self._retry_pause *= 2
+            return
         # One that has no step is still waiting for its turn, and has nothing to save.
         self._dismissed.update({srun: 0 for srun in sruns if srun not in steps})
 

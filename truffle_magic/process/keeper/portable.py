@@ -24,10 +24,9 @@ class PortableProcess(Process):
             self.name, status = handle.name(), handle.status()
         self.alive = status != psutil.STATUS_ZOMBIE
         self.still = status == psutil.STATUS_STOPPED or self.name not in SHELLS | WRAPPERS
-        is_posix = os.name == "posix"
-        self.group, self.session = (os.getpgid(pid), os.getsid(pid)) if is_posix else (-1, -1)
         self._signals: Signals | None = None
         if sys.platform != "win32":
+            self.group, self.session = os.getpgid(pid), os.getsid(pid)
             self._signals = signals_of(pid)
         self.forked = bool(self._signals and self._signals.forked)
 
