@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -93,6 +94,15 @@ class CommandSpec:
         return self.wants_result and not self.tty
 
     @property
+    def bash(self) -> str:
+        """What bash is to run."""
+        if not self.program:
+            return self.script
+        first, *rest = self.program
+        home = "~/" if first.startswith("~/") else ""
+        return f"exec {home}{shlex.join([first.removeprefix(home), *rest])}"
+
+    @property
     def keep_key(self) -> str | None:
         """What all runs of a kept job share, by which another machine knows it."""
         return self.keep and short_hash(json.dumps([self.folder, self.keep]))
@@ -114,8 +124,8 @@ def _slow_hash(identity: bytes, salt: str) -> str:
 
 def input_file(data: bytes) -> IO[bytes]:
     """An open file that holds `data`. On Linux it needs no writable folder."""
-    in_memory = hasattr(os, "memfd_create")
-    file = open(os.memfd_create("script"), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    memfd = getattr(os, "memfd_create", None)
+    file = open(memfd("script"), "w+b") if memfd else tempfile.TemporaryFile()  # noqa: SIM115
     file.write(data)
     file.seek(0)
     return file

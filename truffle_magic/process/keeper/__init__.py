@@ -5,10 +5,16 @@ imports its own modules relatively and nothing else of ours, and must run on Pyt
 import in `main` delays every command, which rules out `typing`, `json` and `signal` there.
 """
 
+import sys
+
 ORPHAN_RECORD = "TRUFFLE_ORPHAN_RECORD"
 """In a job's supervisor's environment: what `orphan.Orphan` saves if the owner dies."""
 NO_RECORD = "null"
 """The job gets all its grace if its owner dies, but nothing is saved."""
+KEEPER = "TRUFFLE_KEEPER"
+"""Without a subreaper, a daemon is known by this variable, which holds its keeper's pid."""
+DETACHED_FROM = "TRUFFLE_DETACHED_FROM"
+"""In the environment of a supervisor that is no child of its owner: the kernel's pid."""
 
 
 def arguments(
@@ -38,6 +44,8 @@ def call_libc(name: str, *arguments: int) -> int:
 
 def read(reader: int) -> bytes:
     """Once it is ready. An error is the end, which is how a terminal or a reset socket gives it."""
+    if sys.platform == "win32":
+        raise NotImplementedError
     import posix
 
     try:

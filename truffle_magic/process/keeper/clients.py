@@ -1,7 +1,10 @@
 """Programs whose work runs somewhere else, and what a stop does about each."""
 
 import _signal as signal  # type: ignore[import-not-found]
+import sys
 import time
+
+assert sys.platform != "win32"
 
 from .tree import Process
 

@@ -6,18 +6,24 @@ and no script go on.
 
 import _signal as signal  # type: ignore[import-not-found]
 import io
+import sys
 import time
 
+assert sys.platform != "win32"
+
 from .clients import CLIENTS, Clients
-from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family
+from .tree import RELAYS, SHELLS, WRAPPERS, Process, Tree, family, names_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .tree import Watch
+
+    Heard = Callable[[Process], bool]
 
 _HELD = SHELLS | WRAPPERS | {name for name, client in CLIENTS.items() if client.held}
 _FREEZE_PATIENCE = 0.1
-_KILL_PATIENCE = 3.0  # Only another user's process, or one stuck in a driver, outlasts this.
 _QUIET = 0.15  # A shorter wait is not worth a countdown.
 _FLUSH = 0.2  # For a relay to pass on what is left after its input has ended.
 _ANSWER = 0.4  # For a shell to enter the prelude's trap.
@@ -25,26 +31,14 @@ _LAST_TRAPS = 0.4  # For EXIT traps, once what they were waiting for has been ki
 _FIRST_SUBSTITUTION_FD = 60  # Bash numbers the pipes of <(...) from 63 down.
 
 
-def end_gently(tree: Tree, watch: "Watch", interrupted_group: int | None = None) -> list[str]:
+def end_gently(tree: Tree, watch: "Watch", heard: "Heard | None" = None) -> list[str]:
     """Returns the names of those that it was waiting for, if the deadline came first."""
     # Each round leaves alone what its handlers start, and the next round takes that on.
     while tree.remains():
-        late = _Round(tree, watch).run(interrupted_group)
+        late = _Round(tree, watch).run(heard)
         if time.monotonic() >= watch.deadline:
             return late
-        interrupted_group = None
-    return []
-
-
-def end_by_force(tree: Tree, watch: "Watch") -> list[str]:
-    """Returns the names of those that could not be ended."""
-    give_up = time.monotonic() + _KILL_PATIENCE
-    while tree.remains():
-        if time.monotonic() > give_up:
-            return _names(set(tree.find()))
-        for process in tree.find(killing=True):
-            process.kill()
-        watch.pause(0.002)
+        heard = None
     return []
 
 
@@ -72,10 +66,10 @@ class _Round:
     def overdue(self) -> bool:
         return time.monotonic() >= self.watch.deadline
 
-    def run(self, interrupted_group: int | None) -> list[str]:
+    def run(self, heard: "Heard | None") -> list[str]:
         try:
             self.tree.arrivals()  # They are part of the whole.
-            self._take_on(self._freeze(), interrupted_group)
+            self._take_on(self._freeze(), heard)
             while self.living and not self.overdue:
                 if roots := [root for root in self.tree.arrivals() if root not in self.programs]:
                     self._take_on(self._freeze(roots))
@@ -114,7 +108,7 @@ class _Round:
                 return found
             time.sleep(0.0002)
 
-    def _take_on(self, frozen: list[Process], interrupted_group: int | None = None) -> None:
+    def _take_on(self, frozen: list[Process], heard: "Heard | None" = None) -> None:
         programs = {process: process.program() for process in frozen}
         self.programs.update(programs)
         clients = self.clients.take_on(programs)
@@ -124,7 +118,7 @@ class _Round:
         for process in reversed(frozen):
             if process in self.held or process in clients:
                 continue
-            has_heard = process.group == interrupted_group and process.catches(signal.SIGINT)
+            has_heard = heard and heard(process) and process.catches(signal.SIGINT)
             if has_heard or process in self.relays:
                 process.send(signal.SIGCONT)
             else:
@@ -135,7 +129,7 @@ class _Round:
         self._advance()
         self.clients.follow_up()
         waited = time.monotonic() - self.started
-        awaited = _names(self.living - self.held.keys() - self.relays.keys())
+        awaited = names_of(self.living - self.held.keys() - self.relays.keys())
         if waited > _QUIET and awaited != self.awaited:
             self.awaited = awaited
             self.watch.report_waiting(awaited)
@@ -201,7 +195,6 @@ class _Round:
         replaced = process.forked > current.forked or (was_shell and process.name != current.name)
         if replaced and not current.ignores(signal.SIGURG):  # Unless a trap did the exec.
             _kill_quietly(current)
-        process.follow_up()
         return True
 
     def _advance(self) -> None:
@@ -248,10 +241,6 @@ class _Round:
                 for child in family([shell], everything):
                     if child not in self.programs:  # It was being forked as the stop came.
                         _kill_quietly(child)
-
-
-def _names(processes: set[Process]) -> list[str]:
-    return sorted({process.name for process in processes})[:8]
 
 
 def _kill_quietly(process: Process) -> None:

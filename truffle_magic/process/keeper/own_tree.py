@@ -2,8 +2,12 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import posix
+import sys
 
-from .tree import Process, Tree, family
+assert sys.platform != "win32"
+
+from . import KEEPER
+from .tree import Process, Tree, family, platform_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,20 +16,20 @@ if TYPE_CHECKING:
 
 class OwnTree(Tree):
     def __init__(self, system: str, has_children: "Callable[[], bool]", *, spare_detached: bool):
-        if system == "linux":
-            from .procfs import LinuxProcess as Platform
-        else:
-            from .portable import PortableProcess as Platform  # type: ignore[assignment]
+        platform = platform_of(system)
         self._pid, self._session = posix.getpid(), posix.getsid(0)
-        me = Platform.look_up(self._pid)
-        super().__init__(Platform, since=me.born if me else 0)
+        me = platform.look_up(self._pid)
+        super().__init__(platform, since=me.born if me else 0)
         self._has_children = has_children
         self._spare_detached = spare_detached
-        self._is_all_below = system == "linux" and not spare_detached
+        self._is_subreaper = system == "linux"
+        self._is_all_below = self._is_subreaper and not spare_detached
 
     def select(self, processes: list[Process]) -> list[Process]:
         others = [process for process in processes if process.pid != self._pid]
         roots = [p for p in others if self._pid in (p.parent, p.session) or p in self.seen]
+        if not self._is_subreaper:
+            roots += [p for p in others if p.environment().get(KEEPER) == str(self._pid)]
         tree = family(roots, others)
         if not self._spare_detached:
             return tree

@@ -3,9 +3,12 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 import time
 from contextlib import suppress
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.backends.ssh.host.channel import Channel, Link, Refusal
 from truffle_magic.process.backends.ssh.host.script import STATE, run_script
@@ -78,6 +81,7 @@ def _start(folder: str, order: "dict[str, Any]") -> None:
             _hold(order, _Spool(folder, orders, first))
         finally:
             os._exit(0)
+    order["job_files"] = ""  # They are the holder's to remove.
     os.close(orders)
     os.close(first)
 
