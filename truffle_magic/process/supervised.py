@@ -268,6 +268,7 @@ def _read(descriptor: int) -> bytes | None:
 
 def _open_pipe() -> tuple[int, int]:
     output, sink = os.pipe()
-    with suppress(AttributeError, OSError):  # Linux only, and subject to a quota.
-        fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    if sys.platform == "linux":
+        with suppress(OSError):  # It is subject to a quota.
+            fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return output, sink

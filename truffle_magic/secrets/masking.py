@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, Self
@@ -112,7 +113,10 @@ class Secrets:
 
     def _follow_environment(self) -> None:
         # Decoding every name would be most of what masking costs.
-        names = tuple(os.environb if os.supports_bytes_environ else os.environ)
+        if sys.platform == "win32":
+            names = tuple(os.environ)
+        else:
+            names = tuple(os.environb)
         self._learn({name: os.environ.get(name, "") for name in _telling(names)})
 
     def _learn(self, variables: Mapping[str, str]) -> None:

@@ -72,6 +72,8 @@ class LinuxProcess(Process):
         return _read(self.pid, "cmdline", 1 << 16).decode(errors="replace").split("\0")[:-1]
 
     def age(self) -> float:
+        if sys.platform != "linux":
+            raise NotImplementedError
         return time.clock_gettime(time.CLOCK_BOOTTIME) - self.born / posix.sysconf("SC_CLK_TCK")
 
     def heap(self) -> bytes:
@@ -111,6 +113,8 @@ class LinuxProcess(Process):
         return found
 
     def send(self, *numbers: int) -> None:
+        if sys.platform != "linux":
+            raise NotImplementedError
         # The handle is taken before the identity is checked, so it cannot be a successor's.
         try:
             handle = posix.pidfd_open(self.pid)

@@ -46,7 +46,6 @@ class Relay:
         self._run_length = 0
         """How much has come from the current reader, with no pause."""
         self._enlarged: set[int] = set()
-        self._poll: select.epoll | select.poll
         if sys.platform == "linux":
             self._poll, events, self._second = select.epoll(), select.EPOLLIN | select.EPOLLET, 1
         else:
@@ -161,6 +160,8 @@ def marked(data: bytes, stream: int) -> bytes:
 
 def _set_mode(writer: int, *, flooding: bool) -> bool:
     """False if the pipe holds too much to shrink, or if this system cannot do it."""
+    if sys.platform != "linux":
+        return False
     try:
         flags = fcntl.fcntl(writer, fcntl.F_GETFL) & ~posix.O_DIRECT
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _FLOOD_BYTES if flooding else 1)

@@ -114,7 +114,8 @@ class Backup:
         return dict.fromkeys(path for holder, _ in asked for path in _receive(holder))
 
     def _start_holder(self) -> None:
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            raise NotImplementedError
         import resource
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -148,9 +148,13 @@ def _remove(folder: str) -> None:
 
 
 def _unnamed_file(text: str, folder: str) -> int:
+    file = -1
     try:
-        file = os.memfd_create("script")
+        if sys.platform == "linux":
+            file = os.memfd_create("script")
     except (AttributeError, OSError):  # It depends on the C library that Python was built with.
+        pass
+    if file < 0:
         file = os.open(path := os.path.join(folder, "script"), os.O_RDWR | os.O_CREAT, 0o600)
         os.remove(path)
     with open(file, "wb", closefd=False) as writer:
