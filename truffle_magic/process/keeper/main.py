@@ -8,7 +8,7 @@ import time
 
 assert sys.platform != "win32"
 
-from . import call_libc, read
+from . import KEEPER, call_libc, read
 from .messages import encode_exit
 from .supervisor import Supervisor, silence
 
@@ -63,6 +63,8 @@ def main() -> None:
         relay = Relay(keeper.wake)
     if keeper.system == "linux":
         call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    else:
+        posix.environ[KEEPER.encode()] = b"%d" % posix.getpid()
     _run_program(keeper)
     cause = keeper.cause or ("ended" if is_server else "")
     if cause:

@@ -25,16 +25,27 @@ time.sleep(120)
 """
 _KINDS = ("plain", "deaf", "detached")
 _TREE = f'for kind in {" ".join(_KINDS)}; do "$1" -IS -c "$2" $kind & done; wait'
+_PARENT = """
+import subprocess, sys
+for child in [subprocess.Popen([sys.executable, "-ISc", sys.argv[1], k]) for k in sys.argv[2:]]:
+    child.wait()
+"""
+_ON_WINDOWS = " On Windows, a job ends with the kernel and cannot save, unless it has --keep."
 
 
 async def check_stop(scope: Scope) -> str:
-    command = Command(CommandSpec(_TREE, timeout=_PATIENCE, args=[sys.executable, _SLEEPER]))
+    script, args, grace, caveat = _TREE, [sys.executable, _SLEEPER], _PATIENCE, ""
+    if sys.platform == "win32":
+        # Bash cannot fork under Wine. A process that ignores Ctrl-C gets all its grace.
+        script, args = 'exec "$@"', [sys.executable, "-ISc", _PARENT, _SLEEPER, *_KINDS]
+        grace, caveat = 1, _ON_WINDOWS
+    command = Command(CommandSpec(script, timeout=_PATIENCE, args=args))
     scope.add(command)
     try:
         tree = await _once_started(command)
     finally:
         pressed = time.perf_counter()
-        command.end(_PATIENCE)
+        command.end(grace)
         await command.wait()
         command.discard_log()
     took = time.perf_counter() - pressed
@@ -46,7 +57,8 @@ async def check_stop(scope: Scope) -> str:
             f"{len(survivors)} of {len(tree)} processes outlived a stop, and were then killed. "
             "Check with ps after you stop a cell on this system."
         )
-    return f"a tree with a detached process and one that ignores signals ended in {took:.2f} s."
+    tried = "a tree with a detached process and one that ignores signals"
+    return f"{tried} ended in {took:.2f} s.{caveat}"
 
 
 async def _once_started(command: Command) -> list[psutil.Process]:
