@@ -10,15 +10,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING
+from typing import Protocol
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from truffle_magic.notebook.cells import UNSAVED, Cell, is_prompt
 from truffle_magic.notebook.file import saved_cells
-
-if TYPE_CHECKING:
-    from truffle_magic.notebook.executions import CellExecution
 
 _HANDLE = re.compile(r"[W-Za-fz]([0-6]+)s")  # In base 7, after a letter for its length.
 _LEAST_LIKENESS = 0.5
@@ -27,6 +24,13 @@ _WORDS_COMPARED = 300
 _by_uri: dict[str, str] = {}
 _by_files_id: dict[str, str] = {}
 """For the cells of the file that have run, the ids by which this kernel knows them."""
+
+
+class Run(Protocol):
+    id: str
+    source: str
+    count: int
+    first_time: float
 
 
 def id_of(uri: str, source: str) -> str:
@@ -38,9 +42,7 @@ def id_of(uri: str, source: str) -> str:
     return _by_uri[uri]
 
 
-def as_known(
-    saved: Sequence[Cell], saved_at: float, executions: Iterable["CellExecution"]
-) -> list[Cell]:
+def as_known(saved: Sequence[Cell], saved_at: float, executions: Iterable[Run]) -> list[Cell]:
     """The file's cells. Those that ran before they were saved keep the ids that they got then."""
     for each in executions:
         is_new_there = each.first_time < saved_at and each.id not in _by_files_id.values()

@@ -7,11 +7,21 @@ import sys
 assert sys.platform != "win32"
 
 from . import KEEPER
-from .tree import Process, Tree, family, platform_of
+from .tree import Process, Tree, family
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+
+def platform_of(system: str) -> type[Process]:
+    if sys.platform == "linux" and system == "linux":
+        from .procfs import LinuxProcess
+
+        return LinuxProcess
+    from .portable import PortableProcess
+
+    return PortableProcess
 
 
 class OwnTree(Tree):

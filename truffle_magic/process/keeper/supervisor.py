@@ -106,7 +106,7 @@ class Supervisor:
             return posix.getppid() != self._owner
         if time.monotonic() < self._next_look:
             return False
-        from .tree import platform_of
+        from .own_tree import platform_of
 
         self._next_look = time.monotonic() + _OWNER_POLL / 2
         self._watched = self._watched or platform_of(self.system).look_up(self._owner)

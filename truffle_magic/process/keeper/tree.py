@@ -182,16 +182,6 @@ class Tree:
         return []
 
 
-def platform_of(system: str) -> type[Process]:
-    if sys.platform == "linux" and system == "linux":
-        from .procfs import LinuxProcess
-
-        return LinuxProcess
-    from .portable import PortableProcess
-
-    return PortableProcess
-
-
 def end_by_force(tree: Tree, watch: "Watch") -> list[str]:
     """Returns the names of those that could not be ended."""
     give_up = time.monotonic() + _KILL_PATIENCE
