@@ -139,13 +139,17 @@ class Follower:
             return None
         try:
             if is_running and not (self._interrupted or is_last_try):
-                return self._interrupt(deadline)
+                self._interrupt(deadline)
+                return None
             self._scheduler.scancel()
             if self._scheduler.job:
                 supervisor.note(f"{self._name} was cancelled.")
         except NoAnswerError:
             if self._status is None or self._killed:
-                return self._give_up() if is_last_try else self._retry_later(now)
+                if is_last_try:
+                    return self._give_up()
+                self._retry_later(now)
+                return None
         self._cancelled, status = True, self._status
         if status is None or status == 128 + signal.SIGPIPE:  # That is how a stop ends a shell.
             status = 128 + signal.SIGINT
@@ -203,7 +207,7 @@ class Follower:
         match words:
             case ["start", *node]:
                 self._begin_anew()
-                self._started, self._info = True, JobState("RUNNING")
+                self._started, self._killed, self._info = True, False, JobState("RUNNING")
                 self._where = f" on {node[0]}" if node else ""
                 self._poll_in(_LONGEST_POLL if self._scheduler.job else _SOON)
                 self._show()
@@ -219,7 +223,7 @@ class Follower:
 
     def _begin_anew(self) -> None:
         """It may have been requeued."""
-        self._started = self._killed = False
+        self._started = False
         self._status, self._over_at = None, math.inf
 
     def _poll_in(self, seconds: float) -> None:
