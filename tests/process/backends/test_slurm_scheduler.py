@@ -171,5 +171,6 @@ def test_a_job_that_requeues_itself_is_followed_through_its_next_run(run, slurm)
     job = run(script, on="slurm", env={"SECONDS": "60"})
     wait_until(lambda: job.exit or "start time" in job.status)
     assert job.exit is None
-    slurm.run("scontrol", "update", f"job={slurm.wait_for('PENDING')}", "StartTime=now")
+    # Not at once: slurmd refuses a job in the second in which it killed it.
+    slurm.run("scontrol", "update", f"job={slurm.wait_for('PENDING')}", "StartTime=now+2")
     assert job.finish().exit == Exit(0)
