@@ -330,6 +330,15 @@ def test_exported_cell_takes_effect_as_often_as_for_the_author(page, author_runs
     assert page.state() == authors
     page.run_all(as_nbclient=True)
     assert page.state() == authors
+    page.restart()
+    page.run(page.cells[0])
+    page.run(page.cells[1])
+    take_turn(page, "Double it", [call("python", code="x *= 2")], page.cells[2])
+    for cell in page.cells[3:]:
+        page.run(cell)
+    assert page.state() == authors
+    page.run_all()
+    assert page.state() == authors
 
 
 @pytest.mark.full
@@ -339,6 +348,8 @@ def test_export_keeps_the_order_of_cells_and_turns(page):
     assert "Wrote export.ipynb" in page.kernel.run("%truffle export").text
     cells = nbformat.read(page.folder / "export.ipynb", 4).cells
     assert [cell.source for cell in cells] == [START, "> Double", "x *= 2", "x += 1"]
+    assert "Wrote export.ipynb" in page.kernel.run("%truffle export export.ipynb").text
+    page.add("x += 2")
     assert "File exists" in page.kernel.run("%truffle export export.ipynb").error
 
 

@@ -86,6 +86,41 @@ def test_replay_fails_if_it_read_what_the_turn_had_changed(kernel, model, tmp_pa
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    "reader", ["pathlib.Path('da' + 'ta').read_text()", "os.popen('cat data').read()"]
+)
+def test_other_data_is_not_changed_in_place_unless_a_cell_made_it(kernel, model, tmp_path, reader):
+    (data := tmp_path / "data").write_text("1")
+    code = f"import os, pathlib\nold = {reader}\nwith open('data', 'w') as f: f.write(old + '0')"
+    model.reply(call("python", code=code))
+    say(kernel, model, "Go")
+    data.write_text("2")
+    start_afresh(kernel, REPLAY)
+    assert "The turn changes data in place" in ask(kernel, "Go").error
+    assert data.read_text() == "2"
+    start_afresh(kernel, REPLAY)
+    kernel.run("open('data', 'w').write('3')")
+    assert (ask(kernel, "Go").status, data.read_text()) == ("ok", "30")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "writer",
+    [DOUBLE, call("python", code="with open('out', 'w') as f: f.write(open('data').read() * 2)")],
+)
+def test_report_that_was_there_before_follows_the_data(kernel, model, tmp_path, writer):
+    data, out = tmp_path / "data", tmp_path / "out"
+    data.write_text("1")
+    out.write_text("an older report")
+    model.reply(writer)
+    say(kernel, model, "Go")
+    for today in ("11", "3"):
+        data.write_text(today)
+        assert "Kept" not in replay(kernel)
+        assert out.read_text() == today * 2
+
+
+@pytest.mark.full
 def test_computed_file_follows_the_data_until_it_is_edited(
     kernel, model, tmp_path, tmp_path_factory
 ):

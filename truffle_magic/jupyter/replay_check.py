@@ -74,8 +74,8 @@ class ReplayCheck:
         if turn.changed_twice and (names := sorted(differing - edited)):
             raise TruffleError(
                 f"The replay did not give the author's {listed(names)}, and "
-                f"{listed(turn.changed_twice)} had this turn's change already. If the notebook "
-                "reads that, put its original back and run all again. If not, delete it first."
+                f"{listed(turn.changed_twice)} had this turn's change already. Put back the data "
+                f"as the turn found it, and run all again. {self._way_to_ask_again}"
             )
         return differing
 

@@ -36,6 +36,8 @@ from truffle_magic.notebook.record import Execution
 from truffle_magic.secrets.masking import MASK, Secrets
 from truffle_magic.store.record_replay import RecordReplay
 from truffle_magic.store.steps import CellPlan, CellRan, RecordedTurn, Trace, Undo
+from truffle_magic.undo.audit import hear_opens
+from truffle_magic.undo.first_use import FirstUses
 from truffle_magic.undo.lineage import statements_of
 
 if TYPE_CHECKING:
@@ -89,12 +91,18 @@ class Rerun(ast.NodeTransformer):
         self._since = 0
         self._passed_over: list[CellPlan] = []
         self._ahead: set[str] = set()
+        self._exported = {p.sha256 for p in self._to_come if p.way == "exported" and p.once}
+        self.first_uses = FirstUses()
+        changes_files = any(each[:1] != [""] for turn in turns for each in turn.end.files.values())
+        self._stop_hearing = hear_opens(self.first_uses.note_open) if changes_files else None
         shell.events.register("pre_run_cell", self._before_cell)
         shell.ast_transformers.insert(0, self)
 
     def close(self) -> None:
         self._shell.events.unregister("pre_run_cell", self._before_cell)
         self._shell.ast_transformers.remove(self)
+        if self._stop_hearing:
+            self._stop_hearing()
 
     # The user's cells
 
@@ -112,11 +120,13 @@ class Rerun(ast.NodeTransformer):
         finally:
             if not self._skips:
                 self._record.add(execution)
+                self.first_uses.note_code(users_code(execution.source))
 
     def _stand_in_for(self, execution: Execution) -> bool:
         """Does what the author's kernel did at this place. True if the cell is not to run here."""
         own = source_hash(execution.source)
-        self._note_second_run(execution, own)
+        if own not in self._exported:
+            self._note_second_run(execution, own)
         self._note_run_after_undo(own)
         is_spare_undo, told = self._undos.before(execution)
         for note in told:
@@ -125,6 +135,10 @@ class Rerun(ast.NodeTransformer):
             self._tell_user(f"This undo was for a turn that does not stand in this run. {_AGAIN}")
             return True
         self._redo_deleted_before([own])
+        if self._taken and own in self._exported:
+            self._exported.remove(own)
+            self._tell_user(f"This is the exported code of a turn above, which has run. {_AGAIN}")
+            return True
         for cell, (early, outputs) in self._ran_early.items():
             if early == own and not self._is_another_cell(execution, cell):
                 del self._ran_early[cell]
@@ -331,6 +345,7 @@ class Rerun(ast.NodeTransformer):
             trace.variables = self._check.note(executions[self._start :], written)
         if (earlier := self._mode.recording.turns.get(key)) and earlier.end.trace:
             trace.undos = [u.model_copy(update={"stands": False}) for u in earlier.end.trace.undos]
+            trace.cells += [plan for plan in earlier.end.trace.cells if plan.way == "exported"]
         self._undone = [each for each in self._undone if each[0] != key]
         self._taken[key] = self._last_turn = len(executions)
         self._recorded.append(trace)
@@ -362,9 +377,6 @@ class Rerun(ast.NodeTransformer):
             self._met = [plan for plan in self._met if plan not in ahead]
             self._taken[key] = self._last_turn = len(executions)
         self._undos.note_replayed(self._trace)
-        for plan in self._trace.cells:
-            if plan.way == "exported" and plan.once:
-                self._ran_early[plan.cell] = plan.sha256, []
         if is_first and not any(plan.way == "not_run" for plan in ahead):
             self._compare(replay, executions[start:], ahead)
 

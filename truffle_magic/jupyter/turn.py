@@ -37,6 +37,7 @@ from truffle_magic.stop.scope import Scope
 from truffle_magic.store.record_replay import Asked, RecordReplay
 from truffle_magic.tools import built_in_tools, choose_tools
 from truffle_magic.tools.bash import bash, bash_on
+from truffle_magic.undo.first_use import FirstUses
 from truffle_magic.undo.guard import Guard, Rules, Surroundings
 from truffle_magic.undo.later_edits import LaterEdits, WrittenFiles
 
@@ -352,7 +353,8 @@ class AgentTurn(CellRun):
         edits = None
         if own := turn.end.files:
             others = [each.end.files for each in mode.recording.turns.values()]
-            edits = LaterEdits(own, others, self._run, self.changes.files, self._emit)
+            uses = self._rerun.first_uses if self._rerun else FirstUses()
+            edits = LaterEdits(own, others, uses, self._run, self.changes.files, self._emit)
             await off_loop(edits.look)
         playing = mode.replaying(turn, asked, self._run, self._emit)
         async with playing as (replay, follow):

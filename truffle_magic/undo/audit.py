@@ -1,4 +1,4 @@
-"""Sees what Python is about to write, through an audit hook. Writes from C pass it by."""
+"""Sees what Python is about to open or write, through an audit hook. C passes it by."""
 
 import functools
 import mmap
@@ -41,6 +41,14 @@ _EVENTS = {
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _listeners: list[Listener] = []
+_open_listeners: list[Callable[[str, int], object]] = []
+
+
+def hear_opens(listener: Callable[[str, int], object]) -> Callable[[], object]:
+    """It gets each path, as given, with its flags. Returns a function that unhooks it."""
+    _install()
+    _open_listeners.append(listener)
+    return lambda: _open_listeners.remove(listener)
 
 
 @contextmanager
@@ -66,6 +74,9 @@ def _install() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if _open_listeners and event == "open" and isinstance(arguments[0], str | PurePath):
+        for hear_open in _open_listeners.copy():
+            hear_open(str(arguments[0]), arguments[2])
     if not _listeners or event not in _EVENTS or (event == "open" and not arguments[2] & _WRITING):
         return
     for target in _EVENTS[event]:

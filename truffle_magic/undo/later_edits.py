@@ -15,6 +15,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from truffle_magic.agent.run import Run
+from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice
 from truffle_magic.core.filesystem import real_path, real_working_folder
 from truffle_magic.core.limits import MB
@@ -28,6 +29,7 @@ from truffle_magic.process.folders import data_folder
 from truffle_magic.tools.edit import edit
 from truffle_magic.tools.write import write
 from truffle_magic.undo.files import Files
+from truffle_magic.undo.first_use import FirstUses
 from truffle_magic.undo.snapshots.databases import database_of, databases_among
 from truffle_magic.undo.snapshots.restore import Contents
 from truffle_magic.undo.snapshots.store import Change
@@ -38,6 +40,10 @@ _MAX_BYTES_AT_ONCE = 64 * MB
 _NOT_BY_HAND = frozenset({".git", "__pycache__", ".ipynb_checkpoints"})
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 _ABSENT, _UNKNOWN = "", "?"
+_IN_DOUBT = (
+    "The turn changes {0} in place, and that is neither as the turn found it nor as it left it, so "
+    "it may have the change already. It stays as it is. To work on it, record the turn again."
+)
 
 Versions = Mapping[str, Sequence[str]]
 """By path from the folder that the turn began in."""
@@ -93,11 +99,18 @@ class LaterEdits:
     """Keeps them while a turn is replayed. `others` are those of all the recording's turns."""
 
     def __init__(
-        self, own: Versions, others: Sequence[Versions], run: Run, files: Files, emit: Emit
+        self,
+        own: Versions,
+        others: Sequence[Versions],
+        uses: FirstUses,
+        run: Run,
+        files: Files,
+        emit: Emit,
     ) -> None:
         self._files, self._guard, self._emit = files, run.guard, emit
         self._folder = real_working_folder()
-        self._own, self._others = own, others
+        self._own, self._others, self._uses = own, others, uses
+        self._signal = run.signal
         self._names = {real_path(os.path.join(self._folder, name)): name for name in own}
         self._edited: set[str] = set()
         self._done: set[str] = set()
@@ -124,9 +137,9 @@ class LaterEdits:
             if now == versions[0] or now in _stand_ins(path, versions[0]):
                 continue
             later = self._versions_from(name, versions[-1])
-            if now in later:
+            if now in later or any(now in _stand_ins(path, each) for each in later):
                 self._done.add(path)
-            elif now not in versions and not any(now in _stand_ins(path, each) for each in later):
+            elif now not in versions:
                 self._edited.add(path)
 
     def _versions_from(self, name: str, last: str) -> set[str]:
@@ -153,6 +166,7 @@ class LaterEdits:
     async def _watching(self, intent: Intent, call: Call) -> AsyncIterator[None]:
         """Nothing tells what code will write, so it runs, and an edit is then put back."""
         async with self._guard(intent, call):
+            self._uses.note_code(intent.text)
             stamps, edits = await off_loop(self._before_call)
             put_back: list[str] = []
             replaced: list[str] = []
@@ -211,11 +225,19 @@ class LaterEdits:
                     self._edited.discard(path)
             elif self._must_stay(path, versions, now) and _put_back(path, edits[path]):
                 put_back.append(path)
+            elif self._builds_on(path, edits[path]) and _put_back(path, edits[path]):
+                put_back.append(path)
+                self._signal.abort(TruffleError(_IN_DOUBT.format(one_line(name, 200))))
             else:
                 replaced.append(path)
-                if versions[0] == _ABSENT:
+                if versions[0] == _ABSENT or self._uses.is_output(path):
                     _note_stand_in(path, versions[-1], now)
                     self._edited.discard(path)
+
+    def _builds_on(self, path: str, before: _Edit) -> bool:
+        """Whether the turn changes the file in place, and no cell above has made it anew."""
+        made_it = self._own[self._names[path]][0] == _ABSENT
+        return not (made_it or self._uses.is_fresh(before.status) or self._uses.is_output(path))
 
     def _is_second_change(self, path: str, before: _Edit, now: str) -> bool:
         """As when code scales a column of the file that it read, or appends its lines again.
@@ -225,8 +247,10 @@ class LaterEdits:
         name = self._names[path]
         if now in (_ABSENT, _UNKNOWN, _hash(before.data), *self._own[name][1:]):
             return False
-        if self._own[name][0] != _ABSENT or name in self.changed_twice:
+        if self._builds_on(path, before) or name in self.changed_twice:
             return True
+        if self._uses.is_output(path):
+            return False
         data = Path(path).read_bytes()
         return data.startswith(before.data) and data[len(before.data) :] in before.data
 
@@ -242,8 +266,7 @@ class LaterEdits:
         if path in self._done:
             if self._names[path] not in self.changed_twice:
                 self.changed_twice.append(self._names[path])
-            line = "Kept {0} as it is, since it has this turn's change already."
-            self._say(path, line + " To have the turn write it afresh, delete it first.")
+            self._say(path, "Kept {0} as it is, since it has this turn's change already.")
             return
         self._kept.add(path)
         made_it = self._own[self._names[path]][0] == _ABSENT

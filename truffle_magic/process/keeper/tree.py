@@ -2,7 +2,6 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import io
-import sys
 import time
 
 TYPE_CHECKING = False

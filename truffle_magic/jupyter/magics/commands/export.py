@@ -4,7 +4,10 @@ import json
 import os
 import re
 import uuid
+from contextlib import suppress
 from itertools import chain, count
+from pathlib import Path
+from typing import Any
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.text import clean, listed, plural
@@ -70,7 +73,13 @@ def _put_below(session: Session, cells: list[Block]) -> list[str]:
     sources = [_safe(cell.text()) for cell in cells] if is_apart else [_safe(as_one_cell(cells))]
     lines = []
     present = {cell.source.strip() for cell in call_stoppably(session.chat.notebook.reader()).cells}
-    if not present.issuperset(map(str.strip, sources)):  # They are there when Run All comes by.
+    are_there = present.issuperset(map(str.strip, sources))  # As when Run All comes by.
+    if are_there and not session.chat.rerun:
+        raise TruffleError(
+            "The notebook has the exported code already, and the agent's cells do the same work. "
+            "Delete this cell, and one or the other."
+        )
+    if not are_there:
         inserted = _insert(page, sources) if page and is_apart else 0
         if rest := cells[inserted:]:
             sources[inserted:] = [_safe(as_one_cell(rest))]
@@ -90,7 +99,7 @@ def _write_notebook(pieces: list[Piece], file: str) -> str:
     if not file.endswith(".ipynb"):
         raise TruffleError(f"Export writes a notebook, so end its name with .ipynb: {file}.ipynb")
     cells = whole_notebook(pieces)
-    content = {
+    content: dict[str, Any] = {
         "cells": [
             new_cell(kind, _safe(source)) | {"id": uuid.uuid4().hex[:8]} for kind, source in cells
         ],
@@ -100,13 +109,22 @@ def _write_notebook(pieces: list[Piece], file: str) -> str:
         "nbformat": 4,
         "nbformat_minor": 5,
     }
+    sources = [cell["source"] for cell in content["cells"]]
     try:
-        with open(os.path.expanduser(file), "x", encoding="utf-8") as out:
-            out.write(json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+        if not _holds(file, sources):  # As when Run All comes by.
+            with open(os.path.expanduser(file), "x", encoding="utf-8") as out:
+                out.write(json.dumps(content, indent=1, ensure_ascii=False) + "\n")
     except OSError as error:
         raise TruffleError(f"Cannot write {file}: {error.strerror}. Give another name.") from None
     lines = [f"Wrote {file}, with your cells and the agent's code in the order that they ran."]
     return "\n".join(lines + _needs("\n".join(code for kind, code in cells if kind == "code")))
+
+
+def _holds(file: str, sources: list[object]) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        cells = json.loads(Path(file).expanduser().read_bytes())["cells"]
+        return [cell["source"] for cell in cells] == sources
+    return False
 
 
 def _masked(code: str) -> str:
