@@ -12,7 +12,7 @@ _MAX_BYTES = 600 * KB
 _MIN_OUTPUT_CHARS = 200
 MAX_OUTPUTS = 49  # JupyterLab hides whatever follows the 50th, which may be an error or a value.
 _LEFT_OUT = Note("A display is left out here, since JupyterLab shows only 50 outputs of a cell.")
-_ATTACH = Note("A display is left out here. To see it, run %truffle attach with this job's name.")
+_ATTACH = Note("A display is left out here. To see it, run %truffle attach with the name below.")
 
 
 def final_output(
@@ -74,7 +74,7 @@ def _within_the_limit(parts: list[MimeBundle | Rendered], most: int) -> list[Mim
         text = for_model(part, _MIN_OUTPUT_CHARS)
         if previews[n]:
             return Rendered(previews[n], text)
-        blocks = _LEFT_OUT if most > 1 else _ATTACH, Output(Result(text), outcome="success")
+        blocks = (_LEFT_OUT, Output(Result(text), outcome="success")) if most > 1 else (_ATTACH,)
         return joined(render(block, Size(KB, KB)) for block in blocks)
 
     return joined(placed(n, part) for n, part in enumerate(parts)).parts

@@ -1,7 +1,7 @@
 """One command under a name, from its place in the queue to its result."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from truffle_magic.core.errors import TruffleError
@@ -74,6 +74,15 @@ class Job:
     def files(self) -> str | None:
         return (
             self.command.record.files if isinstance(self.command, KeptCommand) else self.spec.files
+        )
+
+    @property
+    def inputs(self) -> Mapping[str, str]:
+        """The digests of the values that it was started with."""
+        return (
+            self.command.record.inputs
+            if isinstance(self.command, KeptCommand)
+            else self.spec.inputs
         )
 
     @property

@@ -109,8 +109,7 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
             False, f"ended, but left processes. To start afresh, run %truffle stop {job.name}"
         )
     change = _change_of_needs(spec, command) if isinstance(command, KeptCommand) else ""
-    inputs = command.record.inputs if isinstance(command, KeptCommand) else job.spec.inputs
-    change = change or _change_of_inputs(spec, inputs)
+    change = change or _change_of_inputs(spec, job.inputs)
     why = f"already {'running' if command else 'queued'}, so not started again{_though(change)}."
     if change or spec.fresh:
         why += " To start afresh, press Stop and run the cell again."
@@ -131,7 +130,7 @@ def _after(spec: CommandSpec, job: Job, jobs: Jobs) -> Verdict:
             return _again("the stored result has been deleted")
         # The variables are what it made, and a new kernel lacks them.
         loads = job.adopted and not (change or spec.unattended or spec.is_pure)
-        change = change or _change_of_inputs(spec, command.record.inputs)
+        change = change or _change_of_inputs(spec, job.inputs)
         if loads and (change or not spec.makes):
             why = f"finished earlier, so not started again{_though(change)}. {_STORED}"
             return Verdict(False, f"{why} To start afresh, run the cell again.", change)

@@ -141,7 +141,9 @@ class Executor(concurrent.futures.Executor):
             keep = f"{spec.keep}-{key}" + (f"-{n}" if (n := self._alike[key]) > 1 else "")
         script = spec.script + _as_typed(function, arguments)
         spec = replace(spec, script=script, keep=keep, inputs=digests)
-        return Task(spec, inputs, self._python, {"packages": []}, written=self._written)
+        return Task(
+            spec, inputs, self._python, {"packages": [], "imports": []}, written=self._written
+        )
 
     def _submitted(self, task: Task) -> AbstractContextManager[Submission]:
         if self._session:

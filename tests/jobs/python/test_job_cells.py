@@ -68,6 +68,55 @@ model.slope""",
     assert kernel.value(f"all([{same}, Model.fit is first_fit, 'gone' not in dir()])")
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("setup", "code", "check"),
+    [
+        (
+            "X = np.ones((4, 2)); top, low = X[:2], X[2:]",
+            "X *= 5; s = top.sum()",
+            "s, low.tolist()",
+        ),
+        (
+            "X = np.ones((4, 2), order='F'); v = X[::-1, 1]",
+            "v[0] = 3; s = X.sum()",
+            "s, X.tolist()",
+        ),
+        ("m = np.memmap('m', 'u1', 'w+', shape=2)", "m[:] = 7", "open('m', 'rb').read()"),
+        ("one = []; both = {'a': one}", "both['a'].append(1)", "one, both['a'] is one"),
+        ("np.random.seed(0)", "a = np.random.rand()", "a, np.random.rand()"),
+        ("import random; random.seed(0)", "a = random.random()", "a, random.random()"),
+        ("import duckdb; t = np.ones((1, 3))", "n = duckdb.sql('from t').fetchall()", "n"),
+    ],
+    ids=["views", "reversed view", "memmap", "inner", "numpy seed", "seed", "sql"],
+)
+def test_job_and_plain_cell_agree(kernel, setup, code, check):
+    results = []
+    for head in ("", "%%job\n"):
+        ok(kernel, "%reset -f")
+        ok(kernel, f"import numpy as np\n{setup}")
+        ok(kernel, head + code)
+        results.append(kernel.value(f"repr(({check}))"))
+    assert results[0] == results[1]
+
+
+@pytest.mark.full
+def test_change_that_cannot_come_back_fails_the_cell(kernel):
+    ok(kernel, "history = {}")
+    error = kernel.run("%%job\nhistory['g'] = (n for n in [])\nn = 1").error
+    assert ("changed history, but" in error, kernel.value("n")) == (True, 1)
+
+
+@pytest.mark.full
+def test_stored_result_does_not_replace_other_data(own_kernel):
+    for rows in ([1], [10, 20]):
+        own_kernel.restart()
+        ok(own_kernel, f"rows = {rows}")
+        cell = ok(own_kernel, "%%job --keep more --job j\nrows.append(2)")
+    assert "though rows has changed" in cell.text
+    assert own_kernel.value("rows, j.held_back") == ([10, 20], {"rows": [1, 2]})
+
+
 def test_failure_shows_the_cells_lines_and_keeps_what_was_assigned(kernel):
     ok(kernel, "def share(n):\n    return 1 / n")
     cell = kernel.run("%%job\nbefore = 1\nafter = share(0)")

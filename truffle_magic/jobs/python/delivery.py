@@ -7,7 +7,8 @@ from truffle_magic.core.text import listed, one_line
 from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.python.folder import JobFolder, Returned
 from truffle_magic.jobs.python.task import collect
-from truffle_magic.jobs.python.worker.pickling import digest, notebook
+from truffle_magic.jobs.python.worker import module_state
+from truffle_magic.jobs.python.worker.pickling import digest, is_array, notebook
 
 
 class Meanwhile:
@@ -33,35 +34,48 @@ class Meanwhile:
             return True
 
 
-def deliver(job: Job, wanted: Collection[str], meanwhile: Meanwhile | None) -> None:
-    """Once it has ended. `wanted` are the names given by hand, if any."""
+def deliver(
+    job: Job, wanted: Collection[str], meanwhile: Meanwhile | None, inputs: Mapping[str, str]
+) -> None:
+    """Once it has ended. `wanted` are the names given by hand, and `inputs` today's digests."""
     returned, names = collect(job), notebook()
-    values = returned.values | _aliases(returned)
+    values = returned.values
     touched = meanwhile.touched([*values, *returned.deleted]) if meanwhile else set()
+    # A kept job's result was made from the values of its own day.
+    touched |= {name for name, now in inputs.items() if job.inputs.get(name, now) != now}
     held = {name: values.pop(name) for name in sorted(touched) if name in values}
-    held = {name: value for name, value in held.items() if names.get(name, held) is not value}
-    names.update(values)
+    job.held_back = {
+        name: value for name, value in held.items() if names.get(name, held) is not value
+    }
+    for name, value in values.items():
+        is_same_array = name in returned.changed and name in returned.alone
+        if not (is_same_array and _copy_into(names.get(name), value)):
+            names[name] = value
     for name in set(returned.deleted) - touched:
         names.pop(name, None)
-    job.held_back = held
+    module_state.restore(returned.state)
     job.remarks = list(map(job.mask, _remarks(job, returned, values)))
-    missing = sorted(set(wanted) - values.keys() - touched)
-    if missing and job.exit and not (job.failed or job.exit.stopped):
-        job.failure = f"Job {job.name} did not give {listed(missing)}, which --out names."
+    if job.exit and not (job.failed or job.exit.stopped):
+        job.failure = _failure(job, returned, set(wanted) - values.keys() - touched)
     if job.files and not (job.spec.keep or returned.unloaded or held):
         JobFolder(job.files).remove_values()
 
 
-def _aliases(returned: Returned) -> dict[str, Any]:
-    """A plain cell's change in place would show under every name of the object."""
-    names = notebook().copy()
-    changed = (name for name in returned.changed if name in names and name in returned.values)
-    new = {id(names[name]): returned.values[name] for name in changed}
-    return {
-        name: new[id(value)]
-        for name, value in names.items()
-        if id(value) in new and name not in returned.values and not name.startswith("_")
-    }
+def _copy_into(old: Any, new: Any) -> bool:
+    """So that an array's views change with it, and its file if it maps one."""
+    if not (is_array(old) and is_array(new) and old.flags.writeable):
+        return False
+    if fits := (old.shape, old.dtype) == (new.shape, new.dtype):
+        old[...] = new
+    return fits
+
+
+def _failure(job: Job, returned: Returned, missing: set[str]) -> str:
+    if missing:
+        return f"Job {job.name} did not give {listed(sorted(missing))}, which --out names."
+    if stale := sorted((returned.lost | returned.unloaded).keys() & returned.changed):
+        return f"Job {job.name} changed {listed(stale)}, but that change could not come back."
+    return ""
 
 
 def _remarks(job: Job, returned: Returned, bound: Collection[str]) -> list[str]:
@@ -70,10 +84,12 @@ def _remarks(job: Job, returned: Returned, bound: Collection[str]) -> list[str]:
         first = min(job.held_back)
         lines.append(
             f"Set meanwhile, and so left as it is: {listed(sorted(job.held_back))}. The job's "
-            f"value is on its handle: truffle_magic.job({job.name!r}).held_back[{first!r}]"
+            f"value is on its handle: import truffle_magic; "
+            f"truffle_magic.job({job.name!r}).held_back[{first!r}]"
         )
     for name, why in returned.lost.items():
-        lines.append(f"{name} could not be sent back ({one_line(why)}).")
+        old = " The kernel still has the old one." if name in notebook() else ""
+        lines.append(f"{name} could not be sent back ({one_line(why)}).{old}")
     for name, why in returned.unloaded.items():
         again = " Mend that, and run the cell in a new kernel." if job.spec.keep else ""
         lines.append(f"{name} cannot be loaded here ({one_line(why)}).{again}")

@@ -33,6 +33,10 @@ class Returned:
     changed: list[str] = field(default_factory=list)
     """The inputs that it changed in place."""
     deleted: list[str] = field(default_factory=list)
+    state: dict[str, str] = field(default_factory=dict)
+    """Of the random generators that it drew from."""
+    alone: list[str] = field(default_factory=list)
+    """The values that share no object with another."""
     error: str = ""
     problem: str = ""
     """Why the code never ran."""
@@ -95,8 +99,11 @@ class JobFolder:
         if result["version"] > VERSION:
             return Returned(problem="A newer Truffle stored this result. Upgrade to load it.")
         loaded, unloaded = values.read(self.out, result.get("files", ()))
-        known = ("lost", "changed", "deleted", "error", "problem")
-        return Returned(loaded, unloaded=unloaded, **{k: result[k] for k in known if k in result})
+        known = ("lost", "changed", "deleted", "state", "error", "problem")
+        alone = [each["names"][0] for each in result.get("files", ()) if len(each["names"]) == 1]
+        return Returned(
+            loaded, unloaded=unloaded, alone=alone, **{k: result[k] for k in known if k in result}
+        )
 
     def size(self) -> int:
         total = 0

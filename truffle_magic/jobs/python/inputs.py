@@ -39,12 +39,15 @@ class Inputs:
 
     def add(self, given: Mapping[str, object], optional: Iterable[str] = ()) -> None:
         """With all that their functions and classes use. What is `optional` may be left out."""
-        waiting, seen, spare = dict(given), set(given), set(optional)
+        waiting: dict[str, Any] = dict(given)
+        seen, spare = set(given), set(optional)
+        self._groups.bases |= {id(each) for each in waiting.values() if _can_back_a_view(each)}
         while waiting:
             name, value = waiting.popitem()
             room = self._room
             try:
-                self._refuse_a_huge_array(value)
+                if pickling.is_array(value) and value.nbytes > room:
+                    raise _TooLargeError  # A view would be copied before a byte of it is counted.
                 needs = self._groups.add(name, value)
             except Exception as error:
                 self._signal.raise_if_aborted()
@@ -58,6 +61,13 @@ class Inputs:
             waiting |= self.variables(needs.names - seen)
             seen |= needs.names
         self._room = float("inf")
+
+    def add_other_names(self) -> None:
+        """Those of objects that go anyway, so that a change to one comes back under every name."""
+        others = pickling.notebook().keys() - self.values.keys()
+        found = self.variables(name for name in others if not str(name).startswith("_"))
+        held = {name: value for name, value in found.items() if self._groups.holds(value)}
+        self.add(held, optional=held)
 
     def variables(self, names: Iterable[str]) -> dict[str, object]:
         """Those of them that exist."""
@@ -133,15 +143,6 @@ class Inputs:
             found += [each for each in inner if each in sys.modules and each not in found]
         return sorted(found)
 
-    def _refuse_a_huge_array(self, value: Any) -> None:
-        """One that is a view would be copied whole before its first byte could be counted."""
-        is_array = type(value).__module__ == "numpy" and type(value).__name__ in (
-            "ndarray",
-            "memmap",
-        )
-        if is_array and value.nbytes > self._room:
-            raise _TooLargeError
-
     def _watch(self, chunk: memoryview) -> None:
         self._signal.raise_if_aborted()
         self._room -= len(chunk)
@@ -161,6 +162,10 @@ class Inputs:
             f"{name} cannot be sent to the job ({why}), so nothing was started. "
             f"Open or make it {inside}."
         )
+
+
+def _can_back_a_view(value: Any) -> bool:
+    return pickling.is_array(value) and value.flags.forc and not value.dtype.hasobject
 
 
 def _linked(original: str | None, path: str) -> bool:

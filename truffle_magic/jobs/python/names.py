@@ -18,7 +18,7 @@ _TAKES_CODE_AS_TEXT = {"get_ipython", "eval", "exec", "globals", "locals"}
 class Names:
     reads: set[str] = field(default_factory=set)
     in_text: set[str] = field(default_factory=set)
-    """Words of its strings that may be variables, as in ``%time f(x)`` or ``query("a > @x")``."""
+    """Words of its strings that may be variables, as in ``%time f(x)``, ``a > @x`` or SQL."""
     binds: set[str] = field(default_factory=set)
     """All that it may assign."""
     assigns: set[str] = field(default_factory=set)
@@ -35,7 +35,7 @@ def names_in(python: str) -> Names:
         names = Names(code=_compiled(tree), binds=set(_bound(tree)))
         names.assigns = _follow(tree.body, set(), names.reads)
     texts = " ".join(str(x.value) for x in ast.walk(tree) if isinstance(x, ast.Constant))
-    pattern = r"\w+" if names.reads & _TAKES_CODE_AS_TEXT else r"(?<=@)\w+"
+    pattern = r"\w+" if names.reads & _TAKES_CODE_AS_TEXT else r"(?i)(?:@|\b(?:from|join)\s+)(\w+)"
     names.in_text = set(re.findall(pattern, texts))
     for node in tree.body:
         if isinstance(node, ast.Import):

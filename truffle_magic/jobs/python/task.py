@@ -17,6 +17,7 @@ from truffle_magic.jobs.options import option
 from truffle_magic.jobs.python import worker
 from truffle_magic.jobs.python.folder import JobFolder, Returned
 from truffle_magic.jobs.python.inputs import Inputs
+from truffle_magic.jobs.python.worker import module_state
 from truffle_magic.jobs.submission import Submission
 from truffle_magic.process.kept import directory as kept
 from truffle_magic.process.spec import CommandSpec
@@ -46,6 +47,9 @@ class Task:
         is_ours = python is None and not (spec.on or "").startswith("ssh:")
         path = [os.path.abspath(each) if each else "" for each in sys.path] if is_ours else None
         self._work = {"python": worker.PYTHON, "path": path, "durable": bool(spec.keep), **work}
+        # Jobs that run side by side must not all draw the same random numbers.
+        generators = () if spec.bg else module_state.GENERATORS
+        self._work["state"] = module_state.capture([*module_state.SETTINGS, *generators])
         program = sys.executable if is_ours else python or "python3"
         self.spec = replace(spec, program=[program, "-c", _START], files=self._folder.path)
 

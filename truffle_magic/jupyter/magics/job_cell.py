@@ -36,6 +36,8 @@ def running_job(session: Session, line: str, source: str) -> Iterator[Submission
     """Yields what the caller must wait for, unless the cell runs in the background."""
     flags = job_flags().read(line)
     names = _study(source)
+    if flags.job in names.reads | names.binds:
+        raise TruffleError(f"--job {flags.job}: the cell uses that variable. Give another name.")
     with Scope() as scope, interruptible(scope):
         task, meanwhile = _task(session, flags, source, names, scope)
     with task.following(submitted_once(session, task.spec, task.stage)) as submission:
@@ -44,7 +46,8 @@ def running_job(session: Session, line: str, source: str) -> Iterator[Submission
         if flags.keep or job not in _awaited:
             if call_off := _awaited.get(job):
                 call_off()
-            _awaited[job] = job.ended.then(partial(deliver, job, flags.out or (), meanwhile))
+            delivery = partial(deliver, job, flags.out or (), meanwhile, task.spec.inputs)
+            _awaited[job] = job.ended.then(delivery)
         with shown(session, submission, submission.note) as awaited:
             yield awaited
 
@@ -74,6 +77,7 @@ def _task(
         raise TruffleError(f"--in {name}: there is no such variable. Run the cell that makes it.")
     unsure = (names.in_text - names.reads) | (names.binds - names.reads)
     inputs.add(inputs.variables(names.reads | names.in_text | by_hand), unsure - by_hand)
+    inputs.add_other_names()
     digests = inputs.digests(inputs.values) if flags.keep or flags.bg else {}
     spec = CommandSpec.from_options(
         vars(flags),
@@ -87,6 +91,7 @@ def _task(
     # So that a traceback numbers the lines as the page does.
     cell = source if source.lstrip().startswith("%%") else f"# %%job\n{source}"
     work = {"cell": cell, "out": flags.out, "assigns": sorted(names.assigns)}
+    work["imports"] = sorted(names.imports)
     work["packages"] = sorted({"IPython", *(names.imports if flags.on or flags.python else ())})
     task = Task(from_this_notebook(shell, spec), inputs, flags.python, work, names.code)
     if not flags.bg:

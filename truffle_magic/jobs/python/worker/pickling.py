@@ -12,7 +12,7 @@ import pickle
 import sys
 import types
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from io import BytesIO
 from typing import IO, Any
 
@@ -41,6 +41,11 @@ def is_definition(name: str, value: object) -> bool:
     return is_code and (value.__module__, getattr(value, "__qualname__", "")) == ("__main__", name)
 
 
+def is_array(value: object) -> bool:
+    kind = type(value)
+    return kind.__module__ == "numpy" and kind.__name__ in ("ndarray", "memmap")
+
+
 def codes_in(outermost: types.CodeType) -> Iterator[types.CodeType]:
     yield outermost
     for constant in outermost.co_consts:
@@ -55,11 +60,16 @@ def globals_used(outermost: types.CodeType) -> set[str]:
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """`known` has, by id, the definitions that the other side has too."""
+    """`known` has, by id, the definitions that the other side has too.
 
-    def __init__(self, write: Write, known: Mapping[int, str] | None = None) -> None:
+    `bases` are the ids of arrays that are sent anyway, so that their views can stay views.
+    """
+
+    def __init__(
+        self, write: Write, known: Mapping[int, str] | None = None, bases: Container[int] = ()
+    ) -> None:
         super().__init__(_Chunks(write), protocol=5)  # It passes large arrays on without a copy.
-        self._known = known or {}
+        self._known, self._bases = known or {}, bases
         self.names: set[str] = set()
         """The notebook's variables that its functions read, and the names of its definitions."""
         self.modules: set[str] = set()
@@ -73,6 +83,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.modules.add(value.__name__)
         elif kind in (types.FunctionType, _CACHED) or issubclass(kind, type):
             return self._reduce_definition(value)
+        elif is_array(value) and id(value.base) in self._bases:
+            offset = value.ctypes.data - value.base.ctypes.data
+            arguments = value.shape, value.dtype, value.base, offset, value.strides
+            return sys.modules["numpy"].ndarray, arguments
         return super().reducer_override(value)
 
     def reduce_code(self, code: types.CodeType) -> Any:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
-from . import RESULT, VERSION, values, write_json
+from . import RESULT, VERSION, module_state, values, write_json
 from .pickling import digest, is_definition, notebook
 
 CALLED, RETURNED, RAISED = "the function", "its result", "its error"
@@ -26,7 +26,7 @@ def run(task: dict[str, Any], folder: str, out: str) -> int:
         from .cell import Cell
 
         cell = Cell(task["cell"], task["modules"], out)  # First: it makes the job's namespace.
-    for name in task["modules"]:
+    for name in [*task["modules"], *(task["state"].keys() & task["imports"])]:
         with suppress(ImportError):  # Some exist only once their package has been imported.
             import_module(name)
     for filename, lines in task["sources"].items():
@@ -38,6 +38,8 @@ def run(task: dict[str, Any], folder: str, out: str) -> int:
         return 126
     notebook().update({name: value for name, value in inputs.items() if name.isidentifier()})
     known = {id(value): name for name, value in inputs.items() if is_definition(name, value)}
+    module_state.restore(task["state"])
+    generators = module_state.capture(task["state"].keys() & module_state.GENERATORS)
     facts: dict[str, Any] = {"version": VERSION}
     if cell:
         before, wanted = notebook().copy(), task["out"]
@@ -53,6 +55,7 @@ def run(task: dict[str, Any], folder: str, out: str) -> int:
         results = {name: after[name] for name in wanted or assigned + changed if name in after}
         deleted = [name for name in inputs if name not in after and not wanted]
         facts |= {"changed": changed, "deleted": deleted}
+        facts["state"] = dict(module_state.capture(generators).items() - generators.items())
     else:
         error, results = _call(inputs)
     if error:

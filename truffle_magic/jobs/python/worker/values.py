@@ -36,6 +36,7 @@ class Groups:
         """`watch` sees all that is pickled or written, and may raise."""
         self._known, self._watch = known or {}, watch
         self._groups: list[Group] = []
+        self.bases: set[int] = set()
 
     def add(self, name: str, value: object) -> Pickler:
         """Raises if it cannot be pickled. The pickler tells what else the value needs."""
@@ -45,7 +46,7 @@ class Groups:
             self._watch(chunk)
             group.size += len(chunk)
 
-        (pickler := Pickler(count, self._known)).dump(value)
+        (pickler := Pickler(count, self._known, self.bases)).dump(value)
         met = pickler.memo.copy().items()
         group.objects = {key: each for key, (_, each) in met if self._is_worth_sharing(each)}
         for other in self._groups[:]:
@@ -56,6 +57,9 @@ class Groups:
         self._groups.append(group)
         return pickler
 
+    def holds(self, value: object) -> bool:
+        return any(id(value) in group.objects for group in self._groups)
+
     def smallest_first(self) -> list[Group]:
         return sorted(self._groups, key=lambda group: group.size)
 
@@ -63,10 +67,12 @@ class Groups:
         """The file appears whole, or not at all."""
         try:
             with open(draft_of(path), "wb") as file:
-                pickler = Pickler(
-                    lambda chunk: (self._watch(chunk), file.write(chunk)), self._known
-                )
-                pickler.dump(group.values)
+
+                def write(chunk: memoryview) -> None:
+                    self._watch(chunk)
+                    file.write(chunk)
+
+                Pickler(write, self._known, self.bases).dump(group.values)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
