@@ -226,11 +226,11 @@ spawn_hooks._WRAPPERS += spawn_hooks.BARE_STARTS
 def test_bare_children_end_where_the_system_does_not_list_them(start_kernel):
     kernel = start_kernel()
     kernel.run(f"{SET_UP}{WITHOUT_PROC}%config Truffle.all_cells = True")
-    fork = "os.fork() or (time.sleep(300), os._exit(0))"
+    fork = "os.fork() or os.execvp('sleep', ['sleep', '300'])"
     cell = kernel.start(
         f"os.posix_spawnp('sleep', ['sleep', '300'], {{}})\n{fork}\ntime.sleep(300)"
     )
-    wait_until(lambda: len([each for each in kernel.children() if each.name() != "sh"]) == 2)
+    wait_until(lambda: [each.name() for each in kernel.children()] == ["sleep", "sleep"])
     os.kill(kernel.pid, signal.SIGINT)
     assert cell.wait().status == "error"
     assert kernel.children() == []

@@ -33,11 +33,15 @@
     }
     _truffle_prepare_for_jobs() {
         local text=${BASH_EXECUTION_STRING-} folder=${BASH_SOURCE[0]%/*}/startup
-        if [[ -z $text && -f $0 && ! $0 -ef $BASH ]]; then
+        if [[ -n $text ]]; then
+            :
+        elif [[ ${BASH_VERSINFO[0]} -lt 4 ]]; then
+            text=': &' # It has yet to name its script, which may have a job.
+        elif [[ -f $0 && ! $0 -ef $BASH ]]; then
             read -rd '' -n 200000 text <"$0" || :
-        elif [[ -z $text ]] && [[ -f /dev/stdin || ${BASH_VERSINFO[0]} -lt 4 ]]; then
-            # To read standard input would use it up, and bash 3 has yet to name its script.
-            text=': &'
+        elif [[ -f /dev/stdin ]]; then
+            text=': &' # Only /proc lets it be read without being used up.
+            read -rd '' -n 200000 text </proc/self/fd/0 || :
         fi
         if [[ -d $folder && :${PYTHONPATH-}: != *:"$folder":* ]] && _truffle_has_job "$text "; then
             export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
