@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import listed
 from truffle_magic.notebook.record import Execution
 from truffle_magic.undo.later_edits import versions_now
 from truffle_magic.undo.lineage import FILES, Lineage, fingerprints
-from truffle_magic.undo.outcome import listed
 from truffle_magic.undo.pieces import flat, pieces_of
 
 _FILE = "./"
@@ -74,8 +74,8 @@ class ReplayCheck:
         if turn.changed_twice and (names := sorted(differing - edited)):
             raise TruffleError(
                 f"The replay did not give the author's {listed(names)}, and "
-                f"{listed(turn.changed_twice)} had this turn's change already. If the notebook "
-                "reads that, put its original back and run all again. If not, delete it first."
+                f"{listed(turn.changed_twice)} had this turn's change already. Put back the data "
+                f"as the turn found it, and run all again. {self._way_to_ask_again}"
             )
         return differing
 

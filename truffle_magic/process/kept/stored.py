@@ -65,6 +65,8 @@ class Record:
     work: str = ""
     needs: Stamps = field(default_factory=dict)
     makes: list[str] = field(default_factory=list)
+    files: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)
     slot: int | None = None
     folder_id: str = ""
     notebook: str = ""
@@ -224,7 +226,7 @@ def prune(root: str) -> None:
             record, is_current = read_record(path), path in current
             if is_held(path, record) or (is_current and not Path(path, SEEN).exists()):
                 unfinished.add(record.folder)
-            elif not (is_current and read_state(path).made):
+            elif not (is_current and (read_state(path).made or os.path.isdir(record.files or ""))):
                 size = sum(file.stat().st_size for file in os.scandir(path))
                 spare.append((last_sign_of_life(path), size, path, record.folder))
     # The earlier stages of an unfinished pipeline must not run again.

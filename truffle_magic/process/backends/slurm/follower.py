@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 import time
+from contextlib import suppress
 
 assert sys.platform != "win32"
 
@@ -22,6 +23,7 @@ from truffle_magic.process.backends.slurm.scheduler import (
     Scheduler,
 )
 from truffle_magic.process.exit import LOST, UNKNOWN, Exit
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.keeper.relay import ERR, OUT
 from truffle_magic.process.spec import CommandSpec
 
@@ -66,6 +68,7 @@ class Follower:
     ) -> None:
         self._spec, self._supervisor = spec, supervisor
         self._folder, self._scheduler = folder, scheduler
+        self._returned = transfer.Sender(str(folder.files / transfer.OUT))
         self._submitted = time.time()
         self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._info = JobState("PENDING")
@@ -142,13 +145,17 @@ class Follower:
             return None
         try:
             if is_running and not (self._interrupted or is_last_try):
-                return self._interrupt(deadline)
+                self._interrupt(deadline)
+                return None
             self._scheduler.scancel()
             if self._scheduler.job:
                 supervisor.note(f"{self._name} was cancelled.")
         except NoAnswerError:
             if self._status is None or self._killed:
-                return self._give_up() if is_last_try else self._retry_later(now)
+                if is_last_try:
+                    return self._give_up()
+                self._retry_later(now)
+                return None
         self._cancelled, status = True, self._status
         if status is None or status == 128 + signal.SIGPIPE:  # That is how a stop ends a shell.
             status = 128 + signal.SIGINT
@@ -191,6 +198,7 @@ class Follower:
                 self._supervisor.pause(0)
                 if self._ending and not (self._interrupted or self._cancelled):
                     break  # A backlog must not delay the stop.
+        self._bring_back()
         *lines, self._events = (self._events + events).split(b"\n")
         for line in lines:
             self._take_event(line.decode(errors="replace").split())
@@ -202,11 +210,17 @@ class Follower:
         self._supervisor.write(said, ERR)
         return busy
 
+    def _bring_back(self) -> None:
+        if files := self._spec.files:
+            with suppress(OSError):  # A network disk's stale file is there at the next look.
+                for piece in self._returned.pieces():
+                    self._supervisor.receive(files, piece)
+
     def _take_event(self, words: list[str]) -> None:
         match words:
             case ["start", *node]:
                 self._begin_anew()
-                self._started, self._info = True, JobState("RUNNING")
+                self._started, self._killed, self._info = True, False, JobState("RUNNING")
                 self._where = f" on {node[0]}" if node else ""
                 self._poll_in(_LONGEST_POLL if self._scheduler.job else _SOON)
                 self._show()
@@ -222,7 +236,7 @@ class Follower:
 
     def _begin_anew(self) -> None:
         """It may have been requeued."""
-        self._started = self._killed = False
+        self._started = False
         self._status, self._over_at = None, math.inf
 
     def _poll_in(self, seconds: float) -> None:

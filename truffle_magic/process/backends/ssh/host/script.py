@@ -11,16 +11,19 @@ assert sys.platform != "win32"
 
 from truffle_magic.process import keeper
 from truffle_magic.process.backends.ssh.host.channel import Channel, Refusal
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.keeper.main import main as run_keeper
 from truffle_magic.process.keeper.messages import Decoder, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 STATE = "~/.local/state/truffle"
 _STRAGGLER_SECONDS = 0.05  # For the likes of `exec > >(tee log)` to finish after the shell.
 _LAST_READS = 32
+_LOOK_SECONDS = 0.25
 
 
 def run_script(order: "dict[str, Any]", channel: Channel) -> None:
@@ -29,11 +32,12 @@ def run_script(order: "dict[str, Any]", channel: Channel) -> None:
         os.chdir(folder)
     except OSError as error:
         raise Refusal(f"cannot run in {folder}: {error.strerror}. Name a folder there.") from None
-    files = _private_folder(order["files"])
+    files = private_folder(order["files"])
     try:
         _Script(order, files, channel).follow()
     finally:
-        _remove(files)
+        remove(files)
+        remove(order["job_files"])
 
 
 class _Script:
@@ -48,12 +52,16 @@ class _Script:
         for descriptor in (script, far, sink):
             os.close(descriptor)
         channel.send("started", pid)
+        folder = order["job_files"]
+        self._returned = folder and transfer.Sender(os.path.join(folder, transfer.OUT))
+        self._pieces: Iterator[transfer.Piece] = iter(())
+        self._look_at = 0.0
 
     def follow(self) -> None:
         channel, news, flowing, ended = self._channel, Decoder(), True, False
         while True:
             outputs = [self._output] if flowing and channel.has_room else []
-            ready = channel.wait(1, self._control, *outputs)
+            ready = channel.wait(self._send_a_piece(), self._control, *outputs)
             while channel.orders:
                 kind, seconds = channel.orders.pop(0)
                 if kind == "end":
@@ -71,7 +79,33 @@ class _Script:
                     self._read_rest(_STRAGGLER_SECONDS if words[1] == "lingering" else 0)
                     self._order("drain")
                     flowing, ended = False, True
+                    self._send_the_rest()
                 channel.send(kind, *words)
+
+    def _send_a_piece(self) -> float:
+        """Of the files that the job sends back. Returns how long the next can wait."""
+        if not (self._returned and self._channel.has_room):
+            return 1
+        if piece := next(self._pieces, None):
+            self._send(*piece)
+            return 0
+        if time.monotonic() >= self._look_at:
+            self._pieces = self._returned.pieces()
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            return 0
+        return _LOOK_SECONDS
+
+    def _send_the_rest(self) -> None:
+        for pieces in (self._pieces, self._returned.pieces()) if self._returned else ():
+            for piece in pieces:
+                while not self._channel.has_room:
+                    self._channel.wait(1)
+                if ["end", 0] in self._channel.orders:  # The user will not wait.
+                    return
+                self._send(*piece)
+
+    def _send(self, name: str, offset: int, data: bytes) -> None:
+        self._channel.send("piece", name, offset, binascii.b2a_base64(data).decode())
 
     def _pass_on(self) -> bool:
         if data := keeper.read(self._output):
@@ -103,6 +137,8 @@ def _become_keeper(
         for first, last in ((3, low), (low + 1, high), (high + 1, 256)):
             os.closerange(first, last)
         os.environ.update(order["env"])
+        if order["job_files"]:
+            os.environ["TRUFFLE_FILES"] = order["job_files"]
         if os.environ.get("BASH_ENV"):
             os.environ["TRUFFLE_BASH_ENV"] = os.environ["BASH_ENV"]
         os.environ["BASH_ENV"] = os.path.join(files, "prelude.sh")
@@ -118,7 +154,7 @@ def _become_keeper(
         os._exit(1)
 
 
-def _private_folder(files: "dict[str, str]") -> str:
+def private_folder(files: "dict[str, str]") -> str:
     """At home if possible, where nobody else can take its name once it has gone."""
     for parent in (os.path.expanduser(STATE), "/tmp"):
         folder = os.path.join(parent, f"truffle-{os.urandom(8).hex()}")
@@ -129,14 +165,14 @@ def _private_folder(files: "dict[str, str]") -> str:
                 with open(path, "wb") as file:
                     file.write(text.encode())
         except OSError as error:
-            _remove(folder)
+            remove(folder)
             problem = error.strerror
         else:
             return folder
     raise Refusal(f"cannot write to your home or to /tmp: {problem}. Fix that and retry.")
 
 
-def _remove(folder: str) -> None:
+def remove(folder: str) -> None:
     """`shutil` takes longer to import than a short script takes to run."""
     try:
         for parent, _, names in os.walk(folder, topdown=False):
@@ -148,9 +184,13 @@ def _remove(folder: str) -> None:
 
 
 def _unnamed_file(text: str, folder: str) -> int:
+    file = -1
     try:
-        file = os.memfd_create("script")
+        if sys.platform == "linux":
+            file = os.memfd_create("script")
     except (AttributeError, OSError):  # It depends on the C library that Python was built with.
+        pass
+    if file < 0:
         file = os.open(path := os.path.join(folder, "script"), os.O_RDWR | os.O_CREAT, 0o600)
         os.remove(path)
     with open(file, "wb", closefd=False) as writer:
