@@ -358,8 +358,8 @@ def test_stop_does_not_wait_for_the_live_view(kernel, start, tmp_path):
         "send, unstall = LiveOutput._tick, threading.Event()\n"
         "LiveOutput._tick = lambda *args: (begin(), unstall.wait(), send(*args))[-1]"
     )
-    code = "try: time.sleep(300)\nfinally: LiveOutput._tick = send; unstall.set()"
-    cell = start(f"open('pid', 'w').close()\n{code}", before=stall)
+    code = "try: open('pid', 'w').close(); time.sleep(300)"
+    cell = start(f"{code}\nfinally: LiveOutput._tick = send; unstall.set()", before=stall)
     wait_until(lambda: (tmp_path / "begun").exists() and (tmp_path / "pid").exists())
     cell.click("Stop")
     assert cell.wait().error == STOPPED
