@@ -3,12 +3,17 @@
 # The keeper sends SIGURG to end a script between two commands. The trap lets the script's own INT
 # trap run (TERM, if it ignores INT) and then exits, whatever that trap does. Ignoring SIGURG tells
 # the keeper that the trap has begun. Untrapped, SIGURG does nothing, so no script relies on it.
-# Bash 3, which macOS ships, does not say whether INT is ignored.
+# Bash 3, which macOS ships, warns of a signal sent from a trap, so there we run the code.
 {
     trap '{ set +x; } 2>/dev/null
         trap "" URG
+        if [[ ${BASH_VERSINFO[0]} -lt 4 ]]; then
+            eval "_truffle_traps=($(trap -p INT TERM))"
+            eval "${_truffle_traps[2]:-${_truffle_traps[6]-}}"
+            exit 130
+        fi
         case $(trap -p INT) in
-            "") [[ ${BASH_VERSINFO[0]} -gt 3 || -z $(trap -p TERM) ]] || kill -TERM $$ ;;
+            "") ;;
             "trap -- "??" "*INT) kill -TERM $$ ;;
             *) kill -INT $$ ;;
         esac
