@@ -5,6 +5,7 @@
 # the keeper that the trap has begun. Untrapped, SIGURG does nothing, so no script relies on it.
 # Bash 3, which macOS ships, warns of a signal sent from a trap, so there we run the code.
 {
+    # shellcheck disable=SC2154  # The first eval assigns it.
     trap '{ set +x; } 2>/dev/null
         trap "" URG
         if [[ ${BASH_VERSINFO[0]} -lt 4 ]]; then
