@@ -3,12 +3,18 @@
 # The keeper sends SIGURG to end a script between two commands. The trap lets the script's own INT
 # trap run (TERM, if it ignores INT) and then exits, whatever that trap does. Ignoring SIGURG tells
 # the keeper that the trap has begun. Untrapped, SIGURG does nothing, so no script relies on it.
-# Bash 3, which macOS ships, does not say whether INT is ignored.
+# Bash 3, which macOS ships, warns of a signal sent from a trap, so there we run the code.
 {
+    # shellcheck disable=SC2154  # The first eval assigns it.
     trap '{ set +x; } 2>/dev/null
         trap "" URG
+        if [[ ${BASH_VERSINFO[0]} -lt 4 ]]; then
+            eval "_truffle_traps=($(trap -p INT TERM))"
+            eval "${_truffle_traps[2]:-${_truffle_traps[6]-}}"
+            exit 130
+        fi
         case $(trap -p INT) in
-            "") [[ ${BASH_VERSINFO[0]} -gt 3 || -z $(trap -p TERM) ]] || kill -TERM $$ ;;
+            "") ;;
             "trap -- "??" "*INT) kill -TERM $$ ;;
             *) kill -INT $$ ;;
         esac
@@ -33,11 +39,15 @@
     }
     _truffle_prepare_for_jobs() {
         local text=${BASH_EXECUTION_STRING-} folder=${BASH_SOURCE[0]%/*}/startup
-        if [[ -z $text && -f $0 && ! $0 -ef $BASH ]]; then
+        if [[ -n $text ]]; then
+            :
+        elif [[ ${BASH_VERSINFO[0]} -lt 4 ]]; then
+            text=': &' # It has yet to name its script, which may have a job.
+        elif [[ -f $0 && ! $0 -ef $BASH ]]; then
             read -rd '' -n 200000 text <"$0" || :
-        elif [[ -z $text ]] && [[ -f /dev/stdin || ${BASH_VERSINFO[0]} -lt 4 ]]; then
-            # To read standard input would use it up, and bash 3 has yet to name its script.
-            text=': &'
+        elif [[ -f /dev/stdin ]]; then
+            text=': &' # Only /proc lets it be read without being used up.
+            read -rd '' -n 200000 text </proc/self/fd/0 || :
         fi
         if [[ -d $folder && :${PYTHONPATH-}: != *:"$folder":* ]] && _truffle_has_job "$text "; then
             export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
