@@ -8,13 +8,19 @@ import time
 from collections.abc import Callable
 
 from truffle_magic.core.work import Waiting
-from truffle_magic.process.keeper.ending import end_by_force, end_gently
-from truffle_magic.process.keeper.tree import Process, Tree, family
+from truffle_magic.process.keeper.tree import Process, Tree, end_by_force, family
+
+if sys.platform == "win32":
+    from truffle_magic.process.keeper.windows import WindowsProcess, end_gently
+else:
+    from truffle_magic.process.keeper.ending import end_gently
 
 if sys.platform == "linux":
     from truffle_magic.process.keeper.procfs import LinuxProcess
 
     Platform = LinuxProcess
+elif sys.platform == "win32":
+    Platform = WindowsProcess
 else:
     from truffle_magic.process.keeper.portable import PortableProcess
 
@@ -32,6 +38,7 @@ class Trees:
         """Add this to each child's environment, so that its orphans are still found."""
         self.waiting: Waiting | None = None
         self.roots: set[Process] = set()
+        self.sessions: set[int] = set()
         self.since = math.inf
         """When the first was born, by the platform's clock."""
         self._prune_at = _FEW_ROOTS
@@ -42,6 +49,13 @@ class Trees:
         """Those that have this mark in their environment, whoever started them."""
         trees = cls()
         trees.env, trees.since = {MARK: mark}, 0
+        return trees
+
+    @classmethod
+    def in_session(cls, leader: int) -> "Trees":
+        """What a process has left behind. Its pid is not reused while its session has members."""
+        trees = cls()
+        trees.sessions, trees.since = {leader}, 0
         return trees
 
     def remain(self) -> bool:
@@ -62,21 +76,20 @@ class Trees:
         deadline: Callable[[], float],
         *,
         spare: Callable[[int], bool] = lambda pid: False,
-        interrupted_group: int | None = None,
+        heard: Callable[[Process], bool] | None = None,
     ) -> list[str]:
         """Block until they are gone, without reaping any, and return notes for the user.
 
         `deadline` gives the `time.monotonic` at which force is used, which may move earlier.
         A pid for which `spare` is true is left alone with its tree, except for what was itself
-        added. The processes of `interrupted_group` have just had SIGINT, and get no second one.
+        added. Those for which `heard` is true have just had SIGINT, and get no second one.
         """
         if self.since == math.inf:
             return []
         with self._ending:
             stop = _Stop(self, deadline, spare)
             try:
-                # Windows has no gentle signal for a process without a console.
-                late = end_gently(stop, stop, interrupted_group) if os.name == "posix" else []
+                late = end_gently(stop, stop, heard)
             finally:
                 survivors = end_by_force(stop, stop)
                 self.waiting = None
@@ -100,7 +113,8 @@ class _Stop(Tree):
     def select(self, processes: list[Process]) -> list[Process]:
         added = self._trees.roots.copy()
         roots = [process for process in processes if process in added]
-        sessions, mark = {root.pid for root in roots}, self._trees.env[MARK]
+        sessions = self._trees.sessions | {root.pid for root in roots}
+        mark = self._trees.env[MARK]
         strays = [
             p for p in processes if p in self.seen or p.session in sessions or _is_marked(p, mark)
         ]
@@ -145,5 +159,5 @@ def killed_late(names: list[str]) -> str:
 def could_not_end(names: list[str]) -> str:
     return (
         f"Could not end {', '.join(names)}: another user's process, or one stuck in a device. "
-        "End it with sudo kill."
+        f"End it with {'Task Manager' if sys.platform == 'win32' else 'sudo kill'}."
     )

@@ -7,6 +7,7 @@ hook would not do: it is not told a child's pid, and cannot start the child behi
 import ctypes
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
+from types import SimpleNamespace
 from typing import Any
 
 import psutil
@@ -109,8 +111,9 @@ def _open_process(init: Any, popen: Any, /, *args: Any, **options: Any) -> None:
 
 def _wait_for_exit(pid: int) -> None:
     """A child that has asked to die with its parent, as Ray's do, dies with the starting thread."""
-    with suppress(ChildProcessError):
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
 
 def _marking(env: Mapping[Any, Any] | None, preexec_fn: Any, mark: str) -> dict[str, Any]:
@@ -150,6 +153,17 @@ def _start_process(start: Any, process: BaseProcess) -> None:
         start(process)
 
 
+def _start_bare(start: Any, *args: Any, **options: Any) -> Any:
+    """Where `Unseen` cannot tell, as on macOS."""
+    if threading.get_native_id() in _starting:  # On behalf of a Popen or a Process.
+        return start(*args, **options)
+    child = SimpleNamespace(pid=None)
+    with _spawning(child):
+        result = start(*args, **options)
+        child.pid = result[0] if isinstance(result, tuple) else result
+    return result
+
+
 @contextmanager
 def _spawning(child: object, *, is_worker: bool = False) -> Iterator[Trees | None]:
     ledger, thread = current_ledger(), threading.get_native_id()
@@ -184,11 +198,24 @@ def _after_its_grace(method: Any, popen: subprocess.Popen[Any], *args: Any) -> A
     return method(popen, *args)
 
 
+def _signal_once(send: Any, popen: subprocess.Popen[Any], sig: int) -> None:
+    """Code that passes its interrupt on, as Colab's ``!cmd`` does, would repeat the stop's own."""
+    owner = owner_of(popen)
+    if not (sig == signal.SIGINT and owner and owner.ledger and owner.ledger.interrupts(popen.pid)):
+        send(popen, sig)
+
+
 _WRAPPERS: list[tuple[object, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start_thread),
     (subprocess.Popen, "__init__", _open_process),
     (subprocess.Popen, "__exit__", _after_its_grace),
     (subprocess.Popen, "kill", _after_its_grace),
+    (subprocess.Popen, "send_signal", _signal_once),
     (BaseProcess, "start", _start_process),
     (os, "system", os_system.system),
 ]
+BARE_STARTS = [
+    (os, name, _start_bare) for name in ("fork", "forkpty", "posix_spawn", "posix_spawnp")
+]
+if os.name == "posix" and not os.path.exists("/proc/thread-self/children"):
+    _WRAPPERS += BARE_STARTS

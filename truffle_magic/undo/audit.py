@@ -1,4 +1,4 @@
-"""Sees what Python is about to write, through an audit hook. Writes from C pass it by."""
+"""Sees what Python is about to open or write, through an audit hook. C passes it by."""
 
 import functools
 import mmap
@@ -6,7 +6,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, NamedTuple
+
+from truffle_magic.core.filesystem import real_entry, real_path
 
 Listener = Callable[[str, bool], object]
 """Gets a real path, and whether all below it is meant too. It may raise, to refuse."""
@@ -21,6 +24,7 @@ class _Target(NamedTuple):
 
 
 _EVENTS = {
+    "_winapi.CopyFile2": [_Target(1, follows_links=True)],
     "open": [_Target(0, follows_links=True)],
     "os.chmod": [_Target(0, 2, follows_links=True)],
     "os.chown": [_Target(0, 3, follows_links=True)],
@@ -37,6 +41,14 @@ _EVENTS = {
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _listeners: list[Listener] = []
+_open_listeners: list[Callable[[str, int], object]] = []
+
+
+def hear_opens(listener: Callable[[str, int], object]) -> Callable[[], object]:
+    """It gets each path, as given, with its flags. Returns a function that unhooks it."""
+    _install()
+    _open_listeners.append(listener)
+    return lambda: _open_listeners.remove(listener)
 
 
 @contextmanager
@@ -62,6 +74,9 @@ def _install() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if _open_listeners and event == "open" and isinstance(arguments[0], str | PurePath):
+        for hear_open in _open_listeners.copy():
+            hear_open(str(arguments[0]), arguments[2])
     if not _listeners or event not in _EVENTS or (event == "open" and not arguments[2] & _WRITING):
         return
     for target in _EVENTS[event]:
@@ -77,12 +92,23 @@ def _real_path(target: _Target, arguments: tuple[Any, ...]) -> str | None:
         path = os.fsdecode(arguments[target.path])
         dir_fd = None if target.dir_fd is None else arguments[target.dir_fd]
         if dir_fd not in (None, -1) and not os.path.isabs(path):
-            path = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), path)
-        if path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/"):
+            path = os.path.join(_path_of(dir_fd), path)
+        if _is_device(path):
             return None
-        folder, name = os.path.split(path.rstrip(os.sep) or path)
-        if target.follows_links or name in ("", os.curdir, os.pardir):
-            return os.path.realpath(path)
-        return os.path.join(os.path.realpath(folder), name)
+        return real_path(path) if target.follows_links else real_entry(str(PurePath(path)))
     except (OSError, TypeError, ValueError):
         return None
+
+
+def _path_of(descriptor: Any) -> str:
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def _is_device(path: str) -> bool:
+    if sys.platform == "win32":  # NUL, the console and named pipes.
+        return os.path.abspath(path).startswith("\\\\.\\")
+    return path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")

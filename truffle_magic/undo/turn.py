@@ -6,8 +6,9 @@ from typing import Literal, Protocol
 
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.text import listed
 from truffle_magic.undo.files import Files
-from truffle_magic.undo.outcome import Outcome, listed
+from truffle_magic.undo.outcome import Outcome
 from truffle_magic.undo.variables import Variables
 
 Kind = Literal["variable", "cell", "file"]
@@ -123,9 +124,9 @@ class TurnChanges:
 
     def redo(self, undone: Undone) -> tuple[Outcome, list[str]]:
         """Also returns the variables that are back."""
+        files = undone.files() if undone.files else Outcome()  # First, since it may refuse.
         cells, back = _undo_steps(undone.steps)
         self.steps += back
-        files = undone.files() if undone.files else Outcome()
         variables, replaced = undone.variables.undo_all()
         self.variables.changes |= replaced.changes
         outcome = _joined(cells, files, variables)

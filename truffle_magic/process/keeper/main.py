@@ -6,7 +6,9 @@ import select
 import sys
 import time
 
-from . import call_libc, read
+assert sys.platform != "win32"
+
+from . import KEEPER, call_libc, read
 from .messages import encode_exit
 from .supervisor import Supervisor, silence
 
@@ -61,6 +63,8 @@ def main() -> None:
         relay = Relay(keeper.wake)
     if keeper.system == "linux":
         call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    else:
+        posix.environ[KEEPER.encode()] = b"%d" % posix.getpid()
     _run_program(keeper)
     cause = keeper.cause or ("ended" if is_server else "")
     if cause:
@@ -142,8 +146,9 @@ def _prepare_to_stop(keeper: Keeper) -> None:
 
 
 def _end_tree(keeper: Keeper, *, spare_detached: bool) -> None:
-    from .ending import end_by_force, end_gently
+    from .ending import end_gently
     from .own_tree import OwnTree
+    from .tree import end_by_force
 
     tree = OwnTree(keeper.system, keeper.reap, spare_detached=spare_detached)
     try:

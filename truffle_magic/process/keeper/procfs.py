@@ -3,10 +3,13 @@
 import _signal as signal  # type: ignore[import-not-found]
 import io
 import posix
+import sys
 import time
 
+assert sys.platform != "win32"
+
 from . import call_libc
-from .tree import Process
+from .tree import Process, Signals
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -69,6 +72,8 @@ class LinuxProcess(Process):
         return _read(self.pid, "cmdline", 1 << 16).decode(errors="replace").split("\0")[:-1]
 
     def age(self) -> float:
+        if sys.platform != "linux":
+            raise NotImplementedError
         return time.clock_gettime(time.CLOCK_BOOTTIME) - self.born / posix.sysconf("SC_CLK_TCK")
 
     def heap(self) -> bytes:
@@ -108,6 +113,8 @@ class LinuxProcess(Process):
         return found
 
     def send(self, *numbers: int) -> None:
+        if sys.platform != "linux":
+            raise NotImplementedError
         # The handle is taken before the identity is checked, so it cannot be a successor's.
         try:
             handle = posix.pidfd_open(self.pid)
@@ -138,6 +145,17 @@ class LinuxProcess(Process):
         if not (self._threaded and asks_to_end and listening):
             return False
         return call_libc("tgkill", self.pid, self.pid, number) == 0  # Only glibc has it.
+
+
+def signals_of(pid: int) -> Signals | None:
+    """With `pipes_of`, as in darwin.py, so that the code for macOS can be tested here."""
+    process = LinuxProcess.look_up(pid)
+    return Signals(process._ignored, process._caught, forked=process.forked) if process else None
+
+
+def pipes_of(pid: int) -> list[int] | None:
+    process = LinuxProcess.look_up(pid)
+    return [*process.pipes(writing=False), *process.pipes(writing=True)] if process else None
 
 
 def _read(pid: int, entry: str, size: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import io
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
         def note(self, line: str) -> None: ...
 
 
+_KILL_PATIENCE = 3.0  # Only another user's process, or one stuck in a driver, outlasts this.
+
 # These would run their next command when their child ends.
 SHELLS = {"ash", "bash", "csh", "dash", "fish", "ksh", "ksh93", "mksh", "sh", "tcsh", "zsh"}
 
@@ -28,6 +31,13 @@ WRAPPERS = {"dumb-init", "gtimeout", "timeout", "tini", "uv"}
 
 # These carry another process's output, and end by themselves when it does.
 RELAYS = {"awk", "cat", "cut", "gawk", "grep", "mawk", "pv", "rg", "sed", "tee", "tr", "ts"}
+
+
+class Signals:
+    """What a process does with signals, as masks, and whether it has yet to run a program."""
+
+    def __init__(self, ignored: int, caught: int, *, forked: bool) -> None:
+        self.ignored, self.caught, self.forked = ignored, caught, forked
 
 
 class Process:
@@ -129,9 +139,6 @@ class Process:
         choices = (n for n in (signal.SIGINT, signal.SIGTERM) if not self.ignores(n))
         self.send(next(choices, signal.SIGKILL), signal.SIGCONT)
 
-    def follow_up(self) -> None:
-        """Called often during a stop, for a platform on which `interrupt` takes several steps."""
-
     def kill(self) -> None:
         self.send(signal.SIGKILL)
 
@@ -172,6 +179,22 @@ class Tree:
     def arrivals(self) -> list[Process]:
         """Roots that have joined since the last call."""
         return []
+
+
+def end_by_force(tree: Tree, watch: "Watch") -> list[str]:
+    """Returns the names of those that could not be ended."""
+    give_up = time.monotonic() + _KILL_PATIENCE
+    while tree.remains():
+        if time.monotonic() > give_up:
+            return names_of(set(tree.find()))
+        for process in tree.find(killing=True):
+            process.kill()
+        watch.pause(0.002)
+    return []
+
+
+def names_of(processes: set[Process]) -> list[str]:
+    return sorted({process.name for process in processes})[:8]
 
 
 def family(roots: list[Process], processes: list[Process]) -> list[Process]:

@@ -114,6 +114,8 @@ class Backup:
         return dict.fromkeys(path for holder, _ in asked for path in _receive(holder))
 
     def _start_holder(self) -> None:
+        if sys.platform != "linux":
+            raise NotImplementedError
         import resource
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -125,6 +127,8 @@ class Backup:
 
 def _is_at_risk(path: str) -> bool:
     """Whether we could change or remove it. One that we cannot read, nobody could save."""
+    if os.path.basename(path).startswith("~$"):  # Office's sign that a document is open.
+        return False
     may_change = os.access(path, os.W_OK) or os.access(os.path.dirname(path), os.W_OK)
     return may_change and os.access(path, os.R_OK)
 

@@ -1,6 +1,10 @@
 """``slurm``: submit a script with sbatch, and follow it."""
 
+import os
 import re
+import sys
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends import local, remote
@@ -9,6 +13,7 @@ from truffle_magic.process.backends.slurm.folder import SharedFolder, directives
 from truffle_magic.process.backends.slurm.follower import ENDS, Follower
 from truffle_magic.process.backends.slurm.scheduler import Scheduler
 from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.programs import find_program
 from truffle_magic.process.spec import CommandSpec, Launch
 
@@ -51,6 +56,8 @@ def run(spec: CommandSpec, supervisor: RemoteSupervisor) -> Exit:
         supervisor.note("This job was on Slurm already, so no second one was started.")
     else:
         try:
+            if spec.files:
+                _copy_inputs(spec.files, folder, supervisor)
             scheduler.submit()
         except TruffleError:
             folder.remove()
@@ -58,3 +65,18 @@ def run(spec: CommandSpec, supervisor: RemoteSupervisor) -> Exit:
                 raise
             return INTERRUPTED
     return Follower(spec, supervisor, folder, scheduler).follow()
+
+
+def _copy_inputs(files: str, folder: SharedFolder, supervisor: RemoteSupervisor) -> None:
+    try:
+        (folder.files / transfer.OUT).mkdir(parents=True, exist_ok=True)
+        for piece in transfer.Sender(os.path.join(files, transfer.IN)).pieces():
+            transfer.receive(str(folder.files / transfer.IN), *piece)
+            supervisor.pause(0)
+            if supervisor.stopping:
+                raise TruffleError("The job was stopped before it was submitted.")
+    except OSError as error:
+        raise TruffleError(
+            f"Cannot copy the job's inputs to {folder.path.parent}: {error.strerror}. "
+            "Pass --cwd with a shared folder that has room."
+        ) from None

@@ -7,7 +7,11 @@ alone knows, and its silence says nothing about the job.
 import math
 import re
 import signal
+import sys
 import time
+from contextlib import suppress
+
+assert sys.platform != "win32"
 
 from truffle_magic.process.backends.remote import RemoteSupervisor
 from truffle_magic.process.backends.slurm.folder import SharedFolder
@@ -19,6 +23,7 @@ from truffle_magic.process.backends.slurm.scheduler import (
     Scheduler,
 )
 from truffle_magic.process.exit import LOST, UNKNOWN, Exit
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.keeper.relay import ERR, OUT
 from truffle_magic.process.spec import CommandSpec
 
@@ -63,6 +68,7 @@ class Follower:
     ) -> None:
         self._spec, self._supervisor = spec, supervisor
         self._folder, self._scheduler = folder, scheduler
+        self._returned = transfer.Sender(str(folder.files / transfer.OUT))
         self._submitted = time.time()
         self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._info = JobState("PENDING")
@@ -192,6 +198,7 @@ class Follower:
                 self._supervisor.pause(0)
                 if self._ending and not (self._interrupted or self._cancelled):
                     break  # A backlog must not delay the stop.
+        self._bring_back()
         *lines, self._events = (self._events + events).split(b"\n")
         for line in lines:
             self._take_event(line.decode(errors="replace").split())
@@ -202,6 +209,12 @@ class Follower:
             said = re.sub(rb"(?m)^slurmstepd.*\n", b"", said)
         self._supervisor.write(said, ERR)
         return busy
+
+    def _bring_back(self) -> None:
+        if files := self._spec.files:
+            with suppress(OSError):  # A network disk's stale file is there at the next look.
+                for piece in self._returned.pieces():
+                    self._supervisor.receive(files, piece)
 
     def _take_event(self, words: list[str]) -> None:
         match words:

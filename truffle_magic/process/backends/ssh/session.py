@@ -6,14 +6,17 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+
+assert sys.platform != "win32"
 
 from truffle_magic.core.text import one_line
 from truffle_magic.process import keeper
@@ -118,9 +121,9 @@ class Session:
             raise cannot_start(error) from None
         assert self._ssh.stdout
         self.news = self._ssh.stdout.fileno()
-        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._lines: SimpleQueue[Iterable[bytes]] = SimpleQueue()
         boot = sources()[f"{host_package.__name__}.boot"]
-        self._lines.put(f"exec({boot!a});boot({sources()!a},{self._mark!a})\n".encode())
+        self._lines.put([f"exec({boot!a});boot({sources()!a},{self._mark!a})\n".encode()])
         threading.Thread(target=self._write, daemon=True).start()
 
     def end_login(self) -> None:
@@ -130,7 +133,11 @@ class Session:
 
     def send(self, *words: object) -> None:
         """Never blocks, and is safe in any thread."""
-        self._lines.put(encode(words))
+        self.send_all([words])
+
+    def send_all(self, orders: Iterable[object]) -> None:
+        """Each is made only once the one before has gone."""
+        self._lines.put(map(encode, orders))
 
     def receive(self) -> list[tuple[int, list[Any]]] | None:
         """Once `news` is ready: each piece, with its position in a kept job's. None at the end."""
@@ -142,7 +149,7 @@ class Session:
 
     def close(self) -> None:
         """Let ssh end by itself, since it may be the master of other sessions."""
-        self._lines.put(b"")
+        self._lines.put(())
 
     def cut(self, patience: float = 0) -> str:
         """End ssh, unless it ends by itself in time. Returns what it has complained of."""
@@ -159,8 +166,8 @@ class Session:
     def _write(self) -> None:
         assert self._ssh.stdin
         with suppress(OSError), self._ssh.stdin as orders:
-            while line := self._lines.get():
-                orders.write(line)
+            while lines := self._lines.get():
+                orders.writelines(lines)
                 orders.flush()
 
 
