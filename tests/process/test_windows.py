@@ -73,6 +73,12 @@ def runs(tmp_path):
     return Runs(tmp_path)
 
 
+@pytest.fixture
+def unfenced(kernel):
+    """Or the agent's first command would ask."""
+    kernel.run_silently("%config Truffle.require_fence = False")
+
+
 def assert_gone(processes):
     assert psutil.wait_procs(processes, timeout=10)[1] == []
 
@@ -216,7 +222,7 @@ def test_a_stop_wakes_the_python_tool_from_its_sleep(kernel, model, press, tmp_p
 
 @pytest.mark.full
 @pytest.mark.parametrize("start", ["subprocess.run", "os.system"])
-def test_a_child_of_the_python_tool_saves(kernel, model, runs, press, start):
+def test_a_child_of_the_python_tool_saves(kernel, unfenced, model, runs, press, start):
     model.reply(call("python", code=f"import os, subprocess; {start}('python saves.py child')"))
     cell = kernel.start("%%agent\nGo")
     tree = runs.started("child")
@@ -227,7 +233,7 @@ def test_a_child_of_the_python_tool_saves(kernel, model, runs, press, start):
 
 
 @pytest.mark.full
-def test_the_bash_and_jobs_tools_run_and_stop(kernel, model, runs):
+def test_the_bash_and_jobs_tools_run_and_stop(kernel, unfenced, model, runs):
     model.reply(call("bash", command="echo $((6 * 7))"))
     model.reply(call("jobs", action="start", command="exec python saves.py job"))
     model.reply(call("jobs", action="wait", job="saves", pattern="training"))

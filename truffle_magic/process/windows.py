@@ -92,17 +92,18 @@ class Supervised:
     def pump(self, write: Write, on_news: Callable[[], object] = lambda: None) -> Exit:
         """Pass on the output until the shell has exited or, after a stop, the tree is gone."""
         self._follow(write, lambda: self._shell.poll() is not None or self._is_due())
-        timed_out = self._shell.returncode is None and not self._stopped
+        status = self._shell.returncode
+        timed_out = status is None and not self._stopped
         if timed_out:
             self._deadline = min(self._deadline, time.monotonic() + self._grace)
-        if was_ended := timed_out or self._stopped:
+        was_ended = timed_out or self._stopped
+        if was_ended:
             self._end_tree(write)
         self._pass_on(write)
         if self.keyboard:
             self.keyboard.close()
         self.lingering = not was_ended and bool(self._job.pids())
-        status = self._shell.poll()
-        if status is None or was_ended:
+        if status is None:
             status = INTERRUPTED.status
         return Exit(status, stopped=self._stopped, timed_out=timed_out)
 
