@@ -30,6 +30,10 @@ import subprocess, sys
 for child in [subprocess.Popen([sys.executable, "-ISc", sys.argv[1], k]) for k in sys.argv[2:]]:
     child.wait()
 """
+_ON_MACOS = (
+    " On macOS, a daemon that clears its environment escapes, and a program that prints as it "
+    "saves fails if it is piped into one that the stop ends."
+)
 _ON_WINDOWS = " On Windows, a job ends with the kernel and cannot save, unless it has --keep."
 
 
@@ -39,6 +43,8 @@ async def check_stop(scope: Scope) -> str:
         # Bash cannot fork under Wine. A process that ignores Ctrl-C gets all its grace.
         script, args = 'exec "$@"', [sys.executable, "-ISc", _PARENT, _SLEEPER, *_KINDS]
         grace, caveat = 1, _ON_WINDOWS
+    elif sys.platform == "darwin":
+        caveat = _ON_MACOS
     command = Command(CommandSpec(script, timeout=_PATIENCE, args=args))
     scope.add(command)
     try:
