@@ -5,6 +5,7 @@ Bash cannot fork under Wine, so each script ends by an `exec`, and Python builds
 
 import importlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from truffle_magic.process.spec import CommandSpec
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="Run scripts/test-windows.")
 
 ABORTED = "Aborted: Operation aborted"
+NOT_FOR_WINDOWS = re.compile(r'(?m)^assert sys.platform (!= "win32"|== "linux")')
 SAVES = """
 import os, sys, time
 name = sys.argv[1]
@@ -93,7 +95,7 @@ def test_every_module_that_windows_needs_is_imported():
     root = Path(truffle_magic.__file__).parent
     for path in set(root.rglob("*.py")) - set(root.glob("process/keeper/startup/*")):
         is_remote = not {"slurm", "ssh"}.isdisjoint(path.relative_to(root).parts)
-        if not is_remote and 'assert sys.platform != "win32"' not in path.read_text("utf-8"):
+        if not is_remote and not NOT_FOR_WINDOWS.search(path.read_text("utf-8")):
             name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
             importlib.import_module(name.removesuffix(".__init__"))
     assert "truffle_magic.process.kept.holder" in sys.modules
@@ -193,7 +195,7 @@ def test_the_truffle_command_stops_a_job_that_outlived_a_restart(start_kernel, r
         link.sendall(b"not the password")
         assert link.recv(1) == b""
 
-    assert "long  running" in truffle("jobs").stdout
+    assert re.search(r"long +running", truffle("jobs").stdout)
     assert "has ended" in truffle("stop", "long").stderr
     assert runs.saved == {"kept": "whole"}
     assert "saving kept" in truffle("attach", "long").stdout

@@ -103,8 +103,8 @@ class PortableProcess(Process):
         return bool(self._signals) and not (self.ignores(number) or self.catches(number))
 
     def pipes(self, *, writing: bool) -> dict[int, str]:
-        if writing or sys.platform == "win32":
-            return super().pipes(writing=writing)
-        # In doubt, it reads one, as during a command substitution.
-        descriptors = pipes_of(self.pid)
-        return dict.fromkeys([3] if descriptors is None else descriptors, "any")
+        if sys.platform != "win32" and not writing:
+            # In doubt, it reads one, as during a command substitution.
+            descriptors = pipes_of(self.pid)
+            return dict.fromkeys([3] if descriptors is None else descriptors, "any")
+        return super().pipes(writing=writing)
