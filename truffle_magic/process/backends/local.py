@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from contextlib import suppress
 from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.process import keeper
 from truffle_magic.process.programs import find_bash, search_path
-from truffle_magic.process.spec import CommandSpec, Launch
+from truffle_magic.process.spec import FILES, CommandSpec, Launch
 
 PRELUDE = os.path.join(keeper.__path__[0], "prelude.sh")
 
@@ -41,7 +42,11 @@ def prepare(spec: CommandSpec) -> Launch:
         _encode(value, f"The value of {name}")
     for position, value in enumerate(spec.args, 1):
         _encode(value, f"Argument {position}")
-    argv, env, text = bash_argv(_bash(), stdin=spec.stdin), dict(spec.env), spec.script
+    cwd = os.path.abspath(_folder(spec.cwd))
+    if spec.program and not spec.on:
+        env = _environment({**spec.env, FILES: str(spec.files)})
+        return Launch([_program(spec.program[0], env["PATH"]), *spec.program[1:]], cwd, env)
+    argv, env, text = bash_argv(_bash(), stdin=spec.stdin), dict(spec.env), spec.bash
     if sys.platform != "win32":
         argv += spec.args
     elif spec.args:  # Git's bash expands the wildcards, quotes and backslashes of its command line.
@@ -49,7 +54,7 @@ def prepare(spec: CommandSpec) -> Launch:
     if spec.stdin:
         env.setdefault("GIT_TERMINAL_PROMPT", os.environ.get("GIT_TERMINAL_PROMPT", "1"))
     script = _encode(text, "The command")
-    return Launch(argv, os.path.abspath(_folder(spec.cwd)), _environment(env), script)
+    return Launch(argv, cwd, _environment(env), script)
 
 
 def bash_argv(bash: str, *, stdin: bool = False) -> list[str]:
@@ -78,6 +83,12 @@ def _bash() -> str:
         )
     path = advice(cell="the kernel's PATH", script="PATH")
     raise TruffleError(f"bash is not on {path}. Install it, or add its folder to PATH.")
+
+
+def _program(name: str, path: str) -> str:
+    if found := shutil.which(os.path.expanduser(name), path=path):
+        return os.path.abspath(found)
+    raise TruffleError(f"There is no program {name[:200]}. Give its whole path.")
 
 
 def _folder(cwd: str | None) -> str:

@@ -16,6 +16,7 @@ assert sys.platform != "win32"
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process.backends import Backend, backend_for, local
 from truffle_magic.process.exit import INTERRUPTED, Exit
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.keeper.relay import OUT, marked
 from truffle_magic.process.keeper.supervisor import Supervisor, silence
 from truffle_magic.process.programs import search_path
@@ -88,6 +89,17 @@ class RemoteSupervisor(Supervisor):
                 rest = rest[os.write(self._sink, rest) :]
             except BlockingIOError:
                 self.poll(1, {self._sink: select.POLLOUT})
+
+    def receive(self, folder: str, piece: "transfer.Piece") -> None:
+        """What a job sends back may be the only copy, so a full disk is waited out."""
+        while True:
+            try:
+                return transfer.receive(os.path.join(folder, transfer.OUT), *piece)
+            except OSError as error:
+                if self.hurried or time.monotonic() > self.deadline:
+                    return None
+                self.status(f"waiting to store its result in {folder}: {error.strerror}")
+                self.pause(1)
 
     def status(self, text: str) -> None:
         """How it stands, in place of "running", as in "queued: Resources" or "running on box"."""

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from truffle_magic.process.backends.ssh.session import (
     was_turned_away,
 )
 from truffle_magic.process.exit import INTERRUPTED, OUT_OF_REACH, SIGNALLED, Exit
+from truffle_magic.process.keeper import transfer
 from truffle_magic.process.keeper.relay import Splitter
 from truffle_magic.process.spec import SLOT, CommandSpec, digest
 from truffle_magic.process.trees import could_not_end
@@ -172,8 +174,16 @@ class Follower:
         match words:
             case ["hello"] if not self._gives_up():
                 self._login.close()
-                session.send("run", self._what_to_run())
-                self._greeted = self._ordered = True
+                self._greeted = True
+                if self._spec.files and not self._started:
+                    supervisor.status(f"sending its inputs to {host}")
+                    session.send_all(_upload(self._spec.files))
+                else:
+                    self._order_the_run(session)
+            case ["received"] if not self._gives_up():
+                self._order_the_run(session)
+            case ["piece", name, offset, text] if self._spec.files:
+                supervisor.receive(self._spec.files, (name, offset, base64.b64decode(text)))
             case ["found"]:
                 if not self._started:
                     supervisor.note(
@@ -207,6 +217,10 @@ class Follower:
             case ["gone" | "lost"]:
                 self._over = True
 
+    def _order_the_run(self, session: Session) -> None:
+        session.send("run", self._what_to_run())
+        self._ordered = True
+
     def _end(self, status: int, cause: str) -> None:
         if cause == "signalled":
             self._supervisor.note(SIGNALLED)
@@ -230,12 +244,19 @@ class Follower:
     def _what_to_run(self) -> dict[str, object]:
         spec = self._spec
         key = spec.keep_key
-        options = [spec.script.strip(), spec.cwd, dict(spec.env), spec.timeout, spec.tty]
+        options: list[object] = [
+            spec.script.strip(),
+            spec.cwd,
+            dict(spec.env),
+            spec.timeout,
+            spec.tty,
+        ]
+        options += sorted(spec.inputs.items())
         terminal = {"TERM": "xterm-256color"} if spec.tty else {}
         slot = {SLOT: os.environ[SLOT]} if spec.slots else {}
         return {
             "argv": local.bash_argv("bash"),
-            "script": spec.script,
+            "script": spec.bash,
             "files": {
                 name: Path(local.PRELUDE).parent.joinpath(name).read_text("utf-8")
                 for name in _FILES
@@ -274,6 +295,12 @@ class Follower:
 
     def _way_out(self) -> str:
         return f"To stop it yourself, run: ssh {self._host} kill {self._pid}" if self._pid else ""
+
+
+def _upload(files: str) -> Iterator[list[object]]:
+    for name, offset, data in transfer.Sender(os.path.join(files, transfer.IN)).pieces():
+        yield ["piece", name, offset, base64.b64encode(data).decode()]
+    yield ["sent"]
 
 
 def _silence() -> float:

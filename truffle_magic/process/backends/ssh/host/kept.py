@@ -81,6 +81,7 @@ def _start(folder: str, order: "dict[str, Any]") -> None:
             _hold(order, _Spool(folder, orders, first))
         finally:
             os._exit(0)
+    order["job_files"] = ""  # They are the holder's to remove.
     os.close(orders)
     os.close(first)
 
