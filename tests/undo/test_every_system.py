@@ -1,4 +1,4 @@
-"""Undo and the fence on any system, so with Python and no command. Some tests need Windows."""
+"""Undo and the fence on any system, so with Python and bash's builtins alone. Some tests need Windows."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.model import call
-from tests.support.project import python
+from tests.support.project import bash, python
 from tests.support.waiting import wait_until
 from tests.support.windows_files import held, only_on_windows
 from truffle_magic.jupyter.magics.commands.doctor.files import check_fence, check_undo
@@ -36,6 +36,7 @@ def rename(old, new):
     [
         (run("open('data/big.bin', 'w').close(); os.remove('é.txt')"), "wrote data/big.bin; rem"),
         pytest.param(run("shutil.rmtree('data')"), "removed data/big.bin, data/raw", marks=full),
+        pytest.param(bash("echo x > data/big.bin; echo > b"), "wrote b, data/big.bin", marks=full),
         pytest.param(rename("data", "Data"), "wrote Data/big.bin", marks=full),
         pytest.param(rename("é.txt", "É.TXT"), "wrote É.TXT; removed é.txt", marks=full),
         pytest.param(run("os.replace('é.txt', 'data/big.bin')"), "wrote data/big.bin", marks=full),
@@ -68,6 +69,7 @@ def test_read_only_files_come_back_and_go_and_so_do_their_copies(project):
     wait_until(lambda: not list(project.data.glob("truffle/snapshots/turns/*")), "an empty store")
 
 
+@full
 def test_fence_and_protect_hold_for_python_and_the_file_tools(project):
     before = project.make(FILES)
     project.config(protect=["data/*.csv"])
@@ -163,6 +165,16 @@ def test_file_that_cannot_be_copied_asks_once(project):
 def test_missing_drive_is_asked_about_like_any_folder(project):
     asking = python("1", writes_outside="Q:\\reports")
     assert "Truffle.writable" in project.turn(asking, allow_stdin=False).results[0]
+
+
+@full
+@only_on_windows
+def test_first_command_asks(project):
+    project.config(require_fence=True)
+    cell = project.start(bash("echo > a"), bash("echo > b"))
+    assert "cannot keep the agent's commands inside" in cell.wait_for_input()
+    cell.answer("y")
+    assert "wrote a, b" in project.finish(cell).text
 
 
 @only_on_windows
