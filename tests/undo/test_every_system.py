@@ -1,4 +1,4 @@
-"""Undo and the fence on any system, so with Python and bash's builtins alone. Some tests need Windows."""
+"""Undo and the fence on any system, with Python and shell builtins. Some tests need Windows."""
 
 import os
 import shutil
