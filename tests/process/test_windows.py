@@ -62,7 +62,7 @@ class Runs:
 
     def started(self, *names):
         files = [self._folder / f"{name}.pid" for name in names]
-        wait_until(lambda: all(file.exists() for file in files), f"{names} to start")
+        wait_until(lambda: all(file.exists() for file in files), f"{names} to start", 200)
         return [psutil.Process(int(file.read_text())) for file in files]
 
     @property

@@ -153,7 +153,7 @@ async def test_cancelling_one_turn_leaves_the_loading_server_to_another(llama, m
         ({"prints": "error: invalid argument: --jinja\nusage", "status": 1}, "argument: --jinja"),
         ({"prints": "libcuda.so.1: cannot open it", "status": 127}, "libcuda.so.1"),
         ({"status": 3}, "exit status 3"),
-        ({"signal": signal.SIGKILL}, "lack of memory"),
+        ({"signal": 9}, "lack of memory"),
         ({"props": {"default_generation_settings": {}}}, "Install a current llama.cpp"),
     ],
 )
