@@ -15,7 +15,7 @@ assert sys.platform != "win32"
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.process import spawn
-from truffle_magic.process.spec import SLOT, CommandSpec, Launch
+from truffle_magic.process.spec import FILES, SLOT, CommandSpec, Launch
 from truffle_magic.process.trees import MARK
 
 _SET_ON_THE_NODE = ("BASH_ENV", "TRUFFLE_BASH_ENV", "PYTHONUNBUFFERED", SLOT)
@@ -52,7 +52,8 @@ class SharedFolder:
     def __init__(self, spec: CommandSpec, launch: Launch) -> None:
         self._spec, self._launch = spec, launch
         self._read: dict[str, int] = {}
-        identity = ascii([spec.keep_key, spec.script, sorted(spec.env.items())]).encode()
+        variables = [*sorted(spec.env.items()), *sorted(spec.inputs.items())]
+        identity = ascii([spec.keep_key, spec.script, variables]).encode()
         self._mark = hashlib.sha256(identity if spec.keep else os.urandom(16)).hexdigest()[:16]
         for parent in (launch.cwd, os.path.expanduser("~")):
             self.path = Path(parent, f".truffle-slurm-{self._mark}").absolute()
@@ -75,6 +76,11 @@ class SharedFolder:
     @job.setter
     def job(self, job: str) -> None:
         (self.path / "job").write_text(job)
+
+    @property
+    def files(self) -> Path:
+        """Stands in for the job's own folder, which the node may not see."""
+        return self.path / "files"
 
     @property
     def batch_script_name(self) -> str:
@@ -105,11 +111,10 @@ class SharedFolder:
         lists = {
             "needed": list(self._spec.env),
             "settings": [f"{MARK}={self._mark}"]
+            + ([f"{FILES}={self.files}"] if self._spec.files else [])
             + [f"{name}={env[name]}" for name in _SET_ON_THE_NODE if name in env],
-            "interpreter": interpreter(self._spec.script),
-            "arguments": self._spec.args
-            if interpreter(self._spec.script)
-            else self._launch.argv[1:],
+            "interpreter": interpreter(self._spec.bash),
+            "arguments": self._spec.args if interpreter(self._spec.bash) else self._launch.argv[1:],
             "ender": [*spawn.module_argv(f"{__package__}.node"), self._mark],
         }
         own = directives(self._spec.script)
