@@ -1,7 +1,7 @@
 import pytest
 
 from tests.store.support import RECORD, REPLAY, ask, say, start_afresh
-from tests.support.model import call, cut, error, hold
+from tests.support.model import call, cut, error, finish, hold
 
 PRICED = "-m openai-chat:gpt-4o"  # $2.50 for a million tokens in.
 STEP = call("bash", command="echo step >> steps")
@@ -104,13 +104,19 @@ def test_retries_are_shown_and_what_they_may_have_cost_is_marked(kernel, model):
         ask(kernel, prompt, f"{PRICED} --max-requests 1")
     model.respond = lambda request: [error(503, headers=at_once)]
     assert "HTTP 503" in ask(kernel, "down", PRICED).error
+    model.reply(error(401))
+    assert "HTTP 401" in ask(kernel, "key", PRICED).error
+    model.reply(finish("content_filter"), usage=(1_000, 0))
+    assert "set aside" in ask(kernel, "no", PRICED).error
     assert kernel.run("%truffle usage").text.splitlines() == [
         "busy   1 request and 1 retry · 1,000 tokens in, 0 out · $0.0025",
         "cut    1 request and 1 retry · 1,000 tokens in, 0 out · $0.0025 (incomplete)",
         "down   1 request and 4 retries · 0 tokens in, 0 out · $0.0000",
-        "Total  3 requests and 6 retries · 2,000 tokens in, 0 out · $0.0050 (incomplete)",
+        "key    1 request · 0 tokens in, 0 out · $0.0000",
+        "no     1 request · 1,000 tokens in, 0 out · $0.0025",
+        "Total  5 requests and 6 retries · 3,000 tokens in, 0 out · $0.0075 (incomplete)",
     ]
-    assert len(model.requests) == 9
+    assert len(model.requests) == 11
 
 
 def test_bad_limit_gets_one_line(kernel):

@@ -49,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.signatures.append(self.headers["Authorization"])
         if isinstance(reply := self.server.reply, tuple):
             status, code, message = reply
@@ -119,6 +119,20 @@ async def test_whole_reply_is_accepted(bedrock):
     bedrock.reply = TEXT + END
     assert await Agent(MODEL).run("Go") == "Whole."
     assert bedrock.signatures[0].startswith("AWS4-HMAC-SHA256 Credential=dummy/")
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("us.anthropic.claude-opus-5", {"thinking": {"type": "adaptive", "display": "summarized"}}),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", None),
+        ("us.amazon.nova-mock-v1:0", None),
+    ],
+)
+async def test_only_a_claude_that_thinks_unasked_is_asked_for_a_summary(bedrock, name, fields):
+    bedrock.reply = TEXT + END
+    await Agent(f"bedrock:{name}").run("Go")
+    assert bedrock.body.get("additionalModelRequestFields") == fields
 
 
 async def test_missing_region_is_named(bedrock, monkeypatch):

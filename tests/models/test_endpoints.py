@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.support.model import WIRE_MODELS, ModelServer, call, drop, error, hold, think
+from tests.support.model import WIRE_MODELS, ModelServer, call, drop, error, finish, hold, think
 
 # Stands in for /etc/ipython, which a test may not write. Python imports it as it starts.
 SYSTEM_FOLDER = """
@@ -40,13 +40,14 @@ def test_with_no_model_the_ways_that_work_here_are_listed(kernel, model, tmp_pat
     kernel.run(f"import os; del os.environ['TRUFFLE_MODEL']; os.environ['PATH'] = '{tmp_path}'")
     kernel.run("del os.environ['OLLAMA_BASE_URL']")
     (tmp_path / "ollama").touch(0o755)
-    ready = line_of(kernel.run("%%agent\nGo"))
+    (ready,) = kernel.run("%%agent\nGo").traceback
     assert "anthropic:NAME (ANTHROPIC_API_KEY is set)" in ready
     assert '%config Truffle.model = "anthropic:NAME"' in ready
     assert "ollama:NAME (ollama is installed)" in ready
     (tmp_path / "ollama").unlink()
     kernel.run(f"for name in {list(model.env)}: os.environ.pop(name, None)")
-    bare = line_of(kernel.run("%%agent\nGo"))
+    (bare,) = kernel.run("%%agent\nGo").traceback
+    assert len(bare.splitlines()) == 4
     assert "No model is set" in bare
     assert "local:default" in bare
     assert "API_KEY" not in bare
@@ -145,3 +146,21 @@ def test_cell_works_in_ollamas_default_window_and_says_how_to_raise_it(kernel, m
     refusal = line_of(kernel.run(f"%%agent -m ollama:{name}\n{'1 ' * 3000}"))
     assert "window of 4,096" in refusal
     assert not any("1 1 1" in request.text for request in model.requests)
+
+
+def test_refused_turn_can_be_undone_and_stays_aside_after_a_resume(kernel, model, tmp_path):
+    kernel.run("marker = 1")
+    model.reply(call("write", path="a.txt", content="a"))
+    model.reply(finish("content_filter"))
+    assert "set aside" in line_of(kernel.run("%%agent\nForbidden"))
+    model.respond = lambda request: "ok"
+    kernel.run("%%agent\nNext")
+    told = model.requests[-1].text
+    assert ("marker" in told, "a.txt" in told, "Forbidden" in told) == (True, True, False)
+    kernel.run("%truffle undo")
+    assert not (tmp_path / "a.txt").exists()
+    kernel.run("%truffle reset")
+    assert kernel.run("%truffle resume").status == "ok"
+    kernel.run("%%agent\nLast")
+    assert [m.text for m in model.requests[-1].messages if m.role == "assistant"] == ["ok"]
+    assert "Next" in model.requests[-1].text

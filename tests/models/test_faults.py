@@ -78,7 +78,17 @@ async def test_stalled_stream_is_retried(model_env, name):
     assert screen.prose == "Whole."
 
 
-async def test_waits_double_and_leave_the_users_random_numbers_alone(model_env, monkeypatch):
+@pytest.mark.parametrize(
+    ("fault", "longest"),
+    [
+        ([error(500)], [0.5, 1, 2, 4, 8, 16, 32, 60, 60]),
+        ([error(503)], [2, 8, 32, 60]),
+        (["Half", error(429, "Try again in 1.9s", code="rate_limit_exceeded")], [2, 8, 32, 60]),
+    ],
+)
+async def test_waits_grow_and_leave_the_users_random_numbers_alone(
+    model_env, monkeypatch, fault, longest
+):
     pauses, state = [], random.getstate()
 
     async def sleep(seconds):
@@ -86,9 +96,9 @@ async def test_waits_double_and_leave_the_users_random_numbers_alone(model_env, 
 
     monkeypatch.setattr("truffle_magic.models.streaming._FIRST_WAIT", 0.5)
     monkeypatch.setattr("truffle_magic.models.streaming.anyio.sleep", sleep)
-    model_env.respond = lambda request: [error(503)]
-    await failure_of(Agent(max_retries=9))
-    for pause, most in zip(pauses, [0.5, 1, 2, 4, 8, 16, 32, 60, 60], strict=True):
+    model_env.respond = lambda request: fault
+    await failure_of(Agent(max_retries=len(longest)))
+    for pause, most in zip(pauses, longest, strict=True):
         assert 0.75 * most <= pause <= most
     assert random.getstate() == state
 
@@ -116,6 +126,25 @@ async def test_short_retry_after_is_a_wait_to_stop_and_a_long_one_fails(model_en
     model_env.reply(error(429, "Come back tomorrow", header(86_460)))
     assert "Come back tomorrow. It asks for a wait of 24 h" in await failure_of(agent)
     assert len(model_env.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [
+        ("Please try again in 11.054s. Visit", 11.054),
+        ("Please try again in 0m41.5s.", 41.5),
+        ("Please try again in 30500ms.", 30.5),
+        ("Try again in 35 seconds.", 35),
+        ("Please retry after 20 seconds.", 20),
+    ],
+)
+async def test_wait_that_is_named_inside_the_stream_is_kept(model_env, words, seconds):
+    model_env.reply("Half", error(429, words, code="rate_limit_exceeded"))
+    start = time.monotonic()
+    (wait,) = waits(await stop_once(Agent("openai:mock"), lambda s: words[:9] in str(waits(s))))[
+        -1:
+    ]
+    assert start <= wait.deadline - seconds <= time.monotonic()
 
 
 @pytest.mark.parametrize("value", ["soon", "-5", "", "9" * 400, "Thu, 01 Jan 1970 00:00:00 GMT"])
@@ -216,14 +245,13 @@ async def test_empty_reply_is_said_and_not_sent_back(model_env, name):
 
 
 @on_every_wire
-@pytest.mark.parametrize("reason", ["length", "content_filter"])
 @pytest.mark.parametrize("arguments", ['{"path": "a", "content": "ne', '{"path":"a","content":""}'])
 async def test_call_that_was_cut_short_never_runs(
-    model_env, name, reason, arguments, tmp_path, monkeypatch
+    model_env, name, arguments, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a").write_text("old")
-    model_env.reply(call("write", arguments), finish(reason))
+    model_env.reply(call("write", arguments), finish("length"))
     model_env.reply("ok")
     await Agent(name).run("Go")
     assert (tmp_path / "a").read_text() == "old"
@@ -269,3 +297,39 @@ async def test_other_words_for_overflow_make_room_too(model_env, items):
     await agent.run("Next", on_event=screen)
     assert screen.prose == "Whole."
     assert "In brief." in model_env.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal"),
+    [
+        ("anthropic:mock", [finish("content_filter")]),
+        ("anthropic:mock", [error(400, "Output blocked by content filtering policy")]),
+        ("openai:mock", ["Half", error(400, "Not this", code="bio_policy")]),
+        ("openai-chat:mock", ["Half", call("note"), finish("content_filter")]),
+    ],
+)
+@pytest.mark.parametrize("steps", [0, 1])
+async def test_turn_that_a_filter_refuses_is_set_aside(model_env, name, refusal, steps):
+    ran = []
+
+    def note():
+        ran.append(1)
+
+    agent = Agent(name, tools=[note])
+    for reply in [["Kept."], *[[call("note")]] * steps, refusal, ["ok"]]:
+        model_env.reply(*reply)
+    await agent.run("First")
+    assert "set aside" in await failure_of(agent, "Refused")
+    await agent.run("Next")
+    assert [m.text for m in model_env.requests[-1].messages] == ["First", "Kept.", "Next"]
+    assert len(ran) == steps
+
+
+@on_every_wire
+async def test_server_that_ignores_stream_is_asked_once_and_its_answer_shows(model_env, name):
+    model_env.ignores_stream, screen = True, Screen()
+    model_env.reply("First. ", call("bash", command="echo done"))
+    model_env.reply("Whole.")
+    assert await Agent(name, max_retries=0).run("Go", on_event=screen) == "Whole."
+    assert screen.prose == "First. Whole."
+    assert [request.results for request in model_env.requests] == [[], ["done"]]

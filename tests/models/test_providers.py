@@ -86,7 +86,7 @@ async def test_ollama_defaults_to_its_usual_port():
 
 async def test_key_in_the_environment_picks_no_provider(model_env, monkeypatch):
     monkeypatch.delenv("TRUFFLE_MODEL")
-    with pytest.raises(TruffleError, match=r"No model is set.*anthropic:NAME"):
+    with pytest.raises(TruffleError, match=r"No model is set.*\n.*anthropic:NAME"):
         Agent()
     with pytest.raises(TruffleError, match="provider:name"):
         await Agent("gpt-5").run("Go")

@@ -7,13 +7,13 @@ from pydantic_ai.tools import ToolDefinition
 
 from truffle_magic.agent import compaction
 from truffle_magic.agent.conversation import Conversation
-from truffle_magic.agent.history import ToolCall, accept_reply, partial_reply, user_message
+from truffle_magic.agent.history import ToolCall, accept_reply, partial_reply, refusal, user_message
 from truffle_magic.agent.metering import metered_reply
 from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, Notice, ReplyDiscarded, ReplyEnded, TextDelta
 from truffle_magic.core.text import INTERRUPTED
-from truffle_magic.models.faults import Overflow
+from truffle_magic.models.faults import Overflow, Refusal
 from truffle_magic.models.replier import Replier, Request
 from truffle_magic.models.usage import overspent
 
@@ -43,6 +43,9 @@ async def ask(
 
     try:
         response = await _reply_that_fits(run, replier, conversation, tools, follow)
+    except Refusal:
+        conversation.set_aside(refusal())
+        raise
     except BaseException as error:
         text = "".join(streamed)
         if text.strip():

@@ -17,6 +17,9 @@ from truffle_magic.notebook.record import Execution
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
 
+SET_ASIDE = "truffle_set_aside"
+"""In the metadata of a turn's last message, so that it is saved with the turn."""
+
 
 @dataclass(frozen=True)
 class Compaction:
@@ -63,6 +66,11 @@ class Turn:
     def is_answered(self) -> bool:
         return any(message.kind == "response" for message in self.messages)
 
+    @property
+    def is_set_aside(self) -> bool:
+        """The provider refused it. It can be undone and exported, but no model is sent it."""
+        return any(SET_ASIDE in (last.metadata or {}) for last in self.messages[-1:])
+
 
 @dataclass(frozen=True)
 class PromptPosition:
@@ -94,7 +102,7 @@ class Conversation:
 
     @property
     def messages(self) -> list[ModelMessage]:
-        return [message for turn in self.turns for message in turn.messages]
+        return [each for turn in self.turns if not turn.is_set_aside for each in turn.messages]
 
     @property
     def compaction(self) -> Compaction:
@@ -203,6 +211,14 @@ class Conversation:
             if not turn.is_answered and (self._replacing or isinstance(error, TruffleError)):
                 self.turns = self.branches.pop() if self._replacing else self.turns[:-1]
             raise
+
+    def set_aside(self, refusal: ModelMessage) -> None:
+        """Ends the turn under way. One with no reply yet is taken out, as after any failure."""
+        turn = self.turns[-1]
+        if turn.is_answered:
+            # Its summary may quote it, and counts its messages.
+            turn.compaction = self.turns[-2].compaction if self.turns[:-1] else Compaction()
+            self.add(refusal)
 
     def restore(self) -> None:
         """Go back to before the latest drop. Repeated, it comes round to the present again."""

@@ -20,6 +20,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from truffle_magic.agent.conversation import SET_ASIDE
 from truffle_magic.core.events import Outcome
 from truffle_magic.core.nesting import TooDeep, check_depth, decode_json
 from truffle_magic.core.result import Image, Result
@@ -85,6 +86,10 @@ def user_message(*parts: str | Image) -> ModelRequest:
 
 def partial_reply(text: str) -> ModelResponse:
     return ModelResponse([TextPart(f"{clean(text).rstrip()}\n\n{INTERRUPTED}")])
+
+
+def refusal() -> ModelResponse:
+    return ModelResponse([TextPart("[refused]")], metadata={SET_ASIDE: True})
 
 
 def tool_return(call_id: str, name: str, result: Result, outcome: Outcome) -> ToolReturnPart:

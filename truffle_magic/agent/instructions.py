@@ -40,7 +40,7 @@ def instructions_for(tools: Mapping[str, AnyTool], *extra: str, is_fenced: bool 
         folder = f"The working folder is {os.getcwd()}."
     except FileNotFoundError:
         folder = "The working folder has been removed."
-    of_tools = [tool.traits.instructions for tool in tools.values()]
+    of_tools = list(dict.fromkeys(tool.traits.instructions for tool in tools.values()))
     if is_fenced and any(tool.traits.runs for tool in tools.values()):
         of_tools.append(_FENCE)
     parts = [_ROLE, _WITH_TOOLS if tools else "", *of_tools, folder, *extra]

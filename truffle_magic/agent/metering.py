@@ -5,7 +5,7 @@ from pydantic_ai.messages import ModelResponse
 from truffle_magic.agent.run import Run
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, RequestStarted, Retried, TryFailed
-from truffle_magic.models.faults import RequestTooLong
+from truffle_magic.models.faults import Refusal, RequestTooLong
 from truffle_magic.models.replier import Replier, Request
 from truffle_magic.models.usage import Usage, limit_reached, overspent, unenforceable
 
@@ -19,11 +19,12 @@ async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit
     run.signal.raise_if_aborted()
     run.requests_started += 1
     emit(RequestStarted())
-    wasted = Usage()
+    wasted, was_sent = Usage(), False
 
     def follow(event: Event) -> None:
-        nonlocal wasted
+        nonlocal wasted, was_sent
         if isinstance(event, TryFailed):
+            was_sent = True
             wasted += Usage(incomplete=event.may_be_charged)
         elif isinstance(event, Retried):
             wasted += Usage(retries=1)
@@ -35,8 +36,10 @@ async def metered_reply(run: Run, replier: Replier, request: Request, emit: Emit
     except RequestTooLong:
         run.requests_started -= 1
         raise
-    except TruffleError:
-        if wasted != Usage():  # A request that was simply refused cost nothing.
+    except TruffleError as error:
+        if isinstance(error, Refusal) and error.used:
+            run.usage += wasted + error.used
+        elif was_sent:
             run.usage += wasted + Usage(requests=1)
         raise
     except BaseException:

@@ -257,9 +257,12 @@ class AgentTurn(CellRun):
                 chat.undo.finish(self.changes, turn)
                 # What the dropped turns did still stands, should this one be dropped too.
                 turn.effects += [each for each in _effects(dropped) if each not in turn.effects]
-                chat.clear_notes()
-                briefing.mark_sent()
-                if turn.compaction.summarised != summarised:
+                if not turn.is_set_aside:
+                    chat.clear_notes()
+                    briefing.mark_sent()
+                elif done := one_line("; ".join(turn.effects), 1_500):
+                    chat.tell_model(f"A turn left the conversation. What was done stays: {done}.")
+                if turn.is_set_aside or turn.compaction.summarised != summarised:
                     chat.context.forget()
             elif dropped:
                 self._emit(Notice("Nothing was replaced, since no reply came."))

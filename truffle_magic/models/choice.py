@@ -28,13 +28,12 @@ def chosen_model(*candidates: object) -> object:
     for candidate in (*candidates, os.environ.get("TRUFFLE_MODEL", "").strip()):
         if candidate is not None and candidate != "":
             return candidate
-    provider = next((sign.provider for sign in signs()), "PROVIDER")
+    first = next((sign.name for sign in signs()), "PROVIDER:NAME")
     way_out = advice(
-        cell=f"List the names with %truffle models {provider}, and then run "
-        f'%config Truffle.model = "{provider}:NAME", or set TRUFFLE_MODEL.',
+        cell=f'Choose one with %config Truffle.model = "{first}".',
         script="Set TRUFFLE_MODEL, or give Agent a model.",
     )
-    raise TruffleError(f"No model is set. {way_out} {ways_in()}")
+    raise TruffleError(f"No model is set. {way_out}\n{ways_in()}")
 
 
 @asynccontextmanager

@@ -18,6 +18,7 @@ from truffle_magic.core.errors import TruffleError, advice
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.offload import off_loop
 from truffle_magic.models import servers
+from truffle_magic.models.defaults import Extras, is_a, not_storing
 from truffle_magic.models.providers import build_model, server_of, without_credentials
 from truffle_magic.models.servers import Server
 from truffle_magic.models.streaming import ModelReplier
@@ -77,7 +78,9 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
     for sdk in sdks:
         _import_lazy_parts(sdk)
     settings = {"cache": True, **(model.settings or {}), **choice.settings}
-    settings |= _not_storing(members, settings)
+    given = {name for each in (model, *members) for name in each.settings or {}}
+    given |= choice.settings.keys()
+    settings |= not_storing(members, given)
     if all(hasattr(sdk, "max_retries") for sdk in sdks):
         settings["max_retries"] = 0  # The SDKs retry unseen. We do it in view, open to a stop.
     # A key that was passed in is not in the environment, but an error may still echo it.
@@ -90,6 +93,7 @@ def _prepare(choice: ModelChoice, limits: Limits) -> tuple[ModelReplier, httpx2.
         name,
         limits,
         settings,
+        Extras.of(members, given, _may_think(members, settings)),
         Window(model, name, server, facts, choice.context_window, limits.stall_timeout),
         facts,
         _address(model),
@@ -108,14 +112,9 @@ def _members(model: Model) -> list[Model]:
     return _members(model.wrapped) if isinstance(model, WrapperModel) else [model]
 
 
-def _not_storing(members: list[Model], settings: Mapping[str, object]) -> dict[str, object]:
-    given = {*settings, *(name for member in members for name in member.settings or {})}
-    added: dict[str, object] = {}
-    if given.isdisjoint(servers.ASKS_FOR_STORING):
-        for member in members:
-            for kind in type(member).__mro__:
-                added |= servers.NOT_STORING.get(kind.__name__, {})
-    return added
+def _may_think(members: list[Model], settings: Mapping[str, object]) -> bool:
+    merged = ({**(member.settings or {}), **settings} for member in members)
+    return all(each.get("thinking") is not False for each in merged)
 
 
 def _hides_a_cut(model: Model) -> bool:
@@ -126,9 +125,7 @@ def _hides_a_cut(model: Model) -> bool:
 
 
 def _takes_images_only_from_the_user(model: Model) -> bool:
-    # By name, since importing the class would load OpenAI's SDK for every model.
-    speaks_chat = any(kind.__name__ == "OpenAIChatModel" for kind in type(model).__mro__)
-    return speaks_chat and model.profile.get("supports_image_input") is not False
+    return is_a(model, "OpenAIChatModel") and model.profile.get("supports_image_input") is not False
 
 
 def _address(model: Model) -> str:

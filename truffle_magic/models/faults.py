@@ -12,6 +12,7 @@ from pydantic_ai import exceptions
 from truffle_magic.core.errors import TruffleError, advice, setting
 from truffle_magic.core.text import one_line
 from truffle_magic.models import servers
+from truffle_magic.models.usage import Usage
 from truffle_magic.secrets.masking import Secrets
 
 # What compatible servers say, where pydantic-ai does not know the error as an overflow.
@@ -19,6 +20,8 @@ _OVERFLOW = re.compile(servers.any_of("overflow"), re.IGNORECASE)
 # OpenAI's 429 for one request that is above the whole allowance for a minute. No wait helps.
 _ABOVE_ALLOWANCE = "Request too large for"
 _RETRIED_STATUSES = (408, 409, 429)
+_BUSY_STATUSES = (429, 503, 529)
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 CUT_SHORT = "The reply was cut short"
 
 
@@ -28,6 +31,19 @@ class Overflow(TruffleError):
 
 class RequestTooLong(Overflow):
     """The request was not sent, since the server would have dropped part of it unseen."""
+
+
+class Refusal(TruffleError):
+    """The provider objects to what was said, and will for as long as the history holds it."""
+
+    def __init__(self, model_name: str, cause: str, used: Usage | None = None) -> None:
+        reset = advice(cell="run %truffle reset", script="call reset()")
+        super().__init__(
+            f"{model_name} refused: {cause}. This prompt is set aside, so that it does not block "
+            f"later ones. Reword it, choose another model, or if the cause lies earlier, {reset}."
+        )
+        self.used = used
+        """Of the reply that was broken off, if there was one."""
 
 
 class BrokenStream(Exception):
@@ -63,6 +79,21 @@ def is_transient(error: Exception) -> bool:
     return isinstance(error, exceptions.ModelAPIError | httpx2.TransportError | BrokenStream)
 
 
+def is_busy(error: Exception) -> bool:
+    kinds = exceptions.ModelRateLimitError | exceptions.ModelOverloadedError
+    return isinstance(error, kinds) or status_of(error) in _BUSY_STATUSES
+
+
+def is_against_policy(error: Exception) -> bool:
+    return bool(re.search(servers.any_of("against_policy"), _all_of(error)))
+
+
+def may_be_about_a_setting(error: Exception) -> bool:
+    """Gateways word that in too many ways to list."""
+    is_explained = is_overflow(error) or is_against_policy(error)
+    return status_of(error) in (400, 422) and not is_explained
+
+
 def may_be_charged(error: Exception) -> bool:
     """The model may have read the request, or begun its reply."""
     if status_of(error):
@@ -77,8 +108,9 @@ def says(error: Exception, column: str) -> re.Match[str] | None:
 
 def wait_asked_by(error: Exception) -> float | None:
     in_header: float | None = getattr(error, "retry_after", None)
-    if in_header is None and (found := re.search(servers.any_of("wait"), str(_body_of(error)))):
-        return float(next(filter(None, found.groups())))
+    if in_header is None and (found := re.search(servers.any_of("wait"), _all_of(error))):
+        parts = re.findall(r"(\d{1,9}(?:\.\d+)?) ?(ms|h|m|s)", found[found.lastindex or 0])
+        return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
     return in_header
 
 
@@ -134,6 +166,11 @@ def way_out(error: Exception, model_name: str, address: str, server: servers.Ser
         return f"{again.capitalize()} later, or choose {other}."
     reset = advice(cell="run %truffle reset", script="call reset()")
     return f"Check {setting('model_settings')}, choose {other}, or {reset}."
+
+
+def _all_of(error: Exception) -> str:
+    """With its code. An error inside a stream may have no body."""
+    return f"{_body_of(error)} {error}"
 
 
 def _body_of(error: Exception) -> object:

@@ -108,8 +108,7 @@ def _build_provider(
         verify = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         # No time-out on reading: a stalled stream is noticed, for every model, further up.
         timeout = httpx2.Timeout(None, connect=10)
-        client = httpx2.AsyncClient(verify=verify, trust_env=proxies, timeout=timeout)
-        client.event_hooks["response"].append(ending.watch)
+        client = ending.WatchedClient(verify=verify, trust_env=proxies, timeout=timeout)
         arguments = {**options, "http_client": client}
         try:
             return provider_class(**arguments), client

@@ -19,6 +19,15 @@ class Lookup:
     """Where the key goes, if not where it does for a prompt."""
 
 
+@dataclass(frozen=True)
+class Default:
+    """Settings for the models of one of pydantic-ai's classes whose profile has a certain flag."""
+
+    model_class: str
+    if_profile: str
+    settings: Mapping[str, object]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Server:
     name: str
@@ -66,7 +75,11 @@ class Server:
     no_tools: str = ""
     roles_must_alternate: str = ""
     wait: str = ""
-    """Its group is the seconds to wait, where no header says so."""
+    """Its group is the time to wait, such as ``1m30s``, where no header says so."""
+    against_policy: str = ""
+    """It objects to what the conversation says, and would do so again."""
+    stale_thinking: str = ""
+    """It takes thinking back only after the very messages that led to it."""
     ways_out: Mapping[str, str] = field(default_factory=dict)
     if_not_found: str = ""
 
@@ -99,6 +112,8 @@ SERVERS = (
         name="OpenAI",
         kinds=("openai",),
         domains=("api.openai.com",),
+        wait=r"[Tt]ry again in ((?:[\d.]+ ?(?:ms|h|m|s))+)",
+        against_policy=r"violating our usage policy|(bio|cyber)_policy|_policy_violation",
         if_not_found="openai: is the Responses API; most compatible servers need openai-chat:.",
     ),
     Server(
@@ -108,6 +123,9 @@ SERVERS = (
         overflow=r"prompt is too long|request_too_large|exceed context limit",
         too_many_images=r"many-image requests|too much media",
         most_images=20,
+        against_policy=r"blocked by content filtering policy",
+        # The second is from a gateway that does not know the usual remedy.
+        stale_thinking=r"bound to a different conversation|block_binding",
         if_not_found="Anthropic's does not end in /v1.",
     ),
     Server(
@@ -165,6 +183,7 @@ SERVERS = (
         better_kind="openrouter",  # Only that one sends reasoning_details back.
         window=LISTING,
         no_tools=r"No endpoints found that support tool use",
+        against_policy=r"flagged_input",
     ),
     Server(
         name="Gemini",
@@ -174,7 +193,7 @@ SERVERS = (
         window=Lookup("../models/{model}", ("inputTokenLimit",), key_header="x-goog-api-key"),
         overflow=r"exceeds the maximum number of tokens",
         bad_key=r"API key not valid|pass a valid API key|API key expired",  # With a 400.
-        wait=r"retryDelay\W+(\d{1,9}(?:\.\d+)?)s",
+        wait=r"retryDelay\W+([\d.]+s)",
     ),
     Server(name="Google", kinds=("google", "google-interactions"), extra="google"),
     Server(
@@ -185,6 +204,8 @@ SERVERS = (
         kinds=("azure", "azure-responses"),
         domains=("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
         key_variable="AZURE_OPENAI_API_KEY",
+        wait=r"[Rr]etry after (\d+ s)econd",
+        against_policy=r"content management policy",
         if_not_found="Azure takes the name of your deployment, and a valid OPENAI_API_VERSION.",
     ),
     Server(
@@ -219,6 +240,37 @@ ASKS_FOR_STORING = (
     "openai_background",
 )
 """With one of these settings, the user has decided."""
+# Current Claude models think unasked, and stream none of it unless told to. They also refuse
+# their own thinking once an earlier message has changed, as after undo or compaction.
+THINKING = (
+    Default(
+        "AnthropicModel",
+        "thinking_enabled_by_default",
+        {"anthropic_thinking_display": "summarized"},
+    ),
+    Default(
+        "BedrockConverseModel",
+        "thinking_enabled_by_default",
+        {"bedrock_thinking_display": "summarized"},
+    ),
+    Default(
+        "AnthropicModel",
+        "anthropic_binds_thinking_blocks",
+        {
+            "anthropic_thinking": {
+                "type": "adaptive",
+                "display": "summarized",
+                "block_binding": {"prefix_mismatch_behavior": "drop_block"},
+            }
+        },
+    ),
+)
+DECIDES_ON_THINKING = (
+    "thinking_summary",
+    "anthropic_thinking",
+    "anthropic_thinking_display",
+    "bedrock_thinking_display",
+)
 _UNKNOWN = Server(name="The server")
 
 

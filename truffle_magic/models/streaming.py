@@ -8,7 +8,7 @@ from typing import Self, cast
 
 import anyio
 from pydantic_ai import messages as m
-from pydantic_ai.direct import model_request_stream
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
@@ -24,8 +24,9 @@ from truffle_magic.core.events import (
     TryFailed,
 )
 from truffle_magic.core.limits import Limits
-from truffle_magic.core.text import duration
+from truffle_magic.core.text import duration, one_line
 from truffle_magic.models import call_ids, ending, faults, schemas, templates, vision
+from truffle_magic.models.defaults import Extras
 from truffle_magic.models.joined_calls import CallTracker
 from truffle_magic.models.library_warnings import warnings_as_notices
 from truffle_magic.models.replier import Request
@@ -36,6 +37,8 @@ from truffle_magic.secrets.masking import Secrets
 
 _LONGEST_WAIT = 60
 _FIRST_WAIT = 0.5
+_TOKENS_WITHOUT_A_STREAM = 21_000
+"""Above this, pydantic-ai asks Anthropic for a stream whatever it is told."""
 
 
 @dataclass
@@ -44,6 +47,7 @@ class ModelReplier:
     name: str
     limits: Limits
     settings: dict[str, object]
+    extras: Extras
     window: Window
     facts: Facts
     address: str
@@ -72,6 +76,10 @@ class ModelReplier:
         with warnings_as_notices(emit):
             await self.window.admit(request, emit)
             response = await self._whole_reply(request, emit)
+            if response.finish_reason == "content_filter":
+                said = (response.provider_details or {}).get("refusal") or "its content filter"
+                cause = one_line(self.secrets.mask(str(said)), 300).rstrip(".")
+                raise faults.Refusal(self.name, cause, self.usage_of(response))
             try:
                 await self.window.review(request, response, emit)
             except faults.Overflow:
@@ -83,16 +91,19 @@ class ModelReplier:
     async def _whole_reply(self, request: Request, emit: Emit) -> m.ModelResponse:
         known = self._refused_images | vision.refused_before(request.messages, self.name)
         refused, retries, most = set(known), 0, self.limits.max_retries
+        extras = {} if self.facts.refuses_extras else self.extras.for_request(request.messages)
+        dropped_extras = False
         while True:
             messages = [vision.without(refused, message) for message in request.messages]
             retry = f"Retry {retries + 1} of {most}" if retries < most else "Giving up"
             alternates = self.facts.needs_alternating_roles
             try:
                 fitted = replace(request, messages=self._fitted(messages, alternates))
-                response = await self._stream(fitted, retry, emit)
+                response = await self._stream(fitted, self.settings | extras, retry, emit)
             except Exception as raised:
                 error = faults.essence_of(raised)
             else:
+                self.facts.refuses_extras |= dropped_extras
                 return self._noting_images(response, request.messages, known, refused, emit)
             emit(TryFailed(faults.may_be_charged(error)))
             if not alternates and faults.says(error, "roles_must_alternate"):
@@ -101,12 +112,27 @@ class ModelReplier:
             elif blamed := vision.refused_by(error, messages):
                 refused |= blamed
                 emit(ReplyDiscarded())
+            elif stale := self._thoughts_refused_by(error, messages):
+                self.facts.stale_thoughts |= stale
+                emit(ReplyDiscarded())
+            elif extras and faults.may_be_about_a_setting(error):
+                extras, dropped_extras = {}, True
+                emit(ReplyDiscarded())
             else:
                 await self._back_off_or_raise(error, retries, retry, emit)
                 retries += 1
             emit(Retried())
 
+    def _thoughts_refused_by(self, error: Exception, messages: list[m.ModelMessage]) -> set[str]:
+        """All so far, by their signatures, since each is bound to those before it."""
+        if not faults.says(error, "stale_thinking"):
+            return set()
+        signatures = (_signature(part) for message in messages for part in message.parts)
+        return set(filter(None, signatures)) - self.facts.stale_thoughts
+
     def _fitted(self, messages: list[m.ModelMessage], alternates: bool) -> list[m.ModelMessage]:
+        if stale := self.facts.stale_thoughts:
+            messages = [_without_thoughts(stale, message) for message in messages]
         # Anthropic's format takes none of the ids that models need back.
         if self.model.system != "anthropic":
             messages = call_ids.restored(messages, self.name)
@@ -122,6 +148,8 @@ class ModelReplier:
             emit(ReplyDiscarded())  # The caller may make room and ask again.
             await self.window.recheck()
             raise faults.Overflow(self.window.too_long(cause))
+        if faults.is_against_policy(error):
+            raise faults.Refusal(self.name, cause)
         pause = self._pause_or_raise(error, cause, retries)
         emit(ReplyDiscarded())
         emit(Status(f"{cause}. {retry}", deadline=time.monotonic() + pause))
@@ -135,9 +163,15 @@ class ModelReplier:
             wait = f" It asks for a wait of {duration(asked)}." if asked and too_long else ""
             way_out = faults.way_out(error, self.name, self.address, self.window.server)
             raise TruffleError(f"{self.name} failed: {cause}.{wait} {way_out}")
-        backoff = min(_FIRST_WAIT * 2.0 ** min(retries, 10), _LONGEST_WAIT)
+        # An overload tends to last, so four retries span over a minute: 2, 8, 32 and 60 s.
+        doublings = 2 * (retries + 1) if faults.is_busy(error) else retries
+        backoff = min(_FIRST_WAIT * 2.0 ** min(doublings, 10), _LONGEST_WAIT)
         # A generator of its own, so as not to move the user's seeded one.
-        return backoff * random.Random().uniform(0.75, 1) if asked is None else asked
+        backoff *= random.Random().uniform(0.75, 1)
+        if asked is None:
+            return backoff
+        # After a first retry, its estimate has proved too hopeful. 0 is none: it means at once.
+        return max(asked, backoff) if retries and asked else asked
 
     def _noting_images(
         self,
@@ -161,7 +195,9 @@ class ModelReplier:
             emit(Notice("The model refused an image from earlier on, so that is now left out."))
         return vision.noting(response, self.name, refused)
 
-    async def _stream(self, request: Request, retry: str, emit: Emit) -> m.ModelResponse:
+    async def _stream(
+        self, request: Request, settings: dict[str, object], retry: str, emit: Emit
+    ) -> m.ModelResponse:
         parameters = ModelRequestParameters(
             function_tools=[schemas.fitted(t, self.schema_transformers) for t in request.tools],
             instruction_parts=[m.InstructionPart(content=request.instructions)],
@@ -171,22 +207,28 @@ class ModelReplier:
         calls, silence = CallTracker(), Silence(self.limits.stall_timeout, retry, emit)
         counts_as_it_goes = False
         with silence.limited(), ending.watched() as end:
-            async with model_request_stream(
-                self.model,
-                messages,
-                model_settings=cast(ModelSettings, self.settings),
-                model_request_parameters=parameters,
-            ) as stream:
-                try:
-                    async for event in stream:
-                        silence.end()
-                        if isinstance(event, m.PartStartEvent) and stream.usage.total_tokens:
-                            counts_as_it_goes = True
-                        calls.follow(event)
-                        _relay(event, emit)
-                except BaseException:
-                    end.hang_up()
+            try:
+                async with model_request_stream(
+                    self.model,
+                    messages,
+                    model_settings=cast(ModelSettings, settings),
+                    model_request_parameters=parameters,
+                ) as stream:
+                    try:
+                        async for event in stream:
+                            silence.end()
+                            if isinstance(event, m.PartStartEvent) and stream.usage.total_tokens:
+                                counts_as_it_goes = True
+                            calls.follow(event)
+                            _relay(event, emit)
+                    except BaseException:
+                        end.hang_up()
+                        raise
+            except Exception:
+                if not end.whole:
                     raise
+            if end.whole:
+                return await self._read_whole(messages, settings, parameters, emit)
         if silence.lasted_too_long:
             raise faults.BrokenStream(
                 f"Nothing came for {self.limits.stall_timeout:g} s ({setting('stall_timeout')})"
@@ -198,6 +240,26 @@ class ModelReplier:
             raise faults.BrokenStream(faults.CUT_SHORT)
         return calls.parted(response)
 
+    async def _read_whole(
+        self,
+        messages: list[m.ModelMessage],
+        settings: dict[str, object],
+        parameters: ModelRequestParameters,
+        emit: Emit,
+    ) -> m.ModelResponse:
+        """The server ignored ``stream``. This sends nothing: the client has kept the answer."""
+        response = await model_request(
+            self.model,
+            messages,
+            model_settings=cast(ModelSettings, settings | {"max_tokens": _TOKENS_WITHOUT_A_STREAM}),
+            model_request_parameters=parameters,
+        )
+        if response.finish_reason == "error":
+            raise faults.BrokenStream(faults.CUT_SHORT)
+        for index, part in enumerate(response.parts):
+            _relay(m.PartStartEvent(index=index, part=part), emit)
+        return response
+
     def _was_cut(self, response: m.ModelResponse, was_closed: bool) -> bool:
         reason = response.finish_reason
         if reason == "error" or (reason is None and response.state != "complete"):
@@ -208,6 +270,16 @@ class ModelReplier:
         return (
             is_presumed and not was_closed and response.provider_name in self.must_say_why_it_ended
         )
+
+
+def _signature(part: object) -> str | None:
+    return part.signature if isinstance(part, m.ThinkingPart) else None
+
+
+def _without_thoughts(signatures: set[str], message: m.ModelMessage) -> m.ModelMessage:
+    if not isinstance(message, m.ModelResponse):
+        return message
+    return replace(message, parts=[p for p in message.parts if _signature(p) not in signatures])
 
 
 def _relay(event: m.ModelResponseStreamEvent, emit: Emit) -> None:

@@ -42,9 +42,13 @@ class Sign:
     configured: bool
     """False for a mere hint, on which nothing may be contacted."""
 
+    @property
+    def name(self) -> str:
+        model = {"local": "default", "azure": "DEPLOYMENT"}.get(self.provider, "NAME")
+        return f"{self.provider}:{model}"
+
     def __str__(self) -> str:
-        name = {"local": "default", "azure": "DEPLOYMENT"}.get(self.provider, "NAME")
-        return f"{self.provider}:{name} ({self.reason})"
+        return f"{self.name} ({self.reason})"
 
 
 def signs() -> list[Sign]:
@@ -70,16 +74,19 @@ def signs() -> list[Sign]:
 
 
 def ways_in() -> str:
-    """In one line: what is at hand, and then every way."""
-    at_hand = ", ".join(map(str, signs()))
-    key = advice(cell="a key from %truffle login PROVIDER", script="the provider's key")
-    start = f"This environment points to {at_hand}. " if at_hand else ""
-    return (
-        f"{start}The ways in are anthropic:NAME, openai:NAME, google:NAME or openrouter:NAME, with "
-        f"{key}; azure:DEPLOYMENT or bedrock:NAME, with that cloud's variables; "
-        "openai-chat:NAME for a compatible server at OPENAI_BASE_URL, such as vLLM, LM Studio or "
-        "a gateway; ollama:NAME; and local:default, which needs no key, only llama.cpp."
-    )
+    """A few short lines: what is at hand, and the usual ways unless one of those is ready."""
+    found, lines = signs(), []
+    if found:
+        lines.append(f"Found here: {', '.join(map(str, found))}.")
+    if not any(sign.configured for sign in found):
+        key = advice(cell="a key from %truffle login", script="a key")
+        lines.append(f"With {key}: anthropic:NAME, openai:NAME, google:NAME or openrouter:NAME.")
+        lines.append(
+            "With none: ollama:NAME, local:default, or openai-chat:NAME at OPENAI_BASE_URL."
+        )
+    if listing := advice(cell="%truffle models PROVIDER lists the names.", script=""):
+        lines.append(listing)
+    return "\n".join(lines)
 
 
 def provider_options(model: object) -> dict[str, str]:

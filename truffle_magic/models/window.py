@@ -5,7 +5,7 @@ be loaded. Only a request that might not fit waits for the answer.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 from pydantic_ai.messages import ModelResponse
@@ -36,6 +36,9 @@ class Facts:
     """Until our own reply, a model may be loaded with another client's window, or not at all."""
     warned_of: int | None = None
     needs_alternating_roles: bool = False
+    refuses_extras: bool = False
+    stale_thoughts: set[str] = field(default_factory=set)
+    """The signatures of the thinking that it no longer takes back."""
 
 
 class Window:

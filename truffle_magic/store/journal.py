@@ -142,7 +142,8 @@ class _Reader:
             turn.messages = _mended(turn.messages)
         for turn in self.turns.values():
             if is_damaged and turn.compaction.summarised:
-                messages = [message for each in self._chain(turn.id) for message in each.messages]
+                sent = (each for each in self._chain(turn.id) if not each.is_set_aside)
+                messages = [message for each in sent for message in each.messages]
                 turn.compaction = _between_steps(turn.compaction, messages)
         head = self._head
         while head in self._replaced and not self.turns[head].is_answered:  # Its kernel died.

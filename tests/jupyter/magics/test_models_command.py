@@ -66,7 +66,7 @@ def test_variables_point_to_their_providers_and_no_value_shows(monkeypatch, vari
     os.environ.update(dict.fromkeys(variables.split(), "the-value"))
     assert [sign.provider + "?" * (not sign.configured) for sign in signs()] == expected.split()
     assert "the-value" not in ways_in()
-    assert "compatible server" in ways_in()
+    assert all(sign.name in ways_in() for sign in signs())
 
 
 @pytest.mark.parametrize(

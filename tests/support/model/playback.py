@@ -18,7 +18,9 @@ class Playback:
         self._handler = handler
         self._wire = wire
         self._stream = stream
-        self._streaming = stream.request.body.get("stream")
+        self._streaming = (
+            stream.request.body.get("stream") and not handler.server.model.ignores_stream
+        )
         self._started = False
         self._block = None
         self._holds = []

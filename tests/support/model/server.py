@@ -72,6 +72,7 @@ class ModelServer:
         self.respond = None
         self.max_request_bytes = None
         self.keep_alive = False
+        self.ignores_stream = False
         # By path: an answer, an error, a hold, or a function of the headers that gives one.
         self.pages = {"/v1/models": {"object": "list", "data": [{"id": "mock", "object": "model"}]}}
         self.lookups = []

@@ -17,7 +17,7 @@ from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-server = MCPServer("demo")
+server = MCPServer("demo", instructions="Add up before you refuse.")
 
 
 @server.tool(annotations=ToolAnnotations(read_only_hint=True))

@@ -24,6 +24,7 @@ def test_tools_work_and_the_connection_lasts(kernel, model, configure, use, demo
         kernel.run("logging.root.handlers.clear(); logging.root.setLevel('WARNING')")
     total, decoded, refusal, picture, pid = cell.results
     assert (total, decoded) == ("10", "11")
+    assert model.requests[-1].system.count("Add up before you refuse.") == 1
     assert "No such table" in refusal
     assert "700×700" in picture
     assert sum(message.images for message in model.requests[-1].messages) == 1

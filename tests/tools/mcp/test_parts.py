@@ -161,6 +161,20 @@ def test_images_are_capped_in_size_and_number():
     assert len(converted(*[image(png())] * 30).images) == 10
 
 
+@pytest.mark.parametrize(
+    ("texts", "data", "notes"),
+    [
+        (["Found 1 row."], {"rows": [{"id": 7}]}, ('{"rows": [{"id": 7}]}',)),
+        (['{\n "id": 7\n}'], {"id": 7}, ()),
+        (["7"], {"result": "7"}, ()),
+        (["7", "8"], {"result": [7, 8]}, ()),
+    ],
+)
+def test_structured_content_is_sent_unless_the_text_repeats_it(texts, data, notes):
+    result = converted(*({"type": "text", "text": text} for text in texts), structuredContent=data)
+    assert (result.text, result.notes) == ("\n".join(texts), notes)
+
+
 def test_other_content_becomes_text_and_never_base64():
     result = converted(
         {"type": "audio", "data": "QUJD", "mimeType": "audio/wav"},

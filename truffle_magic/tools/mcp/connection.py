@@ -55,6 +55,7 @@ class Connection:
         """Starts connecting once `after` is reached: two copies may want one port or lock."""
         self.address = address
         self.tools: dict[str, types.Tool] = {}
+        self.instructions = ""
         self.settled = Milestone()
         """It is open, or never will be."""
         self.ending, self.ended = AbortSignal(), Milestone()
@@ -147,6 +148,7 @@ class Connection:
             # The model can use a result that breaks its schema, and the call has had its effect.
             self._client = Client(self._transport.opened(), cache=None, validate_tool_results=False)
             async with self._client:
+                self.instructions = self._client.instructions or ""
                 await self._list_tools()
                 starting.deadline = float("inf")
                 self._transport.has_answered = True

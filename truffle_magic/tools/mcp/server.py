@@ -30,6 +30,10 @@ class Server:
     def tools(self) -> dict[str, types.Tool]:
         return self.connection.tools if self.connection and self.connection.is_open else {}
 
+    @property
+    def instructions(self) -> str:
+        return self.connection.instructions.strip() if self.connection else ""
+
     def end(self) -> None:
         if self.connection:
             self.connection.ending.abort()

@@ -83,8 +83,11 @@ def _tool(
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = shorten(safe(listed.description or listed.name), _LONGEST_DESCRIPTION)
+    instructions = shorten(safe(server.instructions), _LONGEST_DESCRIPTION)
+    if instructions:
+        instructions = f"The MCP server {safe(server.name)} says of its tools:\n{instructions}"
     # Never read-only: readOnlyHint is the server's own claim, and would get a call past --ask.
-    return Tool(function, Traits(), schema)
+    return Tool(function, Traits(instructions=instructions), schema)
 
 
 def _decoded(value: object, schema: object) -> object:
@@ -99,21 +102,38 @@ def _decoded(value: object, schema: object) -> object:
 def result_of(reply: types.CallToolResult, limits: Limits, secrets: Secrets) -> Result:
     texts: list[str] = []
     images: list[Image] = []
-    if reply.structured_content is not None and not any(b.type == "text" for b in reply.content):
-        texts.append(json.dumps(reply.structured_content, ensure_ascii=False))
+    said = [block.text for block in reply.content if isinstance(block, types.TextContent)]
+    data = _unsaid(reply.structured_content, said)
+    if data and not said:
+        texts.append(data)
     for block in reply.content:
         part = _part(block, limits.max_image_bytes - sum(len(image.data) for image in images))
         if len(images) + len(part.images) > _MOST_IMAGES:
             part = Result(f"An image was left out: one result may hold {_MOST_IMAGES}.")
         texts.append(part.text)
         images += part.images
-    text = secrets.mask(clean("\n".join(texts)))
+    text = _capped("\n".join(texts), limits, secrets)
+    # As a note, since recordings hold a hash of the text alone.
+    notes = (_capped(data, limits, secrets),) if data and said else ()
+    return Result(text, images=tuple(images), failed=reply.is_error, notes=notes)
+
+
+def _capped(text: str, limits: Limits, secrets: Secrets) -> str:
+    text = secrets.mask(clean(text))
     kept = head(text, limits)
-    return Result(
-        with_notes(kept, too_long_note(text) if len(kept) < len(text) else ""),
-        images=tuple(images),
-        failed=reply.is_error,
-    )
+    return with_notes(kept, too_long_note(text) if len(kept) < len(text) else "")
+
+
+def _unsaid(data: object, said: list[str]) -> str:
+    """The structured content as JSON, unless the text repeats it, as the protocol advises."""
+    if data is None:
+        return ""
+    decoded = [_decoded(text, {"type": "object"}) for text in said]
+    # The SDKs wrap what is not an object, and give each item of a list a block of its own.
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    if said and (data in decoded or inner in (*said, *decoded, said, decoded)):
+        return ""
+    return json.dumps(data, ensure_ascii=False)
 
 
 def _part(block: types.ContentBlock, room: int) -> Result:

@@ -46,7 +46,7 @@ def _configured(session: Session) -> list[str]:
         return [model.partition(":")[0]]
     if kinds := [sign.provider for sign in signs() if sign.configured]:
         return kinds
-    raise TruffleError(f"No provider has a key or an address here. {_USAGE} {ways_in()}")
+    raise TruffleError(f"No provider has a key or an address here. {_USAGE}\n{ways_in()}")
 
 
 def _described(session: Session, kind: str, wanted: str) -> str:
