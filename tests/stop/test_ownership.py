@@ -226,11 +226,11 @@ spawn_hooks._WRAPPERS += spawn_hooks.BARE_STARTS
 def test_bare_children_end_where_the_system_does_not_list_them(start_kernel):
     kernel = start_kernel()
     kernel.run(f"{SET_UP}{WITHOUT_PROC}%config Truffle.all_cells = True")
-    fork = "os.fork() or (time.sleep(300), os._exit(0))"
+    fork = "os.fork() or os.execvp('sleep', ['sleep', '300'])"
     cell = kernel.start(
         f"os.posix_spawnp('sleep', ['sleep', '300'], {{}})\n{fork}\ntime.sleep(300)"
     )
-    wait_until(lambda: len([each for each in kernel.children() if each.name() != "sh"]) == 2)
+    wait_until(lambda: [each.name() for each in kernel.children()] == ["sleep", "sleep"])
     os.kill(kernel.pid, signal.SIGINT)
     assert cell.wait().status == "error"
     assert kernel.children() == []
@@ -358,8 +358,8 @@ def test_stop_does_not_wait_for_the_live_view(kernel, start, tmp_path):
         "send, unstall = LiveOutput._tick, threading.Event()\n"
         "LiveOutput._tick = lambda *args: (begin(), unstall.wait(), send(*args))[-1]"
     )
-    code = "try: time.sleep(300)\nfinally: LiveOutput._tick = send; unstall.set()"
-    cell = start(f"open('pid', 'w').close()\n{code}", before=stall)
+    code = "try: open('pid', 'w').close(); time.sleep(300)"
+    cell = start(f"{code}\nfinally: LiveOutput._tick = send; unstall.set()", before=stall)
     wait_until(lambda: (tmp_path / "begun").exists() and (tmp_path / "pid").exists())
     cell.click("Stop")
     assert cell.wait().error == STOPPED
