@@ -93,3 +93,9 @@ async def test_cache_is_long_after_a_pause_that_it_would_have_bridged(
     await agent.run("At once")
     marks = [request.body["cache_control"]["ttl"] for request in model_env.requests]
     assert marks == ["5m", ttl, ttl]
+
+
+async def test_whole_answer_is_read_although_the_sdk_would_insist_on_a_stream(model_env):
+    model_env.ignores_stream = True
+    model_env.reply(think("Hm"), "Whole.")
+    assert await Agent(BINDS, max_retries=0).run("Go") == "Whole."

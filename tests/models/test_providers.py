@@ -197,8 +197,8 @@ async def test_thinking_that_is_bound_to_an_older_prefix_loses_no_turn(model_env
     model_env.reply(error(400, "The block is bound to a different conversation."))
     model_env.reply("ok")
     assert await agent.run("Next", on_event=(screen := Screen())) == "ok"
-    assert "drop_block" in walk(model_env.requests[-1].body)
-    assert any("rejected a replayed thinking block" in note for note in screen.notes)
+    assert all("drop_block" in walk(request.body) for request in model_env.requests)
+    assert screen.notes == []
     assert warnings.showwarning is show
 
 

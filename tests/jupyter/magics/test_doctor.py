@@ -11,7 +11,7 @@ MARKS += ["✓ snapshots", "✓ undo", "✓ fence"]
 
 
 def checks(cell):
-    return [line.partition(":")[0] for line in cell.text.splitlines()]
+    return [line.partition(":")[0] for line in cell.text.splitlines() if line[:1] != " "]
 
 
 def line_on(subject, cell):

@@ -44,7 +44,7 @@ def _report(subject: str, check: Callable[[], str]) -> None:
     except front_end.Absent as note:
         line = f"– {subject}: {note}"
     except TruffleError as error:
-        line = f"✗ {subject}: {error}"
+        line = f"✗ {subject}: {error}".replace("\n", "\n  ")
     print(clean(line), flush=True)
 
 
