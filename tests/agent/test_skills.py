@@ -80,3 +80,22 @@ def test_agent_reads_a_skill_only_on_demand(project, model, monkeypatch):
     assert f"- plots ({path}): Draws plots." in first.system
     assert "viridis" not in first.system + first.text
     assert "viridis" in second.results[0]
+
+
+def test_names_in_another_letter_case_are_read(project):
+    path = skill(project, "plots")
+    path.rename(path.with_name("SKILL.MD")).write_bytes(
+        "---\r\ndescription: Draws cafés.\r\n---\r\n".encode("utf-16")
+    )
+    (project / "notebooks/AGENTS.MD").write_text("Use metres.")
+    assert guidance().notice == "Read AGENTS.MD.\nFound 1 skill in the project: plots."
+    assert "Use metres." in guidance().text
+    assert "SKILL.MD): Draws cafés." in guidance().text
+
+
+def test_files_with_a_nul_are_left_out_with_the_cause(project):
+    skill(project, "plots", "description: Draws plots.\n---\n\0")
+    (project / "notebooks/AGENTS.md").write_text("Use metres.\0")
+    assert guidance().text == ""
+    assert guidance().notice.startswith("AGENTS.md was not read. It holds a NUL")
+    assert guidance().notice.count("It holds a NUL") == 2

@@ -174,3 +174,39 @@ def test_background_agent_has_its_own_stop_and_fails_a_wait(kernel, model):
 def test_background_cell_refuses_at_once_what_cannot_work(kernel, model, flags, cause):
     assert cause in ask(kernel, flags=f"--bg {flags}").error
     assert model.requests == []
+
+
+def test_wait_for_several_ends_at_a_failure_and_then_with_the_last(kernel, model):
+    commands = {"a": "echo 0.9", "b": "echo oops; exit 3", "c": f"{wait_for_file('go')}; echo 0.7"}
+    model.reply(*(jobs("start", job=name, command=each) for name, each in commands.items()))
+    wait = jobs("wait", job="a, b,agent:c")
+    model.reply(wait, call("bash", command="touch go"), wait)
+    model.reply("Done.")
+    kernel.run("%%agent\nTrain these three")
+    first, _, second = model.requests[-1].results[3:]
+    assert first.startswith("Job agent:b has ended: exit status 3. Its last output:\noops\n")
+    assert "[Job agent:c is still running.]" in first
+    assert re.findall(r"output:\n(.*)", second) == ["0.9", "oops", "0.7"]
+    assert kernel.run("%truffle wait").status == "ok"
+
+
+@pytest.mark.full
+def test_kept_job_outlives_its_kernel_and_is_still_the_agents(new_kernel, model, tmp_path):
+    command = f"echo run >> runs; echo begun; {wait_for_file('go')}; echo 0.9"
+    start = jobs("start", job="fit", command=command, keep=True)
+    with new_kernel() as first:
+        model.reply(start, jobs("start", job="slow", command="sleep 300", keep=True))
+        model.reply(jobs("wait", job="fit", pattern="begun"))
+        model.reply("Started.")
+        first.run("%%agent\nTrain")
+    assert model.requests[-1].results[0] == "Started job agent-fit."
+    with new_kernel() as second:
+        model.reply(start, call("bash", command="touch go"), jobs("wait", job="fit"))
+        model.reply(jobs("stop", job="slow"), start, jobs("wait", job="agent-fit"))
+        model.reply("Done.")
+        second.run("%%agent\nGo on")
+    attached, _, ended, stopped, fresh, _ = model.requests[-1].results[-6:]
+    assert attached.startswith("It was started before, and not again.")
+    assert ended.endswith("begun\n0.9")
+    assert (stopped, fresh) == ("Job agent-slow has ended.", "Started job agent-fit.")
+    assert (tmp_path / "runs").read_text() == "run\nrun\n"

@@ -32,8 +32,8 @@ STATEMENTS = [
 ]
 
 
-def tool(action, cell="", source=""):
-    return call("notebook", action=action, cell=cell, source=source)
+def tool(action, cell="", source="", **more):
+    return call("notebook", action=action, cell=cell, source=source, **more)
 
 
 class Page:
@@ -193,18 +193,25 @@ def write_notebook(page, chance, *, is_tidy):
             if kind == "python":
                 made.append(call("python", code=code()))
             elif kind == "add":
-                made += insert_and_run(code())
+                made += add()
             elif kind == "look" or not names:
                 made += [call("python", code="print(x, y, rows)"), tool("read")]
             elif kind == "above":
-                made += insert_and_run(code(), names.pop())
+                made += add(names.pop())
             elif kind == "fix":
                 made += fix(names.pop())
             else:
                 made.append(tool(kind, names.pop()))
         return made
 
+    def add(after=""):
+        if chance.random() < 0.5:
+            return [tool("insert", after, code(), run=True)]
+        return insert_and_run(code(), after)
+
     def fix(name):
+        if chance.random() < 0.5:
+            return [tool("read", name), tool("replace", name, code(), run=True)]
         return [tool("read", name), tool("replace", name, code()), tool("run", name)]
 
     for n in range(3):
@@ -271,6 +278,33 @@ def test_fixed_and_added_cells_run_once_and_show_their_output(page, as_nbclient)
     assert "differ" not in turn.text
     assert added.text.startswith("y is 8")
     assert page.run(page.cells[-1]).text.strip() == "y is 9"
+
+
+@pytest.mark.parametrize("as_nbclient", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_cells_changed_and_run_in_one_call_replay_and_export(page, as_nbclient):
+    page.add("x /= hundred", "share")
+    calls = [tool("replace", "gone", "x = 0", run=True)]
+    calls += [tool("replace", "above", "x /= ten", run=True)]
+    calls += [tool("replace", "share", "x /= 100\nx", run="true")]
+    calls += [tool("insert", "", "y += 1", run=True)]
+    take_turn(page, "Fix the cell above", calls)
+    _, failed, fixed, added = page.model.requests[-1].results
+    assert failed.startswith("The cell failed.")
+    assert fixed == "The cell ran.\n15.0\n[Replaced cell share.]"
+    assert added == f"The cell ran.\n[Inserted cell {page.cells[-1]['id']}.]"
+    authors, cells = page.state(), [dict(each) for each in page.cells]
+    assert page.kernel.value("x, y") == (15.0, 8)
+    assert page.exported() == authors
+    assert {each.status for each in page.run_all(as_nbclient=as_nbclient)} == {"ok"}
+    assert (page.state(), page.cells) == (authors, cells)
+
+
+@pytest.mark.full
+def test_undo_takes_back_both_the_change_and_its_run(page):
+    page.add("x /= hundred", "share")
+    take_turn(page, "Fix", [tool("replace", "share", "x /= 100", run=True)])
+    page.add("%truffle undo")
+    assert (page.find("share")["source"], page.kernel.value("x")) == ("x /= hundred", 1500)
 
 
 @pytest.mark.full

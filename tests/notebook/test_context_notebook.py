@@ -111,6 +111,11 @@ def test_running_and_failed_jobs_are_told_once_and_so_is_an_end(kernel, told):
     assert "(stopped" in told()
 
 
+def test_first_request_in_an_empty_notebook_is_under_7_2_kb(model, told):
+    told()
+    assert len(json.dumps(model.requests[0].body).encode()) < 7_200
+
+
 def test_first_request_with_its_tools_is_under_9_kb(kernel, model, told, save_notebook):
     cells = [code_cell(f"cell-{n}", f"x{n} = {n}", printed("ok\n")) for n in range(10)]
     save_notebook(markdown_cell("title", "# Prices"), *cells)

@@ -149,3 +149,12 @@ def test_a_pattern_that_keeps_timing_out_is_given_up(make, lines):
 def test_bad_arguments_name_the_cause(arguments, cause, lines):
     with pytest.raises(TruffleError, match=cause):
         lines(**arguments)
+
+
+@pytest.mark.parametrize("pattern", ["caf\xe9", "cafe\u0301", "CAF\xc9", "caf[\xe9\xe8]$"])
+def test_accents_match_however_they_are_stored(make, use, pattern):
+    far = "o\u0308" * 40_000
+    make({"a": "caf\xe9\ncafe\n", "b": "cafe\u0301\n", "c": f"{far} cafe\u0301\n"})
+    a, b, c, _ = use(grep, pattern, ignore_case=pattern.isupper()).text.splitlines()
+    assert (a, b) == ("a:1: caf\xe9", "b:1: cafe\u0301")
+    assert c.endswith(" cafe\u0301")

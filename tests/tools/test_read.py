@@ -250,3 +250,25 @@ def test_reading_leaves_no_descriptor_open(make, use):
     before = os.listdir("/dev/fd")
     use(read, str(Path("a.txt").absolute()))
     assert os.listdir("/dev/fd") == before
+
+
+@pytest.mark.parametrize(
+    ("title", "separator", "told"),
+    [("", ",", "commas"), ("Sales, 2024\n\n", ";", "semicolons"), ("", "\t", "tabs")],
+)
+def test_large_csv_gives_its_shape_and_first_rows(make, use, title, separator, told):
+    rows = [("id", "price", "note"), *((str(n), "1.5", '"a,\nb"') for n in range(5_000))]
+    text = title + "".join(separator.join(row) + "\n" for row in rows)
+    make({"sales.CSV": text, "sales.txt": text})
+    result = use(read, "sales.CSV")
+    assert result.text.startswith("".join(text.splitlines(keepends=True)[:11]) + "[")
+    assert f"It has 5,001 rows of 3 columns, separated by {told}" in result.text
+    assert "offset=12" in result.text
+    assert result.plain == use(read, "sales.txt").text
+    for page in ({"offset": 12}, {"limit": 100}):
+        assert use(read, "sales.CSV", **page) == use(read, "sales.txt", **page)
+
+
+def test_rows_of_a_huge_csv_are_estimated(make, use):
+    make({"huge.csv": f"{'a' * 98},{'b' * 100}\n" * 50_000})
+    assert "It has about 50,000 rows of 2 columns" in use(read, "huge.csv").text

@@ -59,6 +59,7 @@ async def attach(
         else:
             call = Call(limits=replace(limits, max_result_bytes=share), seen=seen)
             kind, result = "file", await invoke(read, {"path": word}, signal, call)
+            result = replace(result, text=result.plain or result.text)  # Its rows were asked for.
         result = result.made_safe(secrets)
         image_bytes = sum(len(image.data) for image in result.images)
         if result.failed:

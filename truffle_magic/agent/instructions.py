@@ -3,13 +3,15 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from truffle_magic.agent.skills import find_skills, listing
+from truffle_magic.agent.skills import file_named, find_skills, listing, start_of
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.text import TRUNCATED, clean, one_line, plural
 from truffle_magic.core.tool import AnyTool, Call
+from truffle_magic.files.paths import explained
 from truffle_magic.tools.read import read
 
 _ROLE = "You help a data scientist with their work. Answer briefly, in Markdown."
@@ -63,14 +65,17 @@ def read_guidance(signal: AbortSignal, tools: Collection[AnyTool] = (read,)) -> 
 
 
 def _standing_instructions(signal: AbortSignal) -> Guidance:
-    if not os.path.exists(_NAME):
+    if not (found := file_named(Path(), _NAME)):
         return Guidance()
+    name = found.name
     # A cloned repository could otherwise send any file of the user's to the model.
-    if not os.path.realpath(_NAME).startswith(os.path.join(os.path.realpath("."), "")):
-        return Guidance(notice=f"{_NAME} links to outside this folder, so it was not read.")
+    if not os.path.realpath(name).startswith(os.path.join(os.path.realpath("."), "")):
+        return Guidance(notice=f"{name} links to outside this folder, so it was not read.")
     try:
-        text = read(_NAME, signal=signal, call=Call(Limits(max_result_bytes=_MAX_BYTES))).text
-    except TruffleError as error:
-        return Guidance(notice=f"{_NAME} was not read. {error}")
+        text = read(name, signal=signal, call=Call(Limits(max_result_bytes=_MAX_BYTES))).text
+        with explained("read", name):
+            start_of(name, signal)
+    except (TruffleError, ValueError) as error:
+        return Guidance(notice=f"{name} was not read. {error}")
     part = "the start of " if TRUNCATED in text else ""
-    return Guidance(f"From the project's {_NAME}:\n{text}", f"Read {part}{_NAME}.")
+    return Guidance(f"From the project's {name}:\n{text}", f"Read {part}{name}.")

@@ -3,14 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import webencodings
+
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.limits import KB
 from truffle_magic.core.text import one_line, plural
+from truffle_magic.files.decoding import BinaryFile, decode_chunks, legible, read_chunks
 from truffle_magic.secrets.masking import Secrets
 
 _FOLDERS = (".agents/skills", ".claude/skills")
@@ -44,8 +47,7 @@ def find_skills(signal: AbortSignal) -> tuple[list[Skill], list[str]]:
             # A cloned repository could otherwise point the model at any file of the user's.
             if project and not path.resolve().is_relative_to(project):
                 raise ValueError("It links to outside the project.")
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                name, description = _described(file.read(_MAX_HEAD_CHARS))
+            name, description = _described(start_of(str(path), signal))
         except (OSError, ValueError) as error:
             cause = f"{error.strerror}." if isinstance(error, OSError) else error
             faults.append(one_line(f"The skill {path} was left out. {cause}"))
@@ -79,6 +81,24 @@ def listing(skills: Sequence[Skill]) -> tuple[str, str]:
     )
 
 
+def file_named(folder: Path, name: str) -> Path | None:
+    """In any letter case, as macOS and Windows would find it."""
+    try:
+        names = [each for each in os.listdir(folder) if each.lower() == name.lower()]
+    except OSError:
+        return None
+    return folder / (name if name in names else min(names)) if names else None
+
+
+def start_of(path: str, signal: AbortSignal) -> str:
+    """Decoded as `read` would do it. Raises `ValueError` where that would give no text."""
+    try:
+        with closing(read_chunks(path, signal)) as chunks:
+            return legible(next(decode_chunks(chunks, webencodings.UTF8), "")[:_MAX_HEAD_CHARS])
+    except BinaryFile:
+        raise ValueError("It holds a NUL character. Save it as UTF-8 text.") from None
+
+
 def _files() -> Iterator[tuple[Path, Path | None]]:
     """Each ``SKILL.md``, with the project that it belongs to."""
     home = Path(os.path.realpath(os.path.expanduser("~")))
@@ -90,10 +110,10 @@ def _files() -> Iterator[tuple[Path, Path | None]]:
     for place, project in (places | {home: None}).items():
         for folder in (place / each for each in _FOLDERS):
             with suppress(OSError):
-                paths = (
-                    folder / n / "SKILL.md" for n in sorted(os.listdir(folder))[:_MAX_IN_A_FOLDER]
-                )
-                yield from ((path, project) for path in paths if os.path.isfile(path))
+                for name in sorted(os.listdir(folder))[:_MAX_IN_A_FOLDER]:
+                    path = file_named(folder / name, "SKILL.md")
+                    if path and os.path.isfile(path):
+                        yield path, project
 
 
 @lru_cache(_MAX_IN_A_FOLDER)

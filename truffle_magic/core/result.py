@@ -42,6 +42,8 @@ class Result:
 
     text: str = ""
     """What the model is sent."""
+    plain: str = ""
+    """What `text` was before it was reshaped for the model. Older recordings have hashed this."""
     images: tuple[Image, ...] = ()
     shown: tuple[str | MimeBundle, ...] | None = None
     """What the cell shows in place of `text`. Its strings may hold colour codes."""
@@ -73,4 +75,5 @@ class Result:
 
         shown = self.shown and tuple(map(safe_item, self.shown))
         text, notes = safe(self.text), tuple(map(safe, self.notes))
-        return replace(self, text=text, notes=notes, diff=safe(self.diff), shown=shown)
+        plain, diff = safe(self.plain), safe(self.diff)
+        return replace(self, text=text, plain=plain, notes=notes, diff=diff, shown=shown)

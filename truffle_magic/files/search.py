@@ -2,6 +2,8 @@
 
 import math
 import time
+import unicodedata
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent import futures
@@ -46,6 +48,8 @@ class Pattern:
             raise TruffleError("The pattern counts over 10,000 repeats. Use + or * instead.")
         self.is_literal = literal or not _SYNTAX.search(source)
         self._signal = signal
+        self._has_accents = not source.isascii()
+        source = _composed(source)
         words = [source] if literal else source.split("|")
         # For a few plain words, str is several times as fast as an expression.
         self._words = words if self.is_literal and not ignore_case and len(words) < 10 else []
@@ -62,7 +66,8 @@ class Pattern:
     def may_match(self, lines: str) -> bool:
         """False only if none of `lines` matches. One search of them all is far the faster."""
         if self._words:
-            return any(map(lines.__contains__, self._words))
+            forms = {lines, _composed(lines)} if self._has_accents else (lines,)
+            return any(word in form for form in forms for word in self._words)
         try:
             return self._by_line or self.find(lines) >= 0
         except TimeoutError:
@@ -71,6 +76,15 @@ class Pattern:
 
     def find(self, line: str, start: int = 0) -> int:
         """The index of the first match, or -1. Raises `TimeoutError` rather than take long."""
+        index = self._find(line, start)
+        if index >= 0 or not self._has_accents or unicodedata.is_normalized("NFC", line):
+            return index
+        index = self._find(_composed(line), len(_composed(line[:start])))
+        if index < 0:
+            return index
+        return bisect_left(range(len(line)), index, start, key=lambda n: len(_composed(line[:n])))
+
+    def _find(self, line: str, start: int) -> int:
         if self._words:
             found = (index for word in self._words if (index := line.find(word, start)) >= 0)
             return min(found, default=-1)
@@ -100,6 +114,11 @@ class Pattern:
                 if time.thread_time() - began > _SECONDS_PER_SEARCH / 2:
                     raise
                 timeout *= 2  # The timeout counts the whole process, and other threads used it up.
+
+
+def _composed(text: str) -> str:
+    """An accented letter may be stored as one character, or as a letter and a mark."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _repeats(source: str) -> int:

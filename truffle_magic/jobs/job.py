@@ -20,7 +20,7 @@ from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
 AGENT_PREFIX = "agent:"
-"""Starts the name of each job that an agent starts. No kept job's name has a colon."""
+"""Starts the name of each job of an agent's, unless it is kept. No kept name has a colon."""
 _NAMED_JOBS = 10
 _NUMBER = re.compile(r"-?\d{1,5}(\.\d+)?(e[-+]?\d+)?").fullmatch
 

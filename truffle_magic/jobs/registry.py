@@ -119,6 +119,7 @@ def _new_job_for(command: KeptCommand, folder: str) -> Job:
         needs=list(record.needs),
         makes=record.makes,
         notebook=record.notebook,
+        agent_name=record.name if record.by_agent else None,
     )
     job = Job(record.name, spec, Scope(record.grace), folder)
     job.adopted, job.unreported, job.slot = True, not command.seen, record.slot

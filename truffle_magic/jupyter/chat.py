@@ -14,6 +14,7 @@ from truffle_magic.core.text import one_line, plural
 from truffle_magic.jupyter.companion.page import Pages
 from truffle_magic.jupyter.context import Context
 from truffle_magic.jupyter.live_notebook import LiveNotebook
+from truffle_magic.jupyter.modules import Modules
 from truffle_magic.jupyter.record import KernelRecord
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.undo.stack import UndoStack
@@ -48,6 +49,7 @@ class Chat:
         self.context: Final = Context(shell, self.notebook, self.seen_cells)
         self.mcp: Final = McpServers()
         self.undo: Final = UndoStack(shell, settings, record)
+        self.modules: Final = Modules(shell.user_ns)
         self.guard_memory: Final = Memory()
         self.record_replay: RecordReplay | None = None
         self.rerun: Rerun | None = None

@@ -384,6 +384,11 @@ class Rerun(ast.NodeTransformer):
     def is_replaying(self) -> bool:
         return self._replay is not None
 
+    @property
+    def is_replaying_an_old_turn(self) -> bool:
+        """One from before version 4."""
+        return self._replay is not None and not self._is_traced
+
     def note_replayed_change(self) -> None:
         self._guesses = not self._is_traced
 
@@ -391,6 +396,9 @@ class Rerun(ast.NodeTransformer):
         """Whether the cell has been edited since the author's agent changed it."""
         expected = self._trace.edits.get(call) if self._replay else None
         return expected not in (None, source_hash(source))
+
+    def has_recorded_run(self, call: str) -> bool:
+        return self._replay is not None and call in self._trace.runs
 
     def recorded_cell(self, call: str, notebook: Notebook) -> Cell | None:
         """The cell that this call ran for the author, in that form unless it was edited since."""

@@ -23,6 +23,7 @@ from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.registry import all_jobs
 from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.context import Briefing
+from truffle_magic.jupyter.magics.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.tools.notebook.tool import NotebookTool
 from truffle_magic.jupyter.tools.python.tool import python_tool
@@ -33,6 +34,7 @@ from truffle_magic.models.choice import chosen_model, open_model
 from truffle_magic.models.replier import Replier
 from truffle_magic.notebook.cells import Notebook
 from truffle_magic.process.command import Command
+from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.scope import Scope
 from truffle_magic.store.record_replay import Asked, RecordReplay
 from truffle_magic.tools import built_in_tools, choose_tools
@@ -121,9 +123,13 @@ class AgentTurn(CellRun):
         tools = built_in_tools()
         if flags.on is not None:
             tools[bash.name] = bash_on(flags.on)
-        tools["jobs"] = AgentsJobs(self.scope, flags.on, self.cell_id, self._note_job).tool()
+        base = CommandSpec(on=flags.on, cell_id=self.cell_id, notebook=notebook_name(shell))
+        tools["jobs"] = AgentsJobs(self.scope, base, self._note_job).tool()
         children, carried = self._run.children, self._chat.carried
-        python = python_tool(shell, settings, children, self.capture, self.changes, carried)
+        modules = self._chat.modules
+        python = python_tool(
+            shell, settings, children, self.capture, self.changes, carried, modules, self._reloads
+        )
         self._notebook_tool = NotebookTool(self._session, self._run, self.changes, python)
         of_kernel = {tool.name: tool for tool in (python, self._notebook_tool.as_tool())}
         wanted = settings.tools if flags.tools is None else flags.tools.replace(",", " ").split()
@@ -147,6 +153,10 @@ class AgentTurn(CellRun):
             mcp_servers=settings.mcp_servers,
             answer_type=flags.kind and _type_named(flags.kind, shell.user_ns),
         )
+
+    def _reloads(self) -> bool:
+        """An old recording holds what an edited module's earlier code gave."""
+        return not (self._rerun and self._rerun.is_replaying_an_old_turn)
 
     def _refuse_what_cannot_work_in_background(self, view: CellView) -> None:
         """In the cell itself, where an error stops a Run All."""

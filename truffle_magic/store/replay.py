@@ -71,7 +71,9 @@ class Replay:
             return None
         if event.outcome == "interrupted" or not (recorded and recorded.sha256):
             return None
-        if event.result.skipped or digest(event.result.text) == recorded.sha256:
+        result = event.result
+        texts = {result.text, result.plain or result.text}
+        if result.skipped or recorded.sha256 in map(digest, texts):
             return None
         was = "" if recorded.text is None else f" It was: {one_line(recorded.text, 200)}"
         return self._differs(f"result of {name}", was)

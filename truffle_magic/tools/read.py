@@ -12,7 +12,7 @@ from truffle_magic.core.result import Result
 from truffle_magic.core.text import cut_note, head, with_notes
 from truffle_magic.core.tool import Call, with_traits
 from truffle_magic.core.traits import READS
-from truffle_magic.files import images
+from truffle_magic.files import images, tables
 from truffle_magic.files.decoding import (
     UNDECODED,
     BinaryFile,
@@ -56,7 +56,11 @@ def read(
                 note = ""
                 if path.lower().endswith(".ipynb"):
                     texts, note = _notebook(texts, quoted(path), size)
-                return Result(with_notes(_page(texts, offset or 1, limits, encoding), note))
+                page = with_notes(_page(texts, offset or 1, limits, encoding), note)
+            if offset <= 1 and limit is None and tables.is_large_table(path, size):
+                table = tables.outline(location, size, fallback, signal)
+                return Result(_table_start(table, limits, encoding), plain=page)
+            return Result(page)
         except BinaryFile as binary:
             return Result(binary.explain(path, size))
 
@@ -104,6 +108,15 @@ def _page(texts: Iterable[str], offset: int, limits: Limits, encoding: str | Non
             )
         notes.append(cut_note(way_out))
     return with_notes(shown, *notes) or "(The file is empty.)"
+
+
+def _table_start(table: tables.Outline, limits: Limits, encoding: str | None) -> str:
+    if table.start != head(table.start, limits) or not table.start.endswith("\n"):
+        return with_notes(_page([table.start], 1, limits, encoding), table.shape)
+    following = table.start.count("\n") + 1
+    way_on = f"Load it with python, or read on with offset={following} and a limit."
+    undecoded = encoding_note(encoding) if UNDECODED in table.start else ""
+    return with_notes(legible(table.start), undecoded, cut_note(f"{table.shape} {way_on}"))
 
 
 def _from_line(texts: Iterable[str], offset: int, enough: int) -> str:

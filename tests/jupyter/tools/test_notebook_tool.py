@@ -372,3 +372,18 @@ def test_reading_a_replayed_cell_gives_what_the_recording_read(turn, kernel, tmp
     assert "tape.jsonl" not in kernel.run("%%agent\nGo", cell_id="own").text
     save_answer("Replayed from tape.jsonl (replies: scripted). No model was asked.\nIt is 3.")
     assert kernel.run("%%agent\nGo ", cell_id="own").status == "ok"
+
+
+def test_change_that_cannot_be_run_is_still_made_and_says_so(turn, own, kernel, tmp_path):
+    other = save(tmp_path / "other.ipynb", new_code_cell("y = 1", id="only"))
+    calls = [
+        {"action": "replace", "cell": "first", "source": "x = 2"},
+        {"action": "insert", "source": "%%markdown\nText"},
+        {"action": "replace", "cell": "only", "source": "y = 2", "path": "other.ipynb"},
+    ]
+    offered, text, closed = turn(*(call("notebook", **each, run=True) for each in calls)).results
+    assert offered.startswith("The cell ran.\n[Cells cannot be changed in this front end")
+    assert kernel.value("x") == 2
+    assert text.startswith("Cells cannot be changed")
+    assert closed.startswith("The cell did not run. Only this notebook's cells can be run.")
+    assert sources(other) == ["y = 2"]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from truffle_magic.jobs.submission import Submission
 
 OUR_CELL = re.compile(r"(?:[ \t]*\n)*([ \t]*)%%(agent|shell|job)(?=\s|$)([^\n]*)\n?")
+_LINE_END = re.compile(r"\r\n?")
 
 
 def _helpful(name: str, summary: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -74,6 +75,7 @@ class TruffleMagics(Magics):
     def _running(
         self, name: str, line: str, body: str
     ) -> "AbstractContextManager[Submission | None]":
+        body = _LINE_END.sub("\n", body)  # For bash, a comment would run on past a lone CR.
         if name == "job":
             from truffle_magic.jupyter.magics.job_cell import running_job
 
@@ -92,7 +94,7 @@ class TruffleMagics(Magics):
 
     def rewrite(self, lines: list[str]) -> list[str]:
         """IPython does not await a magic, so our cells become an ``await`` of `run_cell`."""
-        source = "".join(lines)
+        source = _LINE_END.sub("\n", "".join(lines))
         found = OUR_CELL.match(source)
         if found and _asks_for_help(found[2], found[3]):
             self._rewrote = False

@@ -200,6 +200,7 @@ def _record(spec: CommandSpec, needs: files.Stamps, first_started: float | None)
         slot=spec.slot,
         folder_id=folder_id(spec.folder),
         notebook=spec.notebook,
+        by_agent=bool(spec.agent_name),
         first_stage=spec.first_stage or spec.keep,
         first_started=first_started,
     )

@@ -70,6 +70,7 @@ class Record:
     slot: int | None = None
     folder_id: str = ""
     notebook: str = ""
+    by_agent: bool = False
     first_stage: str | None = None
     first_started: float | None = None
     started: float = field(default_factory=time.time)

@@ -47,7 +47,8 @@ def undo(session: Session, name: list[str]) -> str:
     if changes.turn and not (target or outcome.left):
         changes.turn.effects = [each for each in changes.turn.effects if each not in summary]
     chat.conversation.seen.forget(outcome.paths)
-    lines, prompt = outcome.lines(), _prompt(changes)
+    lines = [*outcome.lines(), *chat.modules.reload_restored(outcome.paths)]
+    prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {target} in" if target else "the changes of"
         chat.tell_model(f'The user undid {what} your turn "{prompt}". {" ".join(lines)}')
@@ -73,7 +74,8 @@ def redo(session: Session) -> str:
     if changes.turn:
         changes.turn.effects = list(dict.fromkeys(changes.summary() + changes.turn.effects))
     chat.conversation.seen.forget(outcome.paths)
-    lines, prompt = outcome.lines(), _prompt(changes)
+    lines = [*outcome.lines(), *chat.modules.reload_restored(outcome.paths)]
+    prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {undone.target} in" if undone.target else "the changes of"
         chat.tell_model(f'The user redid {what} your turn "{prompt}". {" ".join(lines)}')

@@ -48,6 +48,8 @@ class Asked:
     source: str
     path: str
     """Empty for the notebook that the agent is in."""
+    runs: bool = False
+    """The same call goes on to run the cell."""
 
     def done(self, new_id: str, is_code: bool) -> str:
         """Of nothing but what was asked, so that a replay can say it without the cell."""
@@ -59,15 +61,15 @@ class Asked:
                 text += " Its outputs are still the old ones."
         else:
             text = f"{verb} cell {name}."
-            if is_code and self.action != "delete":
+            if is_code and self.action != "delete" and not self.runs:
                 text += " It has not run yet: use action run on it."
         return text
 
     def offered(self, new_id: str) -> str:
+        name = self._name(new_id)
         return (
             "Cells cannot be changed in this front end, so the user is offered that as a new cell. "
-            f"To try it, run cell {self._name(new_id)}."
-        )
+        ) + (f"Its id is {name}." if self.runs else f"To try it, run cell {name}.")
 
     def _name(self, new_id: str) -> str:
         return new_id if self.action == "insert" else one_line(self.cell, 60).removeprefix("cell ")
@@ -83,6 +85,8 @@ class Editor:
         self._seen, self._look, self._rerun = seen, look, rerun
         self._last_after: dict[str, str] = {}
         """So that cells which are put after the same cell come in the order of their calls."""
+        self.changed: dict[str, Cell] = {}
+        """By each call that went well, the cell as it left it."""
 
     async def change(
         self, target: Target, asked: Asked, recorded: RecordedCall, signal: AbortSignal, call: Call
@@ -128,6 +132,8 @@ class Editor:
                 self._rerun.note_source_before(recorded.id, edit.before)
             if not asked.path:
                 _note_change(self._rerun, edit, notebook, is_offer=is_offer)
+        if not result.failed:
+            self.changed[recorded.id] = cell
         if anchor is not None:
             self._last_after[anchor] = cell.id
         if edit.action != "delete" and not (is_offer or result.failed):

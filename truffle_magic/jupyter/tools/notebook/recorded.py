@@ -80,4 +80,6 @@ class RecordedCalls:
 
 def _key(arguments: Mapping[str, object] | str) -> str:
     given = {} if isinstance(arguments, str) else arguments
-    return json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
+    # Not `run`, which a model may spell as true, "true" or "false".
+    kept = {name: value for name, value in given.items() if value and name != "run"}
+    return json.dumps(kept, sort_keys=True)

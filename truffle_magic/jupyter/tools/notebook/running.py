@@ -58,8 +58,10 @@ class Runner:
                 ):
                     await self._show(cell, name, (*shown, INTERRUPTED))
             raise
-        text = with_notes("The cell failed." if result.failed else "The cell ran.", result.text)
-        result = replace(result, text=text, shown=(f"Ran {label}.", *(result.shown or ())))
+        outcome = "The cell failed." if result.failed else "The cell ran."
+        text, plain = (with_notes(outcome, each) for each in (result.text, result.plain))
+        shown = (f"Ran {label}.", *(result.shown or ()))
+        result = replace(result, text=text, plain=result.plain and plain, shown=shown)
         call.report(lambda: result)
         try:
             if await self._show(cell, name, (result.shown or ())[1:]):

@@ -1,12 +1,12 @@
 """The `notebook` tool: it finds where a call's cells are, and hands the call on."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from truffle_magic.agent.run import Run
+from truffle_magic.agent.run import Refused, Run
 from truffle_magic.core.abort import AbortSignal, cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.filesystem import real_path
@@ -30,9 +30,13 @@ from truffle_magic.notebook.cells import Cell, Notebook
 
 _OTHER = "path is only for another notebook."
 _DESCRIPTION = (
-    "Work on the notebook's cells, by id. To fix one, replace its whole source, then run it. "
-    "read shows a cell and its output, or lists all. insert goes after cell. Start a text cell's "
-    f"source with %%markdown. {_OTHER}"
+    "Work on the notebook's cells, by id. To fix one, replace its whole source, with run true. "
+    "insert goes after cell, and takes run too. read shows a cell and its output, or lists all. "
+    f"Start a text cell's source with %%markdown. {_OTHER}"
+)
+_WORTH_KEEPING = (
+    "Explore with python. Add a cell only for code that the user would keep: self-contained, with "
+    "its imports, and no probes. Run it as that cell, not with python too."
 )
 _READ_ONLY_DESCRIPTION = f"Read a notebook cell and its output, by id, or list all. {_OTHER}"
 
@@ -61,6 +65,7 @@ class NotebookTool:
             cell: str = "",
             source: str = "",
             path: str = "",
+            run: bool = False,
             *,
             signal: AbortSignal,
             call: Call,
@@ -72,21 +77,14 @@ class NotebookTool:
             target = OnDisk(path, self._seen.without_ids) if path else self._own
             if action == "run":
                 return await self._run_cell(target, cell, source, recorded, signal, call)
-            # Run All finds the page as the turn left it, and a runner may find none.
-            is_moot = recorded.is_replay and not path
-            try:
-                if action == "read":
-                    result = await off_loop(
-                        lambda: self._read(target, cell, recorded, signal, call)
-                    )
-                else:
-                    asked = Asked(action, cell, source, path)
-                    result = await self._editor.change(target, asked, recorded, signal, call)
-            except TruffleError as error:
-                if not is_moot:
-                    raise
-                result = Result(str(error), failed=True)
-            return replace(result, skipped=is_moot)
+            if action == "read":
+                reading = off_loop(lambda: self._read(target, cell, recorded, signal, call))
+                return await _unless_moot(reading, recorded, path)
+            asked = Asked(action, cell, source, path, runs=run and action != "delete")
+            if asked.runs:
+                return await self._change_and_run(target, asked, recorded, signal, call)
+            changing = self._editor.change(target, asked, recorded, signal, call)
+            return await _unless_moot(changing, recorded, path)
 
         async def reader(
             action: Literal["read"],
@@ -100,8 +98,13 @@ class NotebookTool:
 
         notebook.__doc__, reader.__doc__ = _DESCRIPTION, _READ_ONLY_DESCRIPTION
         reader.__name__ = notebook.__name__
-        look = Look(subject="action")
-        traits = Traits(changes="files", made_per_turn=True, look=look, read_only_form=reader)
+        traits = Traits(
+            changes="files",
+            made_per_turn=True,
+            instructions=_WORTH_KEEPING,
+            look=Look(subject="action"),
+            read_only_form=reader,
+        )
         return Tool(notebook, traits)
 
     def open_paths(self, signal: AbortSignal) -> list[str]:
@@ -154,6 +157,27 @@ class NotebookTool:
         doubted = replace(result, text=with_notes(result.text, notebook.doubt))
         return recorded.reword(doubted, plain.text, with_notes(plain.text, notebook.doubt))
 
+    async def _change_and_run(
+        self, target: Target, asked: Asked, recorded: RecordedCall, signal: AbortSignal, call: Call
+    ) -> Result:
+        """The run's output is the result that a recording checks, and the change is a note."""
+        had_run = self._rerun is not None and self._rerun.has_recorded_run(recorded.id)
+        of_change = replace(recorded, result=None) if had_run else recorded
+        changing = self._editor.change(target, asked, of_change, signal, call)
+        changed = await _unless_moot(changing, recorded, asked.path)
+        cell = self._editor.changed.get(recorded.id)
+        if not (had_run or (cell and cell.kind == "code")):
+            return changed
+        call.notes += [changed.text, *changed.notes]  # The model gets them after a stop too.
+        try:
+            ran = await self._run_cell(target, cell.id if cell else "", "", recorded, signal, call)
+        except Refused:
+            raise
+        except TruffleError as error:
+            ran = Result(f"The cell did not run. {error}", skipped=changed.skipped)
+        shown = (*(changed.shown or ()), *(ran.shown or (ran.text,)))
+        return replace(ran, diff=changed.diff, shown=shown)
+
     async def _run_cell(
         self,
         target: Target,
@@ -188,3 +212,13 @@ class NotebookTool:
             with self._changes.running_cell(cell.id):
                 result: Result = await self._python(cell.source, signal=signal, call=call)
         return result
+
+
+async def _unless_moot(work: Awaitable[Result], recorded: RecordedCall, path: str) -> Result:
+    """Run All finds the page as the turn left it, and a runner may find none."""
+    if path or not recorded.is_replay:
+        return await work
+    try:
+        return replace(await work, skipped=True)
+    except TruffleError as error:
+        return Result(str(error), failed=True, skipped=True)

@@ -1,6 +1,7 @@
 """One call of the `python` tool, from its start to its result or its stop."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -11,6 +12,7 @@ from truffle_magic.core.tool import AnyTool, Call, with_traits
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.display.bundles import kind_of, storable, storable_metadata
 from truffle_magic.jupyter.escapes.shell import keeping_commands
+from truffle_magic.jupyter.modules import Modules
 from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.tools.python.containment import Carried, carrying, contained
 from truffle_magic.jupyter.tools.python.evaluate import evaluate, short_traceback
@@ -21,6 +23,7 @@ from truffle_magic.jupyter.tools.python.magics import (
     hosting_magics,
     sparing_underscores,
 )
+from truffle_magic.jupyter.tools.python.tables import noting_hidden_columns
 from truffle_magic.jupyter.undo.changes import Changes, Record
 from truffle_magic.jupyter.views.capture import Capture
 from truffle_magic.jupyter.views.captured import Captured
@@ -47,13 +50,22 @@ def python_tool(
     capture: Capture,
     changes: Changes,
     carried: Carried,
+    modules: Modules,
+    reloads: Callable[[], bool],
 ) -> AnyTool:
+    modules.note_imported()
+
     @with_traits(_TRAITS)
     async def python(code: str, *, signal: AbortSignal, call: Call) -> Result:
         """Run Python in the user's notebook. Returns prints, the last value and figures.
 
         Start long or crash-prone work with the line %%job, to run it in its own process.
         """
+
+        def reload() -> None:
+            if reloads():
+                call.notes += modules.reload_changed()
+
         async with call.change_lock:
             signal.raise_if_aborted()
             captured = Captured(call.limits)
@@ -68,11 +80,13 @@ def python_tool(
                 cancelling_tasks(owner, shell.user_global_ns),
                 contained(shell, owner),
                 carrying(carried),
+                noting_hidden_columns(owner, call.limits) as tables,
             ):
                 record.failed = True  # Until it has ended well, since a stop raises.
                 try:
-                    failure = await _run(code, shell, captured, signal, record)
+                    failure = await _run(code, shell, captured, signal, record, reload)
                 finally:
+                    modules.note_imported()
                     record.shown += map(kind_of, captured.displays())
                 record.failed = bool(failure) or signal.aborted
             signal.raise_if_aborted()
@@ -82,13 +96,18 @@ def python_tool(
         # Warnings print the file name, and recordings hold it in this shorter form.
         text = result.text.replace(MODEL_CODE, "<python-")
         result = replace(result, text=text, failed=bool(failure), notes=tuple(record.notes))
-        return with_images(result, call.limits)
+        return tables.widened(with_images(result, call.limits))
 
     return python
 
 
 async def _run(
-    code: str, shell: InteractiveShell, captured: Captured, signal: AbortSignal, record: Record
+    code: str,
+    shell: InteractiveShell,
+    captured: Captured,
+    signal: AbortSignal,
+    record: Record,
+    reload: Callable[[], None],
 ) -> str:
     """Returns the report of its error, if it had one."""
     failure, formatter = "", shell.display_formatter
@@ -101,6 +120,7 @@ async def _run(
             try:
                 source = as_python(shell, code)
                 with autoreloading(shell, code, source):
+                    reload()
                     value = await evaluate(shell, code, source, signal, count)
                 if ".system(" in source and (status := shell.user_ns.get("_exit_code")):
                     captured.write(f"[exit status {status}]\n")  # A model cannot see it fail.
