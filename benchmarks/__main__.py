@@ -11,7 +11,7 @@ from benchmarks.installs import CACHE, ROOT
 
 PUBLISHED = ["trees", "shell", "overhead", "snapshots", "python_jobs", "footprint"]
 CHECKS = ["stops", "handed_off", "ssh", "slurm", "files", "model", "agent", "context"]
-CHECKS += ["companion", "replay", "undo", "loading", "pipelines"]
+CHECKS += ["companion", "replay", "undo", "loading", "pipelines", "scripted"]
 GROUPS = PUBLISHED + CHECKS
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

@@ -191,16 +191,16 @@ def test_wait_for_several_ends_at_a_failure_and_then_with_the_last(kernel, model
 
 
 @pytest.mark.full
-def test_kept_job_outlives_its_kernel_and_is_still_the_agents(new_kernel, model, tmp_path):
+def test_kept_job_outlives_its_kernel_and_is_still_the_agents(start_kernel, model, tmp_path):
     command = f"echo run >> runs; echo begun; {wait_for_file('go')}; echo 0.9"
     start = jobs("start", job="fit", command=command, keep=True)
-    with new_kernel() as first:
+    with start_kernel() as first:
         model.reply(start, jobs("start", job="slow", command="sleep 300", keep=True))
         model.reply(jobs("wait", job="fit", pattern="begun"))
         model.reply("Started.")
         first.run("%%agent\nTrain")
     assert model.requests[-1].results[0] == "Started job agent-fit."
-    with new_kernel() as second:
+    with start_kernel() as second:
         model.reply(start, call("bash", command="touch go"), jobs("wait", job="fit"))
         model.reply(jobs("stop", job="slow"), start, jobs("wait", job="agent-fit"))
         model.reply("Done.")

@@ -32,11 +32,11 @@ def test_table_over_the_cap_stays_cut_and_says_so(kernel, run_python):
 
 
 @pytest.mark.full
-def test_library_that_the_call_itself_imports_is_covered(new_kernel, model):
+def test_library_that_the_call_itself_imports_is_covered(start_kernel, model):
     polars = WIDE.replace("pandas", "polars")
     model.reply(*(call("python", code=f"{each}\nprint(df.describe())") for each in (WIDE, polars)))
     model.reply("Done.")
-    with new_kernel() as kernel:
+    with start_kernel() as kernel:
         kernel.run("%%agent\nGo")
     results = model.requests[-1].results
     assert [[name for name in NAMES if name not in each] for each in results] == [[], []]
