@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -74,7 +75,23 @@ def _build(tool: AnyTool) -> tuple[ToolDefinition, Check]:
             f"The tool {tool.name} cannot be described to a model ({cause}). "
             f"Give its parameters types that JSON can hold, such as list[str], or {removal}."
         ) from None
-    return described.tool_def, described.function_schema.validator.validate_python
+    definition = described.tool_def
+    if not tool.traits.users_code:
+        schema = definition.parameters_json_schema
+        properties = {name: _brief(each) for name, each in schema.get("properties", {}).items()}
+        definition = replace(definition, parameters_json_schema=schema | {"properties": properties})
+    return definition, described.function_schema.validator.validate_python
+
+
+def _brief(parameter: dict[str, Any]) -> dict[str, Any]:
+    """Every request holds it, and that it is not required says as much as an empty default."""
+    if parameter.get("default", True):
+        return parameter
+    brief = {key: value for key, value in parameter.items() if key != "default"}
+    match brief:
+        case {"anyOf": [kind, {"type": "null"}], **rest}:
+            return {**kind, **rest}
+    return brief
 
 
 def _without_hidden_parameters(tool: AnyTool) -> Any:
