@@ -20,7 +20,7 @@ MODELS = ["a", "b", "c"]
 
 @dataclass
 class Task:
-    """A path is a list of replies. A reply is a list of calls, or makes one from the last result."""
+    """A path is a list of replies. A reply lists calls, or makes them from the last result."""
 
     name: str
     cell: str

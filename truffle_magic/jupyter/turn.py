@@ -23,7 +23,7 @@ from truffle_magic.jobs.job import Job
 from truffle_magic.jobs.registry import all_jobs
 from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.context import Briefing
-from truffle_magic.jupyter.magics.notebook_name import notebook_name
+from truffle_magic.jupyter.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.tools.notebook.tool import NotebookTool
 from truffle_magic.jupyter.tools.python.tool import python_tool

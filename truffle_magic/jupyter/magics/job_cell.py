@@ -17,9 +17,9 @@ from truffle_magic.jobs.python.names import Names, names_in
 from truffle_magic.jobs.python.task import Task
 from truffle_magic.jobs.submission import Submission, bind
 from truffle_magic.jupyter.magics.grammar import job_flags
-from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
 from truffle_magic.jupyter.magics.reruns import submitted_once
 from truffle_magic.jupyter.magics.shell_cell import shown
+from truffle_magic.jupyter.notebook_name import from_this_notebook
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.origin import Origin
 from truffle_magic.process.spec import CommandSpec

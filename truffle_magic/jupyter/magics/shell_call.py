@@ -132,8 +132,8 @@ def submitted_from_code(
     """After the block, a background job joins its cell's sweep."""
     from truffle_magic.jupyter.magics import sweep
     from truffle_magic.jupyter.magics.job_views import attach
-    from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
     from truffle_magic.jupyter.magics.reruns import submitted_once
+    from truffle_magic.jupyter.notebook_name import from_this_notebook
     from truffle_magic.jupyter.views.origin import Origin
 
     ipython = session.shell

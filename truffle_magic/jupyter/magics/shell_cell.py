@@ -11,8 +11,8 @@ from truffle_magic.jupyter.magics.grammar import shell_flags
 from truffle_magic.jupyter.magics.hints import variable_hint
 from truffle_magic.jupyter.magics.job_runs import ShellRun
 from truffle_magic.jupyter.magics.job_views import JobView, attach
-from truffle_magic.jupyter.magics.notebook_name import from_this_notebook
 from truffle_magic.jupyter.magics.reruns import submitted_once
+from truffle_magic.jupyter.notebook_name import from_this_notebook
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.jupyter.views.origin import Origin

@@ -9,7 +9,7 @@ from truffle_magic.core.text import duration, one_line, plural
 from truffle_magic.jobs import Job, all_jobs, job_named
 from truffle_magic.jobs.waiting import wait_for
 from truffle_magic.jupyter.magics import job_views
-from truffle_magic.jupyter.magics.notebook_name import notebook_name
+from truffle_magic.jupyter.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.process.orphans import OrphanRecord, orphan_records
 
