@@ -1,7 +1,10 @@
 """A module that has been edited since the kernel imported it."""
 
+import json
+
 import pytest
 
+from tests.store.support import RECORD, REPLAY, start_afresh
 from tests.support.model import call
 
 SOURCE = """\
@@ -56,3 +59,19 @@ def test_broken_edit_keeps_the_old_code_and_is_named_until_it_is_mended(turn):
     for _ in range(2):
         assert turn(USE).startswith("(10, 10, 'old', [1])\n[Reloading helpers failed")
     assert turn(edit(("; nope", "")), USE).startswith("(45, 45, 'old', [1])\n[Reloaded")
+
+
+@pytest.mark.full
+def test_replay_reloads_only_where_the_recording_did(kernel, turn, tmp_path):
+    kernel.run_silently(RECORD)
+    turn(edit(("= 2", "= 3")), call("python", code="got = helpers.double(5)"))
+    [file] = tmp_path.glob("*.jsonl")
+    *steps, end = file.read_text().splitlines()
+    untraced = json.dumps({"type": "end", "outcome": "success"})
+    for last, got in ((end, 15), (untraced, 10)):
+        file.write_text("\n".join([*steps, last, ""]))
+        (tmp_path / "helpers.py").write_text(SOURCE)
+        start_afresh(kernel, REPLAY)
+        kernel.run("import importlib, helpers; importlib.reload(helpers); got = None")
+        assert kernel.run("%%agent\nGo").status == "ok"
+        assert kernel.value("got") == got

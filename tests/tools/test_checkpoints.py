@@ -11,7 +11,7 @@ import pytest
 
 from truffle_magic.core.abort import Aborted, AbortSignal
 from truffle_magic.core.tool import Call
-from truffle_magic.files import change, search
+from truffle_magic.files import change, search, tables
 from truffle_magic.tools import find as find_module
 from truffle_magic.tools import ls as ls_module
 from truffle_magic.tools.edit import edit
@@ -169,3 +169,9 @@ async def test_a_stop_ends_a_wait_at_once(held, make, locked_folder):
     assert Path("a.txt").read_text() == "old"
     await edit("a.txt", EDITS, signal=AbortSignal(), call=Call())
     assert Path("a.txt").read_text() == "new"
+
+
+def test_read_stops_while_it_counts_a_tables_rows(make, stopped, signal, after):
+    make({"big.csv": "a,b\n" * 10_000})
+    after(tables, "_fit", signal.abort)
+    assert stopped(read, "big.csv") == ""
