@@ -3,7 +3,6 @@
 ``TRUFFLE_TEST_SEEDS=200 pytest -s -k random`` tries more notebooks, and says how many were refused.
 """
 
-import itertools
 import os
 import random
 import uuid
@@ -179,7 +178,6 @@ def take_turn(page, prompt, calls, cell=None, stop_at=None):
 
 def write_notebook(page, chance, *, is_tidy):
     """Unless it `is_tidy`, the author also undoes, stops, edits prompts and runs cells again."""
-    in_one_call = itertools.cycle([True, False])
 
     def code():
         lines = chance.choices(STATEMENTS, k=chance.randint(1, 2))
@@ -207,12 +205,12 @@ def write_notebook(page, chance, *, is_tidy):
         return made
 
     def add(after=""):
-        if next(in_one_call):
+        if chance.random() < 0.5:
             return [tool("insert", after, code(), run=True)]
         return insert_and_run(code(), after)
 
     def fix(name):
-        if next(in_one_call):
+        if chance.random() < 0.5:
             return [tool("read", name), tool("replace", name, code(), run=True)]
         return [tool("read", name), tool("replace", name, code()), tool("run", name)]
 

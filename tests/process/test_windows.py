@@ -245,7 +245,7 @@ def test_the_bash_and_jobs_tools_run_and_stop(kernel, unfenced, model, runs):
     runs.started("tool")
     cell.press_stop()
     assert cell.wait().error == ABORTED
-    assert "42" in model.requests[1].results[-1].text
+    assert "42" in model.requests[1].results[-1]
     assert runs.saved == {"job": "whole", "tool": "whole"}
 
 
@@ -280,7 +280,7 @@ def test_an_mcp_server_answers_and_ends_with_the_kernel(start_kernel, model):
     model.reply(call("demo-total", numbers=[40, 2]))
     model.reply("Done.")
     assert (cell := kernel.run("%%agent\nGo", timeout=200)).status == "ok", cell
-    assert "42" in model.requests[-1].results[-1].text
+    assert "42" in model.requests[-1].results[-1]
     servers = [child for child in kernel.children() if "demo_server" in str(child.cmdline())]
     assert servers
     kernel.kill()
@@ -319,7 +319,9 @@ def test_gits_bash_is_chosen_and_never_wsls(tmp_path, monkeypatch):
 @pytest.mark.full
 def test_a_python_cell_runs_as_a_job_and_a_stop_brings_back_what_it_had(kernel):
     kernel.run("rows = [1, 2]")
-    cell = kernel.start("%%job\nimport time\nrows.append(3)\nprint('wait' + 'ing')\ntime.sleep(300)")
+    cell = kernel.start(
+        "%%job\nimport time\nrows.append(3)\nprint('wait' + 'ing')\ntime.sleep(300)"
+    )
     cell.wait_for("waiting")
     kernel.interrupt()
     assert cell.wait().error == ABORTED

@@ -46,6 +46,7 @@ def plan_for(
     place = before.index((earlier or lower or before[-1:])[0]) if before else 0
     higher = [source_hash(each.source) for each in before[:place] if each.by == "user"]
     plan = CellPlan(cell=cell, sha256=sha256, above=touched.is_above, twins=higher.count(sha256))
+    plan.depth = len(higher)
     plan.were = [source_hash(each.source) for each in earlier]
     codes = ("\n".join(s.text for s in statements_of(each)) for each in earlier)
     ran = [code for code in codes if code]

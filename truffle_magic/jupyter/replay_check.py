@@ -1,6 +1,5 @@
 """Notes the variables and files as a recorded turn ends, and compares them after its replay."""
 
-import ast
 import os
 import types
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -94,6 +93,5 @@ class ReplayCheck:
 
 def _paths_named_in(ran: Sequence[Execution]) -> set[str]:
     """No snapshot is taken round the user's cells, so their files are known only by name."""
-    writing = (each.node for each in flat(pieces_of(ran)) if each.leaves_kernel)
-    constants = (x.value for node in writing for x in ast.walk(node) if isinstance(x, ast.Constant))
-    return {each for each in constants if isinstance(each, str) and os.path.isfile(each)}
+    writing = (each for each in flat(pieces_of(ran)) if each.leaves_kernel)
+    return {path for each in writing for path in each.existing_files()}

@@ -4,6 +4,7 @@ import os
 import selectors
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -36,14 +37,17 @@ class Listener:
             thread.start()
             bell, pid = self._bell.fileno(), os.getpid()
             before = signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
-            if before != -1:
-                signal.set_wakeup_fd(before)  # An event loop needs it.
+            # An event loop needs it for its handlers. Windows's loop has none, yet always takes it.
+            if before != -1 and sys.platform != "win32":
+                signal.set_wakeup_fd(before)
             try:
                 yield
             finally:
                 current = signal.set_wakeup_fd(-1)
                 if current != bell:
                     signal.set_wakeup_fd(current)
+                elif sys.platform == "win32":
+                    signal.set_wakeup_fd(before)
                 if os.getpid() == pid:  # A forked child shares the socket, but not the thread.
                     self._closing = True
                     self._bell.shutdown(socket.SHUT_WR)

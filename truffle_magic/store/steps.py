@@ -91,8 +91,10 @@ class CellPlan(BaseModel):
     """For a deleted or an added cell, the hash of the next one that the author ran."""
     twins: int = 0
     """How many cells with this source, or for a deleted one that of `before`, ran above it."""
+    depth: int = 0
+    """How many cells ran above it. Of two that the agent made alike, it tells which comes first."""
     others: int = 0
-    """The same, for the sources of `were`."""
+    """As `twins`, for the sources of `were`."""
 
 
 class Undo(BaseModel):

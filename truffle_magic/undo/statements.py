@@ -1,6 +1,7 @@
 """What each top-level statement reads, binds and may change, as far as its text tells."""
 
 import ast
+import os
 import re
 import sys
 import warnings
@@ -53,6 +54,11 @@ class Statement:
     @property
     def is_probe(self) -> bool:
         return not (self.acts or self.binds or self.alters)
+
+    def existing_files(self) -> set[str]:
+        """Those that its strings name."""
+        constants = (each.value for each in ast.walk(self.node) if isinstance(each, ast.Constant))
+        return {each for each in constants if isinstance(each, str) and os.path.isfile(each)}
 
 
 def parse(source: str) -> list[Statement]:
