@@ -60,15 +60,16 @@ class ControlsView extends Widget implements IRenderMime.IRenderer {
   }
 
   dispose(): void {
-    if (!this.isDisposed) {
-      if (this.node.isConnected) this.steering?.noteFocus();
-      this.steering?.leave(this.node);
-    }
+    this.steering?.leave(this.node);
     super.dispose();
   }
 
   protected onBeforeDetach(): void {
-    this.steering?.noteFocus();
+    this.steering?.keepFocus(this.node);
+  }
+
+  protected onAfterAttach(): void {
+    this.steering?.returnTo(this.node);
   }
 
   private showButton(run: string, button: Button): void {

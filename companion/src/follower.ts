@@ -23,6 +23,8 @@ function isNotOurUpdate({ header, content }: KernelMessage.IIOPubMessage): boole
 export class Follower {
   link?: Link;
   readonly ended = new Signal<this, RunFacts>(this);
+  /** To a kernel, which may be a new one. */
+  readonly connected = new Signal<this, void>(this);
   private readonly runs = new Map<string, Run>();
   /** Runs whose final output this page has shown, or whose cell has been run again. */
   private readonly finished = new Set<string>();
@@ -118,6 +120,7 @@ export class Follower {
     this.listing = undefined; // Its reply may have been lost with the connection.
     if (this.link?.kernel.connectionStatus !== "connected") return;
     if (this.mayHaveRuns) this.list();
+    this.connected.emit();
   }
 
   private noteStatus(_: unknown, status: Kernel.Status): void {

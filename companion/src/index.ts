@@ -13,6 +13,7 @@ import { terminalIcon } from "@jupyterlab/ui-components";
 import outputCss from "../../truffle_magic/display/output.css";
 import { controlsFactory } from "./controls";
 import { element } from "./dom";
+import { offerFixes } from "./fix";
 import { Follower } from "./follower";
 import { highlightOurCells } from "./highlight";
 import { serveKernel } from "./page";
@@ -56,6 +57,7 @@ function activate(
     serveKernel(follower, notebooks);
     highlightOurCells(panel.content);
     markReplayedCells(panel.content);
+    offerFixes(follower);
     keepScrollPositions(panel.content.node);
   };
   notebooks.forEach(follow);

@@ -78,7 +78,7 @@ export type Request =
   | { type: "stop"; run: string; kills: boolean }
   | { type: "answer"; run: string; question: number; text: string; refuses?: boolean }
   | { type: "steer"; run: string; text: string }
-  | { type: "ping" | "interrupt" }
+  | { type: "ping" | "interrupt" | "hasModel" }
   | { type: "jobs" | "clearJobs" }
   | { type: "stopJob"; job: string; kills: boolean }
   | { type: "log"; job: string };
@@ -87,6 +87,7 @@ export type Request =
 export interface Reply {
   error?: string;
   interrupts?: boolean;
+  hasModel?: boolean;
   runs?: RunFacts[];
   run?: WholeRun;
   jobs?: Job[];

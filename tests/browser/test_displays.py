@@ -1,8 +1,12 @@
 import nbconvert
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import call
+from truffle_magic.core.result import Result
+from truffle_magic.display.final import final_output
+from truffle_magic.display.transcript import Output, Transcript
 
 pytestmark = pytest.mark.full
 
@@ -33,6 +37,8 @@ def test_displays_render_and_stay_readable_untrusted_and_exported(lab, model, tm
     expect(output.locator("mjx-container")).to_have_count(4)
     assert output.locator("img").bounding_box()["width"] == 20
     box = output.locator(".truffle-steps .truffle-output")
+    expect(box).to_be_hidden()
+    output.get_by_text("2 calls: python, agent").click()
     assert box.locator("pre").bounding_box()["y"] >= box.bounding_box()["y"]
 
     saved = notebook.save()
@@ -42,6 +48,8 @@ def test_displays_render_and_stay_readable_untrusted_and_exported(lab, model, tm
     output = lab.open(saved.cells, name="untrusted").output(1)
     expect(output.locator("mjx-container")).to_have_count(4)
     assert output.locator("style").count() == 0
+    expect(output.locator(".truffle-steps")).to_be_hidden()
+    output.get_by_text("2 calls").click()
     assert output.bounding_box()["height"] < 1500
     expect(output.locator(".truffle-steps")).to_have_css("border-left-width", "2px")
     expect(output.locator(".truffle-call").first).to_have_css("border-left-width", "1px")
@@ -49,7 +57,19 @@ def test_displays_render_and_stay_readable_untrusted_and_exported(lab, model, tm
     page = lab.new_page()
     page.route("**/*", lambda route: route.abort())  # The export names scripts on the internet.
     page.set_content(nbconvert.HTMLExporter().from_notebook_node(saved)[0])
+    expect(page.locator(".truffle-steps")).to_be_hidden()
+    page.get_by_text("2 calls").click()
     assert page.locator(".truffle-steps").bounding_box()["height"] < 800
+
+
+def test_untrusted_output_opens_at_its_end_without_the_companion(start_lab):
+    transcript = Transcript()
+    transcript.blocks.append(Output(Result("line\n" * 200), outcome="success"))
+    outputs = [nbformat.v4.new_output("display_data", each) for each in final_output(transcript)]
+    cell = nbformat.v4.new_code_cell("%%shell", outputs=outputs)
+    box = start_lab(without=["truffle_magic"]).open([cell]).output(0).locator(".truffle-output")
+    expect(box).to_be_visible()
+    assert box.locator("pre").bounding_box()["y"] < box.bounding_box()["y"] - 1000
 
 
 def test_a_replayed_cell_says_so(lab, model):

@@ -40,3 +40,25 @@ def test_user_answers_by_button_and_steers_and_loses_no_draft(lab, model, tmp_pa
     assert [name for name in "abc" if (tmp_path / name).exists()] == ["b", "c"]
     assert model.requests[-1].results[0].endswith("They said: Not there")
     assert model.requests[-1].messages[-1].text == "Use <b>metres</b>"
+
+
+@pytest.mark.parametrize("starts_in_time", [True, False])
+def test_no_letter_is_lost_while_the_turn_ends(lab, model, starts_in_time):
+    model.reply("Nearly", held := hold(), " done.")
+    notebook = lab.open(["%load_ext truffle_magic", "%%agent\nGo"])
+    notebook.run_all()
+    output, keyboard = notebook.output(1), notebook.page.keyboard
+    expect(output).to_contain_text("Nearly")
+    box = output.get_by_label("Type a message to the agent")
+    box.click()
+    held.release()
+    if not starts_in_time:
+        notebook.wait_idle()
+    typed = ""
+    while box.count() or len(typed) < 20:
+        keyboard.type("add x ")  # As shortcuts, these would add, delete and cut cells.
+        typed += "add x "
+    keyboard.type("and all the rest")
+    expect(notebook.cell(2).locator(".cm-content")).to_be_focused()
+    sources = [cell.source for cell in notebook.save().cells[1:]]
+    assert sources == ["%%agent\nGo", f"%%agent\n{typed}and all the rest"]

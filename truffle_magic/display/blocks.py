@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from truffle_magic.core.events import Outcome
 from truffle_magic.core.limits import KB, Limits
-from truffle_magic.core.result import MimeBundle, Result
+from truffle_magic.core.result import Display, MimeBundle, Result
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import INTERRUPTED, one_line, plural, shorten, tail
 from truffle_magic.display import bundles, markup
@@ -37,6 +38,7 @@ _SCROLLS = "max-height:30em;overflow:auto"
 _SCROLLS_FROM_ITS_END = f"{_SCROLLS};display:flex;flex-direction:column-reverse"
 _LINES_WITHOUT_SCROLLING = 20
 _HEADING_CHARS = 100
+_SETBACK_CHARS = 50
 _LIVE_LINES = 20
 _LIVE_STEPS = 5
 _SCROLL_BACK = Limits(max_result_lines=500, max_result_bytes=16 * KB)
@@ -116,24 +118,49 @@ def _call(block: CallBlock, size: Size) -> Rendered:
     from_start = outcome == "success" and block.look.language != "bash" and not block.look.folded
     running = outcome is None and not result.asking
     output = _output(result, size, running=running, from_start=from_start)
-    mark, word = _MARKS[outcome], "waiting for your answer" if result.asking else _WORDS[outcome]
-    state: str = outcome or "running"
-    if result.refused:
-        mark, word, state = "–", "you said no", "refused"
+    mark, word, state = _state(block, outcome)
     closed = block.look.folded and outcome == "success"
     heading = " ".join(filter(None, [mark, block.name, markup.visible(subject), word]))
-
-    code = f"<code>{markup.escape(subject)}</code> " if subject else ""
 
     def opening(body: Rendered) -> Rendered:
         html = (
             f'<details class="truffle-call truffle-{state}"{"" if closed else " open"}>'
-            f'<summary><span class="truffle-mark">{mark}</span> <b>{markup.escape(block.name)}</b> '
-            f'{code}<span class="truffle-state">{word}</span></summary>{_indented(body)}</details>'
+            f"<summary>{_heading(mark, block.name, subject, word)}</summary>"
+            f"{_indented(body)}</details>"
         )
         return Rendered(html, f"{heading}\n{textwrap.indent(body.text, '  ')}".rstrip())
 
     return enclosed(joined([source, steps, output]), opening, _continued)
+
+
+def setback(block: CallBlock) -> Rendered:
+    """One line for a call that did not go well, and is folded away."""
+    mark, word, state = _state(block, block.outcome)
+    subject, source = _arguments(block, Size(KB, KB), whole=False)
+    for item in block.result.shown or ():
+        if isinstance(item, Display) and item.kind == "error":
+            error = strip_colour(item["text/plain"]).strip().rpartition("\n")[2]
+            word += f": {one_line(error, _HEADING_CHARS)}"
+    heading = _heading(mark, block.name, subject or one_line(source.text, _SETBACK_CHARS), word)
+    return Rendered(f'<p class="truffle-note truffle-setback truffle-{state}">{heading}</p>')
+
+
+def _state(block: CallBlock, outcome: Outcome | None) -> tuple[str, str, str]:
+    """Its mark, its words and its class."""
+    if block.result.refused:
+        return "–", "you said no", "refused"
+    if outcome == "interrupted" and not block.ran:
+        return "–", "", "skipped"
+    word = "waiting for your answer" if block.result.asking else _WORDS[outcome]
+    return _MARKS[outcome], word, outcome or "running"
+
+
+def _heading(mark: str, name: str, subject: str, word: str) -> str:
+    code = f"<code>{markup.escape(subject)}</code> " if subject else ""
+    return (
+        f'<span class="truffle-mark">{mark}</span> <b>{markup.escape(name)}</b> '
+        f'{code}<span class="truffle-state">{markup.escape(word)}</span>'
+    )
 
 
 def _indented(body: Rendered) -> str:

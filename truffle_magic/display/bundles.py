@@ -65,6 +65,10 @@ def is_figure(item: str | MimeBundle) -> bool:
     )
 
 
+def is_rich(bundle: MimeBundle) -> bool:
+    return any(kind in bundle for kind in _INLINE)
+
+
 def preview(bundle: MimeBundle) -> str:
     """An image as HTML, at its size in a cell. Empty if there is none, or if it is large."""
     for kind in ("image/png", "image/jpeg", "image/svg+xml"):

@@ -6,6 +6,7 @@ from truffle_magic.display import bundles
 from truffle_magic.display.blocks import Size, render
 from truffle_magic.display.for_model import for_model
 from truffle_magic.display.rendered import Rendered, joined
+from truffle_magic.display.reply import as_reply, has_steps
 from truffle_magic.display.transcript import Note, Output, Transcript
 
 _MAX_BYTES = 600 * KB
@@ -22,9 +23,10 @@ def final_output(
     size = Size(output_chars, prose_chars=200 * KB)
     while size.output_chars > _MIN_OUTPUT_CHARS:
         if (pieces := _rendered_if_it_fits(transcript, size)) is not None:
-            return _outputs(pieces, most)
+            return _outputs(_arranged(transcript, pieces, size), most)
         size = Size(size.output_chars // 2, max(size.prose_chars // 2, 4 * KB))
-    return _outputs([render(block, size) for block in transcript.blocks], most)
+    pieces = [render(block, size) for block in transcript.blocks]
+    return _outputs(_arranged(transcript, pieces, size), most)
 
 
 def as_bundle(rendered: Rendered) -> MimeBundle:
@@ -46,8 +48,16 @@ def _rendered_if_it_fits(transcript: Transcript, size: Size) -> list[Rendered] |
     return pieces
 
 
-def _outputs(pieces: list[Rendered], most: int) -> list[MimeBundle]:
-    parts = _within_the_limit(joined(pieces).parts, most)
+def _arranged(transcript: Transcript, pieces: list[Rendered], size: Size) -> Rendered:
+    in_order = joined(pieces)
+    if not has_steps(transcript.blocks):
+        return in_order
+    texts = (part.text for part in in_order.parts if isinstance(part, Rendered))
+    return as_reply(transcript.blocks, size, "\n".join(filter(None, texts)))
+
+
+def _outputs(whole: Rendered, most: int) -> list[MimeBundle]:
+    parts = _within_the_limit(whole.parts, most)
     return [as_bundle(part) if isinstance(part, Rendered) else part for part in parts]
 
 

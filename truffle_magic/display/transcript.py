@@ -64,6 +64,7 @@ class CallBlock(Output):
     arguments: Mapping[str, Any]
     look: Look
     sub_agent: Transcript | None = None
+    ran: bool = True
 
 
 Block = Prose | Note | Said | Output
@@ -109,11 +110,11 @@ class Transcript:
                 self._running[call_id] = CallBlock(name=name, arguments=arguments, look=traits.look)
                 self.blocks.append(self._running[call_id])
                 self.status = events.Status(f"Running {name}")
-            case events.CallEnded(call_id, result, outcome, _):
+            case events.CallEnded(call_id, result, outcome, ran):
                 block = self._running.pop(call_id)
-                if block.sub_agent:
+                if block.sub_agent and outcome != "interrupted":
                     block.sub_agent.conclude(stopped=False)
-                block.final, block.outcome = result, outcome
+                block.ran, block.final, block.outcome = ran, result, outcome
             case events.SubAgentEvent(call_id, inner):
                 block = self._running[call_id]
                 block.sub_agent = block.sub_agent or Transcript()
@@ -152,7 +153,8 @@ class Transcript:
         """Mark where the run broke off, unless a call's own block already does."""
         last = self.blocks[-1] if self.blocks else None
         cut_short = self._reply_start is not None and isinstance(last, Prose)
-        if (stopped or cut_short) and getattr(last, "outcome", None) != "interrupted":
+        calls = (block for block in self.blocks if isinstance(block, CallBlock) and block.ran)
+        if (stopped or cut_short) and not any(call.outcome == "interrupted" for call in calls):
             self.blocks.append(Note(INTERRUPTED))
 
     def cut_short(self, *notes: Note) -> Transcript:

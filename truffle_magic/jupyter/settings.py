@@ -165,6 +165,10 @@ class Truffle(Configurable):
             return self.model
         return os.environ.get("TRUFFLE_MODEL", "").strip() or None
 
+    @property
+    def has_model(self) -> bool:
+        return bool(self.model or os.environ.get("TRUFFLE_MODEL", "").strip())
+
     def model_options(self) -> dict[str, Any]:
         from truffle_magic.models.choice import MODEL_OPTIONS
 

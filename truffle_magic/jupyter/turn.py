@@ -229,7 +229,7 @@ class AgentTurn(CellRun):
         if stopped:
             for line in still_running(self.changes.jobs):
                 self._emit(Notice(line))
-        if summary := self.changes.summary():
+        if summary := self.changes.summary(by_title=True):
             self._emit(Notice(f"Changes: {'; '.join(summary)}."))
         if not files_are_known:
             self._emit(Notice("To see all that it did to files, run %truffle diff"))

@@ -19,7 +19,7 @@ from truffle_magic.models.usage import Usage
 if TYPE_CHECKING:
     from truffle_magic.store.recording import Occurrences, Recording
     from truffle_magic.store.replay import Replay
-    from truffle_magic.store.staleness import Lead
+    from truffle_magic.store.staleness import EarlierPrompts
     from truffle_magic.store.steps import RecordedTurn, Trace
 
 
@@ -72,12 +72,12 @@ class RecordReplay:
     def _why_ask_again(self, turn: RecordedTurn, asked: Asked) -> str:
         if turn.end.outcome == "failed" and self.records:
             return f"This turn failed when it was recorded in {self.recording.file.name}."
-        return self._lead(asked).why_stale(turn, is_beside=asked.is_beside)
+        return self._earlier_prompts(asked).why_stale(turn, is_beside=asked.is_beside)
 
-    def _lead(self, asked: Asked) -> Lead:
-        from truffle_magic.store.staleness import Lead
+    def _earlier_prompts(self, asked: Asked) -> EarlierPrompts:
+        from truffle_magic.store.staleness import EarlierPrompts
 
-        return Lead(self.recording, asked.earlier, asked.cell_id)
+        return EarlierPrompts(self.recording, asked.earlier, asked.cell_id)
 
     def _key(self, asked: Asked) -> tuple[str, int]:
         prompt = self.recording.spelling_of(asked.prompt)
@@ -94,7 +94,7 @@ class RecordReplay:
         self.occurrences.take(turn.start.prompt, asked.cell_id, turn.start.occurrence)
         if turn.end.outcome != "success":
             emit(Notice(f"This turn was recorded as {turn.end.outcome}. {self.way_to_ask_again}"))
-        if missing := self._lead(asked).missing(turn):
+        if missing := self._earlier_prompts(asked).missing(turn):
             prompts = one_line(", ".join(repr(one_line(each, 60)) for each in missing), 300)
             emit(Notice(f"This turn was recorded after {prompts}, whose work is not replayed."))
 
@@ -131,7 +131,7 @@ class RecordReplay:
 
         name = model if isinstance(model, str) else str(getattr(model, "model_name", ""))
         key = prompt, occurrence = self._key(asked)
-        follows = self._lead(asked).hashes
+        follows = self._earlier_prompts(asked).hashes
         start = Start(prompt=prompt, occurrence=occurrence, model=name, follows=follows)
         recorder = Recorder(start, full_results=self.full_results)
 

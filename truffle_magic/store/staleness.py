@@ -10,7 +10,7 @@ from truffle_magic.store.recording import Recording
 from truffle_magic.store.steps import RecordedTurn
 
 
-class Lead:
+class EarlierPrompts:
     """The turns that a prompt follows, as far as the page shows them.
 
     Of another cell that serves as a chat box, that is the latest alone.

@@ -41,18 +41,18 @@ class History(Generic[T]):
         kept_for_redo = [undone.variables for _, undone in self._undone]
         return [changes.variables for changes in self.turns] + kept_for_redo
 
-    def meanings(self, name: str) -> list[Target]:
+    def matches(self, name: str) -> list[Target]:
         kind, _, rest = name.partition(" ")
         kinds: tuple[Kind, ...] = ("variable", "cell", "file")
-        meanings = [Target(each, rest.strip()) for each in kinds if each == kind]
-        found = [target for target in meanings if self.latest(target)]
+        named = [Target(each, rest.strip()) for each in kinds if each == kind]
+        found = [target for target in named if self.latest(target)]
         if not found:
             found = [Target(each, name) for each in kinds if self.latest(Target(each, name))]
         return found or self._cells_with_id(name.removeprefix("cell "))
 
     def find(self, name: str) -> Target:
         """Raises unless `name` means exactly one thing that a turn changed."""
-        found = self.meanings(name)
+        found = self.matches(name)
         if len(found) == 1:
             return found[0]
         shown = repr(one_line(name, 120))

@@ -65,6 +65,8 @@ class TurnChanges:
         self.variables = variables
         self.files = Files()
         self.steps: list[Reversible] = []
+        self.titles: dict[str, str] = {}
+        """By a step's name, what the user knows its cell by."""
         self.turn: Turn | None = None
         self.opaque_calls: list[str] = []
         """The commands, and the calls of other tools, which may have changed more than files."""
@@ -72,7 +74,7 @@ class TurnChanges:
     def note_step(self, step: Reversible) -> None:
         self.steps.append(step)
 
-    def summary(self, *, with_files: bool = True) -> list[str]:
+    def summary(self, *, with_files: bool = True, by_title: bool = False) -> list[str]:
         """Phrases such as ``made a, b`` and ``wrote c.py``."""
         self.variables.settle()
         variables: dict[str, list[str]] = {"made": [], "rebound": [], "changed": [], "deleted": []}
@@ -80,7 +82,7 @@ class TurnChanges:
             variables[change.verb].append(name)
         cells: dict[str, list[str]] = {}
         for verb, name in dict.fromkeys((step.verb, step.name) for step in self.steps):
-            cells.setdefault(verb, []).append(name)
+            cells.setdefault(verb, []).append(self.titles.get(name, name) if by_title else name)
         files = self.files.summary() if with_files else []
         return [*_phrases(variables), *files, *_phrases(cells)]
 

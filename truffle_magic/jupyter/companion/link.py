@@ -6,11 +6,11 @@ neither Jupyter Server nor the page takes the `idle` that follows one for the ke
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.interactiveshell import ExecutionResult
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.jupyter.toolbar import Toolbar
@@ -18,17 +18,16 @@ from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 
 if TYPE_CHECKING:
-    from truffle_magic.jupyter.companion.page import Pages
+    from truffle_magic.jupyter.session import Session
 
 _CARRIER = "kernel_info_request"
 _KEY = "truffle"
 
 
 @contextmanager
-def linked(
-    shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
-) -> Iterator[None]:
-    link, usual = _Link(shell, kernel, toolbar, pages), kernel.control_handlers[_CARRIER]
+def linked(session: "Session", kernel: Any, toolbar: Toolbar) -> Iterator[None]:
+    shell = session.shell
+    link, usual = _Link(session, kernel, toolbar), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
         asked = (message.get("metadata") or {}).get(_KEY)
@@ -49,10 +48,9 @@ def linked(
 
 
 class _Link:
-    def __init__(
-        self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
-    ) -> None:
-        self._shell, self._kernel, self._toolbar, self._pages = shell, kernel, toolbar, pages
+    def __init__(self, session: "Session", kernel: Any, toolbar: Toolbar) -> None:
+        self._session, self._shell = session, session.shell
+        self._kernel, self._toolbar = kernel, toolbar
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
@@ -87,7 +85,9 @@ class _Link:
             if asked["type"] == "interrupt":
                 self._toolbar.interrupt()
             return {"interrupts": True}
-        reply = self._pages().receive(asked, session)
+        if asked.get("type") == "hasModel":
+            return {"hasModel": self._session.settings.has_model}
+        reply = self._session.pages.receive(asked, session)
         if reply is not None:
             return reply
         try:

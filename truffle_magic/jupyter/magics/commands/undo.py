@@ -109,7 +109,7 @@ def _look_up_files(session: Session, name: str) -> None:
         for files in all_files:
             files.settle(scope.signal)
     with stack.history() as history:
-        if not name or history.meanings(name):
+        if not name or history.matches(name):
             return
     for record in _records_of_the_project():
         if Files(record).knows(name):

@@ -9,8 +9,10 @@ from typing import Literal, Protocol
 from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.result import Result
+from truffle_magic.core.text import one_line
 from truffle_magic.core.tool import Call
 from truffle_magic.notebook.cells import Cell, Notebook
+from truffle_magic.secrets.masking import Secrets
 
 Action = Literal["insert", "replace", "delete"]
 
@@ -22,6 +24,7 @@ LOCKED = "The user has locked the cell, so it was left as it is. Tell them what 
 GONE = "The cell has been deleted, so nothing changed. Read the notebook again."
 NO_PAGE = "Cells cannot be deleted in this front end. Ask the user to delete it."
 
+_TITLE_CHARS = 40
 MARKDOWN = "%%markdown\n"
 
 _MARKED = re.compile(r"\s*%%markdown[ \t]*\r?\n")
@@ -76,6 +79,12 @@ def refuse_if_locked(action: Action, metadata: object) -> None:
 
 def marks_in(value: object) -> list[object]:
     return value if isinstance(value, list) else []
+
+
+def title(cell: Cell) -> str:
+    """What the user knows a cell by, since no page shows its id."""
+    lines = Secrets.from_environment().mask(cell.source).strip().splitlines()
+    return f"cell “{one_line(lines[0], _TITLE_CHARS)}”" if lines else "an empty cell"
 
 
 def kind_and_source(source: str, kind_before: str = "code") -> tuple[str, str]:

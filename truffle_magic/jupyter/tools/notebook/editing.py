@@ -24,6 +24,7 @@ from truffle_magic.jupyter.tools.notebook.edit import (
     Edit,
     Target,
     kind_and_source,
+    title,
 )
 from truffle_magic.jupyter.tools.notebook.offering import Offering
 from truffle_magic.jupyter.tools.notebook.recorded import RecordedCall
@@ -179,11 +180,11 @@ class Editor:
             if action == "replace":
                 kind, source = kind_and_source(source, cell.kind)
                 cell = replace(cell, kind=kind, source=source)
-        heading = name = f"cell {notebook.name(cell)}"
+        heading, name = title(cell), f"cell {notebook.name(cell)}"
         if asked.path:
             heading += f" of {asked.path}"
         if after:
-            heading += f", after cell {notebook.name(after)}"
+            heading += f", after {title(after)}"
         if cell.kind != kind_before:
             heading += f", from {kind_before} to {cell.kind}"
         if isinstance(target, Offering):

@@ -11,7 +11,7 @@ from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import Call
 from truffle_magic.files.change import settle
 from truffle_magic.jupyter.companion.page import Page
-from truffle_magic.jupyter.tools.notebook.edit import CHANGED, GONE, LOCKED, Edit, marks_in
+from truffle_magic.jupyter.tools.notebook.edit import CHANGED, GONE, LOCKED, Edit, marks_in, title
 from truffle_magic.jupyter.undo.changes import Changes
 from truffle_magic.notebook.cells import Cell, Notebook, Outputs
 from truffle_magic.notebook.file import new_cell
@@ -95,6 +95,7 @@ class InPage:
         if refusal := answer.get("refused"):
             raise TruffleError(_REFUSALS.get(refusal, CHANGED))
         name = self._names.setdefault(cell.id, name)
+        self._changes.titles[name] = title(cell)
         self._changes.note_step(_step(name, self._page, request, answer))
         return not answer.get("unsaved")
 

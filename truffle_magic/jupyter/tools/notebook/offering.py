@@ -11,7 +11,7 @@ from truffle_magic.core.abort import AbortSignal
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import with_notes
 from truffle_magic.core.tool import Call
-from truffle_magic.jupyter.tools.notebook.edit import MARKDOWN, NO_PAGE, Edit
+from truffle_magic.jupyter.tools.notebook.edit import MARKDOWN, NO_PAGE, Edit, title
 from truffle_magic.notebook.cells import Cell, Notebook
 from truffle_magic.notebook.seen import OWN
 
@@ -80,7 +80,11 @@ def _as_one_cell(edits: list[Edit], shell: InteractiveShell) -> str:
 
 
 def _heading(edit: Edit) -> str:
-    heading = f"In place of {edit.name}" if edit.action == "replace" else "A new cell"
+    heading = (
+        f"In place of {title(replace(edit.cell, source=edit.before))}"
+        if edit.action == "replace"
+        else "A new cell"
+    )
     return heading if edit.cell.kind == "code" else f"{heading} [{edit.cell.kind}]"
 
 

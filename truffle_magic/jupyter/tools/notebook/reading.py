@@ -6,6 +6,7 @@ from dataclasses import replace
 from truffle_magic.core.limits import KB, Limits
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import cut_note, head, one_line, plural, with_notes
+from truffle_magic.jupyter.tools.notebook.edit import title
 from truffle_magic.notebook.cells import Cell, Notebook
 from truffle_magic.notebook.excerpt import excerpt, size
 from truffle_magic.notebook.outputs import for_the_model
@@ -49,14 +50,17 @@ def read_cell(
     half = limits.max_result_bytes // 2
     text = f"{_label(notebook, cell)}:\n{excerpt(cell.source, secrets, half)}"
     note_shown(cell)
+    shown = (f"Read {title(cell)}.",)
     notes: tuple[str, ...] = ()
     if notebook.seen is not None and notebook.seen.get(cell.id) != cell.position:
         notes = (_MOVED,)
     if not cell.has_outputs:
         text = with_notes(text, "It has no output.") if cell.kind == "code" else with_notes(text)
-        return Result(text, notes=notes)
+        return Result(text, shown=shown, notes=notes)
     outputs = for_the_model(cell.outputs(), secrets, replace(limits, max_result_bytes=half))
-    return replace(outputs, text=with_notes(text, "Output:", outputs.text), notes=notes)
+    return replace(
+        outputs, text=with_notes(text, "Output:", outputs.text), shown=shown, notes=notes
+    )
 
 
 def _entry(notebook: Notebook, cell: Cell, secrets: Secrets, share: int) -> str:

@@ -14,6 +14,7 @@ from truffle_magic.core.result import MimeBundle, Result, metadata_of
 from truffle_magic.core.terminal import strip_colour
 from truffle_magic.core.text import INTERRUPTED, one_line, with_notes
 from truffle_magic.core.tool import Call
+from truffle_magic.jupyter.tools.notebook.edit import title
 from truffle_magic.jupyter.tools.notebook.in_page import InPage
 from truffle_magic.notebook.cells import Cell
 from truffle_magic.secrets.masking import Secrets
@@ -37,10 +38,8 @@ class Runner:
         self._python, self._page, self._secrets, self._count = python, page, secrets, count
         self._rerun = rerun
 
-    async def run(
-        self, cell: Cell, name: str, label: str, signal: AbortSignal, call: Call
-    ) -> Result:
-        """`label` adds to `name` what helps the user to find the cell."""
+    async def run(self, cell: Cell, name: str, signal: AbortSignal, call: Call) -> Result:
+        label = title(cell)
         if cell.kind != "code":
             raise TruffleError("That cell holds text, and only a code cell can be run.")
         if cell.source.lstrip().startswith("%%agent"):

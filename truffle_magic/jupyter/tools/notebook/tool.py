@@ -17,7 +17,7 @@ from truffle_magic.core.tool import AnyTool, Call, Intent, Tool
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.files.paths import locate
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.tools.notebook.edit import Target
+from truffle_magic.jupyter.tools.notebook.edit import Target, title
 from truffle_magic.jupyter.tools.notebook.editing import Asked, Editor, changeable
 from truffle_magic.jupyter.tools.notebook.in_page import InPage
 from truffle_magic.jupyter.tools.notebook.offering import Offering
@@ -198,14 +198,13 @@ class NotebookTool:
         cell = await off_loop(lambda: target.whole(found, signal))
         if not as_recorded and source.strip() not in ("", cell.source.strip()):
             raise TruffleError("That is not the cell's source. Use action replace first, then run.")
-        label = notebook.label(cell)
         if rerun and rerun.has_run(cell):
-            return Result(
-                f"The {label} has run in its own place, so it is not run again.", skipped=True
-            )
+            told = "has run in its own place, so it is not run again."
+            text, shown = f"The {notebook.label(cell)} {told}", f"The {title(cell)} {told}"
+            return Result(text, shown=(shown,), skipped=True)
         if rerun and cell.kind == "code":
             rerun.note_run(recorded.id, notebook, cell)
-        return await self._runner.run(cell, f"cell {notebook.name(cell)}", label, signal, call)
+        return await self._runner.run(cell, f"cell {notebook.name(cell)}", signal, call)
 
     async def _run_python(self, cell: Cell, signal: AbortSignal, call: Call) -> Result:
         async with call.guard(Intent(text=cell.source), call):
