@@ -52,8 +52,10 @@ export function offerFixes(follower: Follower): void {
   notebook.model?.cells.changed.connect(() => queueMicrotask(watchAll));
   watchAll();
 
-  NotebookActions.executed.connect((_, ran) => ran.notebook === notebook && askKernel(), panel);
-  follower.connected.connect(askKernel, panel);
+  NotebookActions.executed.connect((_, ran) => {
+    if (ran.notebook === notebook) void askKernel();
+  }, panel);
+  follower.connected.connect(() => void askKernel(), panel);
 }
 
 function hasFailed(cell: Cell): boolean {

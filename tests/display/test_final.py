@@ -142,7 +142,7 @@ def test_maths_is_typeset_and_prices_are_not(text, formulas):
 def test_many_figures_stay_in_order_within_jupyterlabs_limit(kind):
     shown = [item for n in range(60) for item in (f"c{n}", {kind: "A", "text/plain": f"f{n}"})]
     transcript = Transcript()
-    for event in finished("plot", {}, Result(shown=tuple(shown))) + reply(events.TextDelta("End")):
+    for event in [*finished("plot", {}, Result(shown=tuple(shown))), events.Notice("End")]:
         transcript.apply(event)
     outputs = final_output(transcript)
     text = "\n".join(output["text/plain"] for output in outputs)

@@ -38,15 +38,15 @@ def in_sight_and_folded(outputs):
 
 
 def test_the_answer_its_figure_and_the_changes_come_before_the_calls():
-    plot = finished("python", {"code": "plot()"}, Result(shown=("before", FIGURE, "after")))
+    plot = finished("draw", {"path": "plot()"}, Result(shown=("before", FIGURE, "after")))
     happenings = [events.Notice("Read it."), *says("Looking."), *plot, *STEP, *says("It is 4.")]
     outputs = ended([*happenings, events.Notice("Changes: made x.")], alarm="Other data.")
     assert in_sight_and_folded(outputs) == [
         "⚠ Other data. It is 4. FIGURE Changes: made x. Read it.",
-        "2 calls: python, bash Looking. ✓ python plot() before (shown above) after "
+        "2 calls: draw, bash Looking. ✓ draw plot() before (shown above) after "
         "✓ bash probe rows",
     ]
-    assert outputs[0]["text/plain"].startswith("Read it.\nLooking.\n✓ python plot()\n  before\n")
+    assert outputs[0]["text/plain"].startswith("Read it.\nLooking.\n✓ draw plot()\n  before\n")
     (only,) = ended(happenings, most=1)
     assert re.search("It is 4.*<img.*truffle-fold", only["text/html"], re.DOTALL)
 
@@ -61,12 +61,12 @@ def test_tables_for_the_user_show_and_those_that_it_only_looked_at_are_folded():
 
 def test_failures_refusals_and_the_users_messages_stay_in_sight():
     error = Display({"text/plain": "Traceback\nKeyError: '<b>'"}, kind="error")
-    failed = finished("python", {"code": "a\nb"}, Result(shown=(error,)), "failed")
+    failed = finished("bash", {"command": "a\nb"}, Result(shown=(error,)), "failed")
     refused = finished("edit", {"path": "a"}, Refused("", "").result, "failed")
     inside = finished("agent", {"task": "t"}, Result(), inner=refused)
     happenings = [*failed, *inside, *says("First."), events.Steered("More"), *STEP, *says("Done.")]
     assert in_sight_and_folded(ended(happenings))[0] == (
-        "First. You: More Done. ✗ python a b failed: KeyError: '&lt;b&gt;' – edit a you said no"
+        "First. You: More Done. ✗ bash a b failed: KeyError: '&lt;b&gt;' – edit a you said no"
     )
 
 
@@ -94,3 +94,8 @@ NOT_RUN = [CUT[0], events.CallEnded("1", Result("Not run."), "interrupted", ran=
 def test_a_stop_is_marked_once(happenings):
     (output,) = ended(happenings, stopped=True)
     assert [output[kind].count("[interrupted]") for kind in ("text/html", "text/plain")] == [1, 1]
+
+
+def test_many_figures_stay_within_jupyterlabs_limit():
+    outputs = ended([*finished("draw", {}, Result(shown=(FIGURE,) * 60)), *says("Done.")])
+    assert (len(outputs), outputs[-1]["text/html"].count("<img")) == (49, 60 - 47)

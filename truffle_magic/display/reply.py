@@ -60,7 +60,7 @@ def _arranged(blocks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
     said: list[Block] = []
     notes: list[Block] = []
     folded: list[Block] = []
-    displays: list[MimeBundle] = []
+    displays: list[str | MimeBundle] = []
     for n, block in enumerate(steps):
         if isinstance(block, Note):
             notes.append(block)
@@ -84,7 +84,7 @@ def _arranged(blocks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
     return in_sight, folded
 
 
-def _without_displays(block: Block, taken: list[MimeBundle], *, with_value: bool = False) -> Block:
+def _without_displays(block: Block, taken: list[str | MimeBundle], *, with_value: bool = False) -> Block:
     """Moves to `taken` what the code drew for the user, as against what it only looked at."""
     if not isinstance(block, CallBlock):
         return block
@@ -93,18 +93,25 @@ def _without_displays(block: Block, taken: list[MimeBundle], *, with_value: bool
         sub_agent = Transcript()
         sub_agent.blocks = [_without_displays(each, taken) for each in block.sub_agent.blocks]
     left: list[str | MimeBundle] = []
-    for item in block.result.shown or ():
-        if isinstance(item, str) or not _is_for_the_user(item, with_value):
+    items = block.result.shown or ()
+    are_several = sum(_is_for_the_user(item, with_value) for item in items) > 1
+    for item in items:
+        if not _is_for_the_user(item, with_value):
             left.append(item)
             continue
-        taken.append(item)
-        if left[-1:] != [_SHOWN_ABOVE]:
+        before = left[-1] if left else None
+        if before != _SHOWN_ABOVE:
             left.append(_SHOWN_ABOVE)
+            if are_several and isinstance(before, str):  # Only that line may tell them apart.
+                taken.append(before.rstrip().rpartition("\n")[2])
+        taken.append(item)
     result = replace(block.result, shown=tuple(left)) if left else block.result
     return replace(block, final=result, sub_agent=sub_agent)
 
 
-def _is_for_the_user(bundle: MimeBundle, with_value: bool) -> bool:
+def _is_for_the_user(bundle: str | MimeBundle, with_value: bool) -> bool:
+    if isinstance(bundle, str):
+        return False
     if bundles.is_figure(bundle):
         return True
     is_value = isinstance(bundle, Display) and bundle.kind == "value"

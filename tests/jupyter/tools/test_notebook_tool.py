@@ -127,7 +127,7 @@ def test_without_a_page_it_reads_the_file_offers_code_and_writes_nothing(turn, o
     assert all("is open in Jupyter" in each for each in written)
     (offer,) = cell.payloads
     assert offer["text"] == (
-        "# %% In place of cell first\nx = 2\nprint('now', x)\n\n# %% A new cell\ny = 3"
+        "# %% In place of cell “x = 1”\nx = 2\nprint('now', x)\n\n# %% A new cell\ny = 3"
     )
     assert own.read_bytes() == before
 
@@ -141,8 +141,8 @@ def test_offer_is_never_listed_as_part_of_the_notebook(turn, own):
     )
     assert "cell first (#2, only an offer), with output:\nx = 2" in cell.results[1]
     assert cell.results[2].startswith("cell first (#2, only an offer):\nx = 2")
-    assert "An offer for cell first" in cell.text
-    assert "Ran cell first (#2, only an offer)" in cell.text
+    assert "An offer for cell “x = 2”" in cell.text
+    assert "Ran cell “x = 2”" in cell.text
     assert "Changes: made x." in cell.text
     assert "cell first (#2), with output:\nx = 1" in turn(notebook("read")).results[0]
 
@@ -357,7 +357,7 @@ def test_one_page_takes_a_change_and_a_stop_waits_for_it(kernel, model, signed):
     tell(kernel, "done", errand=errand, answer={"back": {"action": "replace"}})
     assert cell.wait().error == "Aborted: Operation aborted"
     assert "+x = 2" in cell.text
-    assert "replaced cell first" in cell.text
+    assert "replaced cell “x = 2”" in cell.text
 
 
 def test_reading_a_replayed_cell_gives_what_the_recording_read(turn, kernel, tmp_path):

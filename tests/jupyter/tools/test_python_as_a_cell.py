@@ -100,8 +100,8 @@ def test_displays_keep_their_order_and_size(run_python):
     )
     figures = cell.outputs[1::2]
     assert [each["metadata"]["image/png"]["width"] for each in figures] == list(range(24))
-    captions = [each["data"]["text/plain"].splitlines()[-1] for each in cell.outputs[:-1:2]]
-    assert captions == [f"  caption {n}" for n in range(24)]
+    for n, before in enumerate(cell.outputs[:-1:2]):
+        assert f"caption {n}</pre>" in before["data"]["text/html"]
     assert r'mathjax_process">$\displaystyle x^2$<' in cell.html
     assert cell.results[0].startswith("caption 0\nplot 0\n")
     assert "x^2" in cell.results[0]
