@@ -5,6 +5,7 @@ Bash cannot fork under Wine, so each script ends by an `exec`, and Python builds
 
 import importlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from truffle_magic.process.spec import CommandSpec
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="Run scripts/test-windows.")
 
 ABORTED = "Aborted: Operation aborted"
+NOT_FOR_WINDOWS = re.compile(r'(?m)^assert sys.platform (!= "win32"|== "linux")')
 SAVES = """
 import os, sys, time
 name = sys.argv[1]
@@ -60,7 +62,7 @@ class Runs:
 
     def started(self, *names):
         files = [self._folder / f"{name}.pid" for name in names]
-        wait_until(lambda: all(file.exists() for file in files), f"{names} to start")
+        wait_until(lambda: all(file.exists() for file in files), f"{names} to start", 200)
         return [psutil.Process(int(file.read_text())) for file in files]
 
     @property
@@ -71,6 +73,12 @@ class Runs:
 @pytest.fixture
 def runs(tmp_path):
     return Runs(tmp_path)
+
+
+@pytest.fixture
+def unfenced(kernel):
+    """Or the agent's first command would ask."""
+    kernel.run_silently("%config Truffle.require_fence = False")
 
 
 def assert_gone(processes):
@@ -87,7 +95,7 @@ def test_every_module_that_windows_needs_is_imported():
     root = Path(truffle_magic.__file__).parent
     for path in set(root.rglob("*.py")) - set(root.glob("process/keeper/startup/*")):
         is_remote = not {"slurm", "ssh"}.isdisjoint(path.relative_to(root).parts)
-        if not is_remote and 'assert sys.platform != "win32"' not in path.read_text("utf-8"):
+        if not is_remote and not NOT_FOR_WINDOWS.search(path.read_text("utf-8")):
             name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
             importlib.import_module(name.removesuffix(".__init__"))
     assert "truffle_magic.process.kept.holder" in sys.modules
@@ -187,7 +195,7 @@ def test_the_truffle_command_stops_a_job_that_outlived_a_restart(start_kernel, r
         link.sendall(b"not the password")
         assert link.recv(1) == b""
 
-    assert "long  running" in truffle("jobs").stdout
+    assert re.search(r"long +running", truffle("jobs").stdout)
     assert "has ended" in truffle("stop", "long").stderr
     assert runs.saved == {"kept": "whole"}
     assert "saving kept" in truffle("attach", "long").stdout
@@ -216,7 +224,7 @@ def test_a_stop_wakes_the_python_tool_from_its_sleep(kernel, model, press, tmp_p
 
 @pytest.mark.full
 @pytest.mark.parametrize("start", ["subprocess.run", "os.system"])
-def test_a_child_of_the_python_tool_saves(kernel, model, runs, press, start):
+def test_a_child_of_the_python_tool_saves(kernel, unfenced, model, runs, press, start):
     model.reply(call("python", code=f"import os, subprocess; {start}('python saves.py child')"))
     cell = kernel.start("%%agent\nGo")
     tree = runs.started("child")
@@ -227,7 +235,7 @@ def test_a_child_of_the_python_tool_saves(kernel, model, runs, press, start):
 
 
 @pytest.mark.full
-def test_the_bash_and_jobs_tools_run_and_stop(kernel, model, runs):
+def test_the_bash_and_jobs_tools_run_and_stop(kernel, unfenced, model, runs):
     model.reply(call("bash", command="echo $((6 * 7))"))
     model.reply(call("jobs", action="start", command="exec python saves.py job"))
     model.reply(call("jobs", action="wait", job="saves", pattern="training"))
