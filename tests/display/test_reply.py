@@ -43,8 +43,7 @@ def test_the_answer_its_figure_and_the_changes_come_before_the_calls():
     outputs = ended([*happenings, events.Notice("Changes: made x.")], alarm="Other data.")
     assert in_sight_and_folded(outputs) == [
         "⚠ Other data. It is 4. FIGURE Changes: made x. Read it.",
-        "2 calls: draw, bash Looking. ✓ draw plot() before (shown above) after "
-        "✓ bash probe rows",
+        "2 calls: draw, bash Looking. ✓ draw plot() before (shown above) after ✓ bash probe rows",
     ]
     assert outputs[0]["text/plain"].startswith("Read it.\nLooking.\n✓ draw plot()\n  before\n")
     (only,) = ended(happenings, most=1)

@@ -84,7 +84,9 @@ def _arranged(blocks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
     return in_sight, folded
 
 
-def _without_displays(block: Block, taken: list[str | MimeBundle], *, with_value: bool = False) -> Block:
+def _without_displays(
+    block: Block, taken: list[str | MimeBundle], *, with_value: bool = False
+) -> Block:
     """Moves to `taken` what the code drew for the user, as against what it only looked at."""
     if not isinstance(block, CallBlock):
         return block
