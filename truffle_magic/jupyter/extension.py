@@ -42,7 +42,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             undo.enter_context(session.log.following(kernel.session))
             toolbar = Toolbar(kernel, settings)
             undo.enter_context(toolbar.taking_messages())
-            undo.enter_context(linked(session, kernel, toolbar))
+            undo.enter_context(linked(shell, kernel, toolbar, settings, lambda: session.pages))
             undo.enter_context(session.runner.serving(kernel, in_a_cell=cell_is_running()))
             undo.enter_context(ipykernel.early_interrupts(kernel, magics.early_handler))
             undo.enter_context(ipykernel.intercepted_messages(kernel, take_message))

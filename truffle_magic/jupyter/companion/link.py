@@ -6,28 +6,34 @@ neither Jupyter Server nor the page takes the `idle` that follows one for the ke
 
 import asyncio
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.interactiveshell import ExecutionResult
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
 
 if TYPE_CHECKING:
-    from truffle_magic.jupyter.session import Session
+    from truffle_magic.jupyter.companion.page import Pages
 
 _CARRIER = "kernel_info_request"
 _KEY = "truffle"
 
 
 @contextmanager
-def linked(session: "Session", kernel: Any, toolbar: Toolbar) -> Iterator[None]:
-    shell = session.shell
-    link, usual = _Link(session, kernel, toolbar), kernel.control_handlers[_CARRIER]
+def linked(
+    shell: InteractiveShell,
+    kernel: Any,
+    toolbar: Toolbar,
+    settings: Truffle,
+    pages: Callable[[], "Pages"],
+) -> Iterator[None]:
+    link, usual = _Link(shell, kernel, toolbar, settings, pages), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
         asked = (message.get("metadata") or {}).get(_KEY)
@@ -48,9 +54,16 @@ def linked(session: "Session", kernel: Any, toolbar: Toolbar) -> Iterator[None]:
 
 
 class _Link:
-    def __init__(self, session: "Session", kernel: Any, toolbar: Toolbar) -> None:
-        self._session, self._shell = session, session.shell
-        self._kernel, self._toolbar = kernel, toolbar
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        kernel: Any,
+        toolbar: Toolbar,
+        settings: Truffle,
+        pages: Callable[[], "Pages"],
+    ) -> None:
+        self._shell, self._kernel, self._toolbar = shell, kernel, toolbar
+        self._settings, self._pages = settings, pages
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
@@ -86,8 +99,8 @@ class _Link:
                 self._toolbar.interrupt()
             return {"interrupts": True}
         if asked.get("type") == "hasModel":
-            return {"hasModel": self._session.settings.has_model}
-        reply = self._session.pages.receive(asked, session)
+            return {"hasModel": self._settings.has_model}
+        reply = self._pages().receive(asked, session)
         if reply is not None:
             return reply
         try:
