@@ -319,7 +319,9 @@ def test_gits_bash_is_chosen_and_never_wsls(tmp_path, monkeypatch):
 @pytest.mark.full
 def test_a_python_cell_runs_as_a_job_and_a_stop_brings_back_what_it_had(kernel):
     kernel.run("rows = [1, 2]")
-    cell = kernel.start("%%job\nimport time\nrows.append(3)\nprint('wait' + 'ing')\ntime.sleep(300)")
+    cell = kernel.start(
+        "%%job\nimport time\nrows.append(3)\nprint('wait' + 'ing')\ntime.sleep(300)"
+    )
     cell.wait_for("waiting")
     kernel.interrupt()
     assert cell.wait().error == ABORTED
