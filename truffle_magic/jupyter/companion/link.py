@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.jupyter.settings import Truffle
 from truffle_magic.jupyter.toolbar import Toolbar
 from truffle_magic.jupyter.views import run_cache
 from truffle_magic.jupyter.views.origin import Origin
@@ -26,9 +27,13 @@ _KEY = "truffle"
 
 @contextmanager
 def linked(
-    shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+    shell: InteractiveShell,
+    kernel: Any,
+    toolbar: Toolbar,
+    settings: Truffle,
+    pages: Callable[[], "Pages"],
 ) -> Iterator[None]:
-    link, usual = _Link(shell, kernel, toolbar, pages), kernel.control_handlers[_CARRIER]
+    link, usual = _Link(shell, kernel, toolbar, settings, pages), kernel.control_handlers[_CARRIER]
 
     def handle(stream: Any, idents: Any, message: dict[str, Any]) -> Any:
         asked = (message.get("metadata") or {}).get(_KEY)
@@ -50,9 +55,15 @@ def linked(
 
 class _Link:
     def __init__(
-        self, shell: InteractiveShell, kernel: Any, toolbar: Toolbar, pages: Callable[[], "Pages"]
+        self,
+        shell: InteractiveShell,
+        kernel: Any,
+        toolbar: Toolbar,
+        settings: Truffle,
+        pages: Callable[[], "Pages"],
     ) -> None:
-        self._shell, self._kernel, self._toolbar, self._pages = shell, kernel, toolbar, pages
+        self._shell, self._kernel, self._toolbar = shell, kernel, toolbar
+        self._settings, self._pages = settings, pages
         self._running: list[Origin] = []
         self._lock = threading.Lock()
 
@@ -87,6 +98,8 @@ class _Link:
             if asked["type"] == "interrupt":
                 self._toolbar.interrupt()
             return {"interrupts": True}
+        if asked.get("type") == "hasModel":
+            return {"hasModel": self._settings.has_model}
         reply = self._pages().receive(asked, session)
         if reply is not None:
             return reply
