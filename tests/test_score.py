@@ -1,30 +1,59 @@
 import json
-from collections import Counter
 
 import pytest
 
 from score.__main__ import main
-from score.attempt import code_in
-from score.task import TASKS
+from score.attempt import Attempt, code_in
+from score.questions import Question, read_questions
+from score.report import report, wilson_interval
 from tests.support.model import call, error
 
-
-def test_the_halves_are_even_and_take_each_kind_in_turn():
-    assert Counter(task.kind for task in TASKS) == {"clean": 5, "fix": 5, "plot": 5, "script": 5}
-    assert [task.split for task in TASKS] == ["tuning", "held-out"] * 10
-    assert len({task.name for task in TASKS}) == 20
+MODEL = "openai-chat:mock"
 
 
-@pytest.mark.full
-def test_each_check_fails_before_its_solution_and_passes_after(start_kernel, tmp_path):
-    kernel = start_kernel(load=False)
-    for task in TASKS:
-        *earlier, last = task.prepare(kernel, tmp_path)
-        assert all(cell.status == "ok" for cell in earlier), task.name
-        assert (last.status == "error") == (task.kind == "fix"), last
-        assert task.fault(kernel), task.name
-        task.apply(task.solution, kernel, tmp_path)
-        assert task.fault(kernel) == "", task.name
+@pytest.fixture
+def data(tmp_path):
+    """Invented questions in the benchmark's layout. Two of them are held out."""
+    folder = tmp_path / "data"
+    (folder / "da-dev-tables").mkdir(parents=True)
+    (folder / "da-dev-tables/hives.csv").write_text("hive,honey\nnorth,3\nsouth,4\n")
+    question = {"question": "How much honey?", "constraints": "Add it up.", "format": "@total[kg]"}
+    question["file_name"] = "hives.csv"
+    for name, record in ("questions", question), ("labels", {"common_answers": [["total", "7"]]}):
+        lines = (json.dumps({"id": number, **record}) for number in range(8))
+        (folder / f"da-dev-{name}.jsonl").write_text("\n".join(lines))
+    return folder
+
+
+def test_the_splits_share_no_question_and_hold_no_odd_id(data):
+    assert {each.id for each in read_questions(data, "tuning", 0)} == {0, 4}
+    assert {each.id for each in read_questions(data, "held-out", 0)} == {2, 6}
+
+
+@pytest.mark.parametrize(
+    ("answer", "fault"),
+    [
+        ("So @mean[1.50], and @kind[skewed].", ""),
+        ("@mean[x] @kind[skewed] @mean[1.5] @more[1]", ""),
+        ("@mean[1.51] @kind[skewed]", "wrong value"),
+        ("@mean[1.5] @kind[Skewed]", "wrong value"),
+        ("@mean[1.5], and it is skewed", "no answer in the format"),
+    ],
+)
+def test_every_part_of_an_answer_must_be_right(answer, fault):
+    assert Question(0, "", None, {"mean": "1.5", "kind": "skewed"}).fault_in(answer) == fault
+
+
+def test_the_interval_is_wilsons():
+    assert wilson_interval(15, 30) == pytest.approx((0.3315, 0.6685), abs=1e-4)
+    assert wilson_interval(0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
+
+
+def test_a_run_cut_short_counts_only_questions_that_both_ways_finished(data):
+    first, second = questions = read_questions(data, "held-out", 0)
+    done = [(first.id, "agent"), (first.id, "one-prompt"), (second.id, "agent")]
+    table = report(questions, {key: Attempt(*key) for key in done}, ("agent", "one-prompt"))
+    assert table.count("| 1 of 1 |") == 2
 
 
 @pytest.mark.parametrize(
@@ -41,34 +70,34 @@ def test_the_code_is_found_in_a_reply(reply):
     assert code_in(reply) == "x = 1\n"
 
 
-@pytest.mark.parametrize("limit", ["--max-requests=0", "--max-seconds=-1", "--reply-tokens=x"])
-def test_a_senseless_limit_is_refused(limit, capsys):
-    with pytest.raises(SystemExit):
-        main(["openai-chat:mock", limit])
-    assert "from 1 up" in capsys.readouterr().err
+def test_a_wrong_folder_is_refused_and_left_alone(data):
+    with pytest.raises(SystemExit, match="examples/DA-Agent/data"):
+        main([MODEL, str(data.parent), str(data / "out")])
+    with pytest.raises(SystemExit, match="not an empty folder"):
+        main([MODEL, str(data), str(data)])
 
 
 @pytest.mark.full
-def test_the_script_scores_both_ways_with_the_same_context(model_env, tmp_path, capsys):
-    model_env.reply(call("python", code="log_incomes = [1, 2, 3]"), usage=(100, 10))
-    model_env.reply("Done.", usage=(200, 20))
-    model_env.reply("```python\nlog_incomes = [1, 2, 4]\n```", usage=(50, 5))
-    main(["openai-chat:mock", "--only", "missing-import", "--out", str(tmp_path)])
+def test_both_ways_are_scored_and_a_broken_run_resumes(model_env, data, tmp_path, capsys):
+    arguments = [MODEL, str(data), str(tmp_path / "out")]
+    model_env.reply(call("python", code="print(df.honey.sum())"), usage=(100, 10))
+    model_env.reply("@total[7.0]", usage=(200, 20))
+    model_env.reply("```python\nprint(f'@total[{df.honey.sum()}]')\n```", usage=(50, 5))
+    model_env.reply(error(401))
+    with pytest.raises(SystemExit, match="no reply"):
+        main(arguments)
+    with pytest.raises(SystemExit, match="other settings"):
+        main([*arguments, "--max-requests=3"])
+    model_env.reply("@total[9]", usage=(100, 10))
+    model_env.reply("```python\ndf.wax\n```", usage=(50, 5))
+    main(arguments)
 
-    assert capsys.readouterr().out.splitlines()[-2:] == [
-        "| held-out | agent | 1 of 1 | 2 | 300 | 30 |",
-        "| held-out | no-tools | 0 of 1 | 1 | 50 | 5 |",
+    assert capsys.readouterr().out.splitlines()[-4:-2] == [
+        "| agent | 1 of 2 | 9% to 91% | 3 | 400 | 40 | called no tool: 1 |",
+        "| one-prompt | 1 of 2 | 9% to 91% | 2 | 100 | 10 | code raised: 1 |",
     ]
-    agent, _, alone = model_env.requests
-    assert "NameError" in agent.prompt
+    agent, with_result, alone, *_ = model_env.requests
+    assert with_result.results[0].strip() == "7"
+    assert "hive" in agent.prompt
     assert alone.prompt.startswith(agent.prompt)
     assert alone.tools == []
-    saved = map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines())
-    assert [each["fault"] for each in saved] == ["", "AssertionError"]
-
-
-@pytest.mark.full
-def test_a_model_that_cannot_be_reached_gets_no_score(model_env, tmp_path):
-    model_env.reply(error(401))
-    with pytest.raises(SystemExit, match="no score"):
-        main(["openai-chat:mock", "--only", "missing-import", "--out", str(tmp_path)])

@@ -10,6 +10,7 @@ import anyio
 from pydantic_ai.messages import ToolReturnPart
 
 from truffle_magic.agent.consent import split_intent
+from truffle_magic.agent.failures import Failure
 from truffle_magic.agent.history import ToolCall, tool_return
 from truffle_magic.agent.invoke import failure, invoke
 from truffle_magic.agent.run import Answer, Refused, Run
@@ -63,6 +64,8 @@ class Execution:
         """What shows in place of the tool's own output, while the call may not go ahead."""
         self._work: list[Work] = []
         self._returned: ToolReturnPart | None = None
+        self._is_malformed = False
+        self.failure: Failure | None = None
 
     @property
     def runs_alone(self) -> bool:
@@ -117,17 +120,13 @@ class Execution:
         return self._end(self._held or self._call.progress(), "interrupted")
 
     async def _admit(self) -> tuple[AnyTool, dict[str, object], Intent]:
-        request = self._request
         if self._run.before_call:
-            await self._run.before_call(request.id)
-        tool = self._tools.get(request.name)
-        if tool is None:
-            known = ", ".join(self._tools) or "none"
-            raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
-        if request.fault:
-            raise TruffleError(request.fault)
-        intent, arguments = split_intent(tool, request.arguments)
-        arguments = checked_arguments(tool, arguments)
+            await self._run.before_call(self._request.id)
+        try:
+            tool, arguments, intent = self._understand()
+        except TruffleError:
+            self._is_malformed = True
+            raise
         if self._traits.changes == "files":
             if mask := MASK.search(repr({**arguments, "path": None})):
                 raise TruffleError(
@@ -138,6 +137,17 @@ class Execution:
             await self._approve(Result())
             self._held = _NOT_RUN
         return tool, arguments, intent
+
+    def _understand(self) -> tuple[AnyTool, dict[str, object], Intent]:
+        request = self._request
+        tool = self._tools.get(request.name)
+        if tool is None:
+            known = ", ".join(self._tools) or "none"
+            raise TruffleError(f"There is no tool named {request.name}. The tools are: {known}.")
+        if request.fault:
+            raise TruffleError(request.fault)
+        intent, arguments = split_intent(tool, request.arguments)
+        return tool, checked_arguments(tool, arguments), intent
 
     async def _approve(self, preview: Result) -> None:
         if self._run.approve and self._started:
@@ -189,6 +199,8 @@ class Execution:
             sent = f"{sent.rstrip()}\n{INTERRUPTED}".lstrip()
         request = self._request
         self._returned = tool_return(request.id, request.name, replace(result, text=sent), outcome)
+        if outcome == "failed":
+            self.failure = Failure(request, result.text, self._is_malformed)
         del self._run.running[self._path]
         self._emit(CallEnded(request.id, result, outcome, ran=self._held is None))
         return self._returned

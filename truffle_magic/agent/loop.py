@@ -10,6 +10,7 @@ from truffle_magic.agent.asking import ask
 from truffle_magic.agent.calls import Execution, execute_all
 from truffle_magic.agent.consent import with_consent_arguments
 from truffle_magic.agent.conversation import Conversation
+from truffle_magic.agent.failures import Failures
 from truffle_magic.agent.history import ToolCall, as_text, user_message
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import definition_of
@@ -45,6 +46,7 @@ class Loop:
             described = zip(self._tools.values(), self._definitions, strict=True)
             self._definitions = [with_consent_arguments(*each) for each in described]
         self._text = ""
+        self._failures = Failures()
 
     async def answer(self, *prompt: str | Image) -> str:
         try:
@@ -74,6 +76,7 @@ class Loop:
         for text in map(self._run.secrets.mask, self._run.steering.take()):
             self._conversation.add(user_message(text))
             self._emit(Steered(text))
+        self._failures = Failures()
         if self._typed_answer:
             self._typed_answer.given = False  # It was given without them.
 
@@ -98,6 +101,10 @@ class Loop:
             await execute_all(executions, self._run.signal)
         finally:
             self._conversation.add(ModelRequest([execution.settle() for execution in executions]))
+        if self._run.is_replayed or self._is_steered:
+            return
+        if warning := self._failures.review([execution.failure for execution in executions]):
+            self._conversation.add(user_message(f"[{warning}]"))
 
     async def _delegate(self, index: int, call_id: str, task: str, call: Call) -> str:
         conversation = Conversation()
