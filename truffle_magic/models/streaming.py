@@ -25,7 +25,7 @@ from truffle_magic.core.events import (
 )
 from truffle_magic.core.limits import Limits
 from truffle_magic.core.text import duration, one_line
-from truffle_magic.models import call_ids, ending, faults, schemas, templates, vision
+from truffle_magic.models import call_ids, ending, faults, schemas, templates, text_calls, vision
 from truffle_magic.models.defaults import Extras
 from truffle_magic.models.joined_calls import CallTracker
 from truffle_magic.models.library_warnings import warnings_as_notices
@@ -86,6 +86,10 @@ class ModelReplier:
                 emit(TryFailed(may_be_charged=True))
                 emit(ReplyDiscarded())
                 raise
+        if request.tools and (recovered := text_calls.recovered(response, self.name)):
+            response = recovered
+            emit(ReplyDiscarded())
+            _relay_parts(response, emit)
         return call_ids.noting(response, self.name)
 
     async def _whole_reply(self, request: Request, emit: Emit) -> m.ModelResponse:
@@ -138,6 +142,7 @@ class ModelReplier:
             messages = call_ids.restored(messages, self.name)
         if self.images_follow_results:
             messages = list(map(templates.with_images_after_results, messages))
+        messages = text_calls.as_written(messages, self.name)
         return templates.alternating(messages) if alternates else messages
 
     async def _back_off_or_raise(
@@ -256,8 +261,7 @@ class ModelReplier:
         )
         if response.finish_reason == "error":
             raise faults.BrokenStream(faults.CUT_SHORT)
-        for index, part in enumerate(response.parts):
-            _relay(m.PartStartEvent(index=index, part=part), emit)
+        _relay_parts(response, emit)
         return response
 
     def _was_cut(self, response: m.ModelResponse, was_closed: bool) -> bool:
@@ -280,6 +284,11 @@ def _without_thoughts(signatures: set[str], message: m.ModelMessage) -> m.ModelM
     if not isinstance(message, m.ModelResponse):
         return message
     return replace(message, parts=[p for p in message.parts if _signature(p) not in signatures])
+
+
+def _relay_parts(response: m.ModelResponse, emit: Emit) -> None:
+    for index, part in enumerate(response.parts):
+        _relay(m.PartStartEvent(index=index, part=part), emit)
 
 
 def _relay(event: m.ModelResponseStreamEvent, emit: Emit) -> None:

@@ -36,6 +36,7 @@ def test_a_scripts_turns_share_one_server_across_event_loops(llama, model):
     assert [agent.run_sync("Go"), agent.run_sync("Again")] == ["One", "Two"]
     assert model.requests[-1].results[0].strip() == "42"
     assert len(llama.starts) == len(llama.running) == 1
+    assert model.requests[0].body["chat_template_kwargs"] == {"enable_thinking": False}
 
 
 @pytest.mark.full

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Not the model's own window: llama.cpp allocates all of it at once, which can take tens of GB.
 DEFAULT_WINDOW = 16_384
+# On a CPU, thinking takes minutes for each reply. A template that has no such switch ignores it.
+_NO_THINKING = {"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
 
 
 @asynccontextmanager
@@ -57,6 +59,8 @@ async def open_local(
                 emit(Notice(f"{weights.name} has no chat template for tools, so it may use none."))
         from truffle_magic.models.connect import ModelChoice, connect
 
+        if not gpu:
+            options["settings"] = _NO_THINKING | dict(options.get("settings", {}))
         choice = ModelChoice(
             # A name that no hosted model has: pydantic-ai infers a model's quirks from its name.
             "openai-chat:local",

@@ -1,0 +1,70 @@
+"""Calls that a server left in a reply's text, since it does not know the model's form of them.
+
+Such a server does not write calls into the next prompt either, so they go back as the text they were.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_ai import messages as m
+
+from truffle_magic.core.nesting import decode_json
+
+_START, _END = "<tool_call>", "</tool_call>"
+_FENCE_OR_START = re.compile(rf"(?ms)^ *```.*?(?:^ *```|\Z)|^ *(?P<start>{_START})(?=\s*{{)")
+_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+_METADATA = "truffle_text_calls"
+
+
+def recovered(response: m.ModelResponse, model_name: str) -> m.ModelResponse | None:
+    """None if its text holds no call. One in a code block or within a sentence is a quotation."""
+    text = response.text or ""
+    start = next((found for found in _FENCE_OR_START.finditer(text) if found["start"]), None)
+    if response.tool_calls or not start:
+        return None
+    parts = [part for part in response.parts if not isinstance(part, m.TextPart)]
+    if said := text[: start.start()].strip():
+        parts.append(m.TextPart(said))
+    # What follows a call is dropped: the model wrote it without having seen the result.
+    parts += [_call(each.partition(_END)[0]) for each in text[start.end() :].split(_START)]
+    metadata = {**(response.metadata or {}), _METADATA: model_name}
+    return replace(response, parts=parts, metadata=metadata)
+
+
+def as_written(messages: Sequence[m.ModelMessage], model_name: str) -> list[m.ModelMessage]:
+    """For the model that wrote them. Any other gets ordinary calls and results."""
+    fitted: list[m.ModelMessage] = []
+    ids: set[str] = set()
+    for message in messages:
+        if isinstance(message, m.ModelRequest):
+            fitted.append(replace(message, parts=[_result(part, ids) for part in message.parts]))
+        elif (message.metadata or {}).get(_METADATA) == model_name:
+            ids |= {call.tool_call_id for call in message.tool_calls}
+            texts = filter(None, [message.text, *map(_text, message.tool_calls)])
+            fitted.append(replace(message, parts=[m.TextPart("\n".join(texts))]))
+        else:
+            fitted.append(message)
+    return fitted
+
+
+def _call(text: str) -> m.ToolCallPart:
+    try:
+        call = decode_json(text)
+        return m.ToolCallPart(str(call["name"]), json.dumps(call.get("arguments", {})))
+    except (ValueError, LookupError, TypeError):
+        # As its arguments, the broken text gets the usual answer to broken JSON.
+        name = _NAME.search(text)
+        return m.ToolCallPart(name[1] if name else "", text.strip())
+
+
+def _text(call: m.ToolCallPart) -> str:
+    written = json.dumps({"name": call.tool_name, "arguments": call.args}, ensure_ascii=False)
+    return f"{_START}\n{written}\n{_END}"
+
+
+def _result(part: m.ModelRequestPart, ids: set[str]) -> m.ModelRequestPart:
+    if not isinstance(part, m.ToolReturnPart) or part.tool_call_id not in ids:
+        return part
+    return m.UserPromptPart(f"<tool_response>\n{part.model_response_str()}\n</tool_response>")
