@@ -49,7 +49,7 @@ def test_with_no_model_the_ways_that_work_here_are_listed(kernel, model, tmp_pat
     (bare,) = kernel.run("%%agent\nGo").traceback
     assert len(bare.splitlines()) == 4
     assert "No model is set" in bare
-    assert "local:default" in bare
+    assert "local:FILE.gguf" in bare
     assert "API_KEY" not in bare
     assert model.requests == []
 

@@ -17,8 +17,8 @@ from truffle_magic.tools.read import read
 _ROLE = "You help a data scientist with their work. Answer briefly, in Markdown."
 _WITH_TOOLS = (
     "Do what they ask by calling tools, and go on until all of it is done. Look up what you do "
-    "not know. If a call fails, fix the cause and try again. Check your work, and report only "
-    "what the results show."
+    "not know, and never guess a figure: compute it. If a call fails, fix the cause and try again. "
+    "Check your work, and report only what the results show."
 )
 _FENCE = (
     "You may write only in the project and in temporary folders. To ask the user for another "

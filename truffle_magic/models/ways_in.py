@@ -82,7 +82,7 @@ def ways_in() -> str:
         key = advice(cell="a key from %truffle login", script="a key")
         lines.append(f"With {key}: anthropic:NAME, openai:NAME, google:NAME or openrouter:NAME.")
         lines.append(
-            "With none: ollama:NAME, local:default, or openai-chat:NAME at OPENAI_BASE_URL."
+            "With none: ollama:NAME, local:FILE.gguf, or openai-chat:NAME at OPENAI_BASE_URL."
         )
     if listing := advice(cell="%truffle models PROVIDER lists the names.", script=""):
         lines.append(listing)
