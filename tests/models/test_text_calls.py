@@ -31,6 +31,14 @@ async def test_a_call_left_as_text_runs_and_goes_back_as_text(model_env, text):
     assert [event.text for event in screen.of(TextDelta)][-2:] == ["Let me see.", "42"]
 
 
+@pytest.mark.parametrize("text", [CALL.replace("tool_call", "tools"), CALL.splitlines()[1]])
+async def test_a_reply_that_is_a_call_needs_no_right_tag(model_env, text):
+    model_env.reply(text)
+    model_env.reply("42")
+    await Agent(tools=[double]).run("Go")
+    assert "\n42\n" in model_env.requests[1].messages[-1].text
+
+
 async def test_broken_json_in_such_a_call_is_answered(model_env):
     model_env.reply(CALL.replace("21}}", "21"))
     model_env.reply("Sorry.")

@@ -13,22 +13,29 @@ from pydantic_ai import messages as m
 from truffle_magic.core.nesting import decode_json
 
 _START, _END = "<tool_call>", "</tool_call>"
-_FENCE_OR_START = re.compile(rf"(?ms)^ *```.*?(?:^ *```|\Z)|^ *(?P<start>{_START})(?=\s*{{)")
+_FENCE_OR_CALL = re.compile(
+    r"""(?msx) ^[ ]*``` .*? (?: ^[ ]*``` | \Z )
+    | (?: ^[ ]* <tool_call> \s*
+        # Where the reply opens with a call, its tag may be wrong or missing.
+        | \A \s* (?: </?\w+> \s* )? (?= \{ \s* "name": \s* "\w+", \s* "arguments" ) )
+      (?P<call> \{ .*? ) (?= </tool\w*> | <tool_call> | \Z )"""
+)
 _NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+_REMINDER = f"[You have seen none of the data. To run code on it, reply with a {_START} of python.]"
 _METADATA = "truffle_text_calls"
 
 
 def recovered(response: m.ModelResponse, model_name: str) -> m.ModelResponse | None:
     """None if its text holds no call. One in a code block or within a sentence is a quotation."""
     text = response.text or ""
-    start = next((found for found in _FENCE_OR_START.finditer(text) if found["start"]), None)
-    if response.tool_calls or not start:
+    calls = [found for found in _FENCE_OR_CALL.finditer(text) if found["call"]]
+    if response.tool_calls or not calls:
         return None
     parts = [part for part in response.parts if not isinstance(part, m.TextPart)]
-    if said := text[: start.start()].strip():
+    if said := text[: calls[0].start()].strip():
         parts.append(m.TextPart(said))
     # What follows a call is dropped: the model wrote it without having seen the result.
-    parts += [_call(each.partition(_END)[0]) for each in text[start.end() :].split(_START)]
+    parts += [_call(found["call"]) for found in calls]
     metadata = {**(response.metadata or {}), _METADATA: model_name}
     return replace(response, parts=parts, metadata=metadata)
 
@@ -47,6 +54,17 @@ def as_written(messages: Sequence[m.ModelMessage], model_name: str) -> list[m.Mo
         else:
             fitted.append(message)
     return fitted
+
+
+def with_reminders(messages: Sequence[m.ModelMessage]) -> list[m.ModelMessage]:
+    """After each prompt. SmolLM3 makes its figures up if this comes any sooner, or not at all."""
+    return [
+        replace(message, parts=[*message.parts, m.UserPromptPart(_REMINDER)])
+        if isinstance(message, m.ModelRequest)
+        and all(isinstance(part, m.UserPromptPart) for part in message.parts)
+        else message
+        for message in messages
+    ]
 
 
 def _call(text: str) -> m.ToolCallPart:

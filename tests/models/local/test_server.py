@@ -38,6 +38,16 @@ def test_a_scripts_turns_share_one_server_across_event_loops(llama, model):
     assert model.requests[0].body["chat_template_kwargs"] == {"enable_thinking": False}
 
 
+@pytest.mark.parametrize("reads_calls", [True, False])
+def test_a_model_whose_calls_stay_text_is_reminded_how_to_run_code(llama, model, reads_calls):
+    def python(code: str): ...
+
+    model.reply("Hello")
+    name = llama.gguf(props={"chat_template_caps": {"supports_tool_calls": reads_calls}})
+    Agent(name, tools=[python]).run_sync("Go")
+    assert ("<tool_call>" in model.requests[0].messages[-1].text) != reads_calls
+
+
 @pytest.mark.full
 def test_the_server_ends_with_a_script_that_leaves_no_warning(llama, model):
     model.reply("Hello")

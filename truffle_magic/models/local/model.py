@@ -86,7 +86,11 @@ class LocalReplier:
         return self.inner.context_window
 
     async def reply(self, request: Request, emit: Emit) -> ModelResponse:
-        ended = self.server.child.ended
+        ended, loaded = self.server.child.ended, self.server.loaded
+        if loaded and not loaded.reads_calls and any(t.name == "python" for t in request.tools):
+            from truffle_magic.models.text_calls import with_reminders
+
+            request = replace(request, messages=with_reminders(request.messages))
         if not ended.reached:
             with anyio.CancelScope() as scope, ended.calling_soon(scope.cancel):
                 return await self.inner.reply(request, emit)

@@ -92,6 +92,8 @@ class Loaded:
     window: int
     """May be less than was asked for, if the model was trained on less."""
     calls_tools: bool
+    reads_calls: bool
+    """Without that, the model's calls stay in its text."""
 
 
 class Server:
@@ -158,10 +160,12 @@ class Server:
             return None
         try:
             properties = json.loads(body)
+            template = properties.get("chat_template_caps", {})
             return Loaded(
                 f"http://{_LOOPBACK}:{port}/v1",
                 window=properties["default_generation_settings"]["n_ctx"],
-                calls_tools=properties.get("chat_template_caps", {}).get("supports_tools", True),
+                calls_tools=template.get("supports_tools", True),
+                reads_calls=template.get("supports_tool_calls", True),
             )
         except (ValueError, LookupError):
             raise TruffleError(
