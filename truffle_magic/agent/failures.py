@@ -46,7 +46,9 @@ class Failures:
         if tries < _MOST_TRIES:
             return _WARNING if tries > 1 and not failure.is_malformed else ""
         if failure.is_malformed:
-            raise TruffleError(f"Stopped: the model sent no valid call in {tries} tries. {_WAY_OUT}")
+            raise TruffleError(
+                f"Stopped: the model sent no valid call in {tries} tries. {_WAY_OUT}"
+            )
         raise TruffleError(
             f"Stopped: the model made the same failing call of {failure.call.name} {tries} times. "
             f"{_WAY_OUT}"

@@ -1,6 +1,6 @@
 """Calls that a server left in a reply's text, since it does not know the model's form of them.
 
-Such a server does not write calls into the next prompt either, so they go back as the text they were.
+Such a server does not write calls into the next prompt either, so they go back as text.
 """
 
 import json
@@ -31,7 +31,7 @@ def recovered(response: m.ModelResponse, model_name: str) -> m.ModelResponse | N
     calls = [found for found in _FENCE_OR_CALL.finditer(text) if found["call"]]
     if response.tool_calls or not calls:
         return None
-    parts = [part for part in response.parts if not isinstance(part, m.TextPart)]
+    parts: list[m.ModelResponsePart] = [p for p in response.parts if not isinstance(p, m.TextPart)]
     if said := text[: calls[0].start()].strip():
         parts.append(m.TextPart(said))
     # What follows a call is dropped: the model wrote it without having seen the result.
