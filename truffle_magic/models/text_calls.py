@@ -21,7 +21,13 @@ _FENCE_OR_CALL = re.compile(
       (?P<call> \{ .*? ) (?= </tool\w*> | <tool_call> | \Z )"""
 )
 _NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
-_REMINDER = f"[You have seen none of the data. To run code on it, reply with a {_START} of python.]"
+_AFTER_PROMPT = (
+    f"[You have seen none of the data. To run code on it, reply with a {_START} of python.]"
+)
+_AFTER_RESULTS = (
+    f"[If that failed, reply with a corrected {_START}. "
+    "If not, answer my request, in exactly the format that I asked for.]"
+)
 _METADATA = "truffle_text_calls"
 
 
@@ -57,14 +63,14 @@ def as_written(messages: Sequence[m.ModelMessage], model_name: str) -> list[m.Mo
 
 
 def with_reminders(messages: Sequence[m.ModelMessage]) -> list[m.ModelMessage]:
-    """After each prompt. SmolLM3 makes its figures up if this comes any sooner, or not at all."""
-    return [
-        replace(message, parts=[*message.parts, m.UserPromptPart(_REMINDER)])
-        if isinstance(message, m.ModelRequest)
-        and all(isinstance(part, m.UserPromptPart) for part in message.parts)
-        else message
-        for message in messages
-    ]
+    """A small model heeds only what comes last. Without these, SmolLM3 makes its figures up."""
+    return [_reminding(each) if isinstance(each, m.ModelRequest) else each for each in messages]
+
+
+def _reminding(message: m.ModelRequest) -> m.ModelRequest:
+    has_results = any(isinstance(part, m.ToolReturnPart) for part in message.parts)
+    reminder = _AFTER_RESULTS if has_results else _AFTER_PROMPT
+    return replace(message, parts=[*message.parts, m.UserPromptPart(reminder)])
 
 
 def _call(text: str) -> m.ToolCallPart:
