@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Not the model's own window: llama.cpp allocates all of it at once, which can take tens of GB.
 DEFAULT_WINDOW = 16_384
+# On a CPU, thinking takes minutes for each reply. A template that has no such switch ignores it.
+_NO_THINKING = {"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
 
 
 @asynccontextmanager
@@ -57,6 +59,8 @@ async def open_local(
                 emit(Notice(f"{weights.name} has no chat template for tools, so it may use none."))
         from truffle_magic.models.connect import ModelChoice, connect
 
+        if not gpu:
+            options["settings"] = _NO_THINKING | dict(options.get("settings", {}))
         choice = ModelChoice(
             # A name that no hosted model has: pydantic-ai infers a model's quirks from its name.
             "openai-chat:local",
@@ -82,7 +86,11 @@ class LocalReplier:
         return self.inner.context_window
 
     async def reply(self, request: Request, emit: Emit) -> ModelResponse:
-        ended = self.server.child.ended
+        ended, loaded = self.server.child.ended, self.server.loaded
+        if loaded and not loaded.reads_calls and any(t.name == "python" for t in request.tools):
+            from truffle_magic.models.text_calls import with_reminders
+
+            request = replace(request, messages=with_reminders(request.messages))
         if not ended.reached:
             with anyio.CancelScope() as scope, ended.calling_soon(scope.cancel):
                 return await self.inner.reply(request, emit)
