@@ -34,6 +34,7 @@ def test_summary_follows_when_shrinking_is_not_enough(kernel, model):
 
 
 @pytest.mark.parametrize("wire", WIRE_MODELS)
+@pytest.mark.full
 def test_history_is_made_to_fit_a_provider_that_rejects_long_summaries_too(kernel, model, wire):
     for _ in range(3):
         model.reply(LONG, BIG_RESULT)

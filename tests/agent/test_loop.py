@@ -146,6 +146,7 @@ async def test_cancelling_the_task_is_a_stop_that_spares_the_callers_signal(mode
     assert model_env.requests[-1].results == ["[interrupted]"]
 
 
+@pytest.mark.full
 def test_agent_works_in_a_script_without_ipython(model_env):
     model_env.reply(call("bash", command="echo hi"))
     model_env.reply("It said hi.")

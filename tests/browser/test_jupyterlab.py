@@ -57,6 +57,7 @@ def test_stop_is_reached_by_keyboard(lab):
     expect(notebook.output(1)).to_contain_text("Operation aborted")
 
 
+@pytest.mark.full
 def test_job_updates_its_cell_and_has_its_own_stop(lab):
     script = f"until [ -e go ]; do sleep 0.01; done; {SLOW}"
     notebook = lab.open([LOAD, f"%%shell --bg\n{script}", "open('go', 'w').close()"])

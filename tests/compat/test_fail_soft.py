@@ -42,6 +42,7 @@ def lines_of_doctor(kernel, model):
 @pytest.mark.parametrize(
     "parts", [list(REMOVALS)[:-1], *(pytest.param([n], marks=pytest.mark.full) for n in REMOVALS)]
 )
+@pytest.mark.full
 def test_missing_part_costs_one_line_and_the_rest_works(start_kernel, model, parts):
     kernel = start_kernel(load=False)
     kernel.run_silently("\n".join([HIDE, *(REMOVALS[part] for part in parts)]))

@@ -166,6 +166,7 @@ def test_each_running_job_has_its_own_slot():
     assert [job.result.stdout for job in jobs] == ["0\n", "1\n", "1\n", "1\n"]
 
 
+@pytest.mark.full
 def test_run_all_during_training_leaves_the_earlier_stage_alone(start_kernel):
     kernel = start_kernel()
     assert "Job prep: started" in kernel.run(PREP).text

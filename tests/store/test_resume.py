@@ -25,6 +25,7 @@ def kernel(kernel, place):
     return kernel
 
 
+@pytest.mark.full
 def test_resume_after_a_crash_runs_no_tool_and_tells_the_model(
     kernel, start_kernel, model, place, tmp_path
 ):

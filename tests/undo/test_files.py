@@ -233,6 +233,7 @@ def test_stopped_call_is_undone_and_the_model_is_told(project, press):
     assert project.state() == before
 
 
+@pytest.mark.full
 def test_undo_and_redo_survive_a_crash_in_mid_call(own_project):
     project, before = own_project, own_project.make(FILES)
     project.start(bash("rm -r data; echo > notes.txt; echo re''ady; sleep 300")).wait_for("ready")

@@ -71,6 +71,7 @@ def take_turn(project, chance):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TRUFFLE_TEST_SEEDS", 2 if FULL else 1))))
+@pytest.mark.full
 def test_undo_and_redo_give_the_same_bytes_and_spare_the_users_work(project, seed):
     chance = random.Random(seed)
     project.make({name: "1\n" * (10**6 if "large" in name else 5) for name in NAMES})

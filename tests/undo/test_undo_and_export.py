@@ -546,6 +546,8 @@ def test_export_does_not_write_out_again_what_was_undone(desk, tmp_path):
     desk.turn(f"df['q'] = 1\ndf.to_csv({str(tmp_path / 'd.csv')!r})\nfe = df.copy()")
     desk.user("fe['m'] = 1")
     desk.undo()
+    assert "to_csv" in desk.export(), "while the file stays"
+    (tmp_path / "d.csv").unlink()
     code = desk.export()
     assert "fe = df.copy()" in code
     assert "to_csv" not in code

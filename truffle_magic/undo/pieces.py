@@ -74,7 +74,7 @@ def pieces_of(executions: Sequence[Execution]) -> list[Piece]:
 
 def _wrote_a_file_of(statement: Statement, undo: Execution) -> bool:
     """One that the undo put back. It leaves a file that the user has written to since."""
-    if not (statement.leaves_kernel and undo.files):
+    if not statement.leaves_kernel:
         return False
     is_named = any(os.path.basename(path) in statement.text for path in undo.files)
     return is_named or ("whole" in undo.facts and not statement.existing_files())

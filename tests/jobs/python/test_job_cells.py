@@ -245,6 +245,7 @@ def test_in_and_out_name_variables_by_hand(kernel):
     assert "did not give z" in kernel.run("%%job --out y,z\ny = 6").error
 
 
+@pytest.mark.full
 def test_kept_cell_attaches_and_loads_in_new_kernels(own_kernel, tmp_path):
     kernel, setup = (
         own_kernel,

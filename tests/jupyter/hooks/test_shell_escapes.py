@@ -77,6 +77,7 @@ def seen(cell):
         pytest.param(6, SAME | SAME_BUT_SLOW, id="6", marks=pytest.mark.full),
     ],
 )
+@pytest.mark.full
 def test_cells_give_the_same_with_the_setting_on_and_off(version, cells, tmp_path):
     with Kernel(version, {"SHELL": "/bin/bash"}, cwd=tmp_path) as kernel:
         off = {name: seen(kernel.run(code)) for name, code in cells.items()}

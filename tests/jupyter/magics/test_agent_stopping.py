@@ -140,6 +140,7 @@ def test_stop_gets_past_any_tool_of_the_users(kernel, model, press, kind, tmp_pa
     kernel.run("release.set()")
 
 
+@pytest.mark.full
 def test_stop_while_the_library_loads_is_prompt_and_harmless(start_kernel, model):
     kernel = start_kernel()
     cell = kernel.start("%%agent\nGo")

@@ -40,7 +40,7 @@ def test_all_checks_pass_and_leave_nothing_behind(any_kernel, model, tmp_path):
     ("replies", "expected"),
     [
         ([[""]], "✗ .* replied with nothing. Check"),
-        ([['<tool_call>{"name": "ls"}</tool_call>']], "✗ .* as text .*--tool-call-parser"),
+        ([["[TOOL_CALLS]ls{}"]], "✗ .* as text .*--tool-call-parser"),
         *(
             pytest.param(*case, marks=pytest.mark.full)
             for case in [

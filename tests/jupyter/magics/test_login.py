@@ -37,6 +37,7 @@ def test_provider_defaults_to_that_of_the_model(kernel):
     assert kernel.value(CURRENT_KEY) == KEY
 
 
+@pytest.mark.full
 def test_short_key_is_masked_even_once_it_is_replaced(start_kernel, model, tmp_path):
     kernel = start_kernel()
     kernel.run(f"%env JUPYTER_DATA_DIR={tmp_path}\n%truffle record tape.jsonl")

@@ -26,6 +26,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize(("way", "processes"), [("gather", True), ("compute", False)])
+@pytest.mark.full
 def test_stop_cancels_the_calls_futures_and_no_others(
     start_kernel, model, tmp_path, way, processes
 ):
@@ -47,6 +48,7 @@ def test_stop_cancels_the_calls_futures_and_no_others(
     assert "never retrieved" not in str(kernel.messages)
 
 
+@pytest.mark.full
 def test_dask_is_not_imported_for_a_user_without_it(start_kernel, model):
     kernel = start_kernel()
     model.reply(call("python", code="1"))

@@ -41,6 +41,7 @@ def test_each_bad_server_costs_one_line_and_no_value_shows(
     assert not any(value in shown for value in ("hunter2", "97x1", "open-sesame", "Traceback"))
 
 
+@pytest.mark.full
 def test_a_program_that_dies_costs_one_line_and_is_started_again(configure, use, stdio):
     configure(demo=stdio)
     first, lost, second = use("demo-pid", "demo-die", "demo-pid").results

@@ -16,7 +16,7 @@ from truffle_magic.models.local.files import matching, models_among
 DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M"
 
 _REPOSITORY = re.compile(r"(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?::(.{1,255}))?", re.ASCII)
-_FORMS = "Use local:default, local:FILE.gguf, or local:OWNER/REPOSITORY[:QUANTISATION]."
+_FORMS = "Use local:FILE.gguf, or local:OWNER/REPOSITORY[:QUANTISATION]."
 
 
 async def find_weights(name: str, emit: Emit) -> Path:
