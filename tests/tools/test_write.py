@@ -70,7 +70,7 @@ def test_what_cannot_be_written_makes_nothing(path, content, use):
     ("old", "note"),
     [
         (b"\0\1", "2 bytes that this replaces"),
-        (b"a\r\n", "line ends change to LF"),
+        (b"a\r\nb\n", "line ends change to LF"),
         (b"\xe9", "encoding changes"),
     ],
 )
@@ -79,6 +79,12 @@ def test_what_a_diff_cannot_show_is_said(old, note, make, use):
     result = use(write, "a.txt", "a\n")
     assert note in result.text
     assert note in result.diff
+
+
+def test_write_keeps_crlf(make, use):
+    make({"a.txt": b"x\r\ny\r\n"})
+    assert "line ends" not in use(write, "a.txt", "x\nz\n").text
+    assert Path("a.txt").read_bytes() == b"x\r\nz\r\n"
 
 
 @each_change

@@ -129,8 +129,8 @@ def input_methods(kernel: Any) -> list[tuple[object, str]]:
 
 def forwarding(stream: object) -> tuple[threading.Thread, int] | tuple[None, None]:
     """The thread and the pipe by which what is written to a descriptor reaches `stream`."""
-    # Where the kernel was told not to watch its descriptors, both are rightly absent.
-    if hasattr(stream, _FORWARDER.name) or hasattr(stream, _PIPE.name):
+    # Where the kernel does not watch its descriptors, as on Windows, both are rightly absent.
+    if getattr(stream, _FORWARDER.name, None) or getattr(stream, _PIPE.name, None):
         thread, pipe = _FORWARDER.of(stream), _PIPE.of(stream)
         if thread and pipe:
             return thread, pipe

@@ -149,7 +149,7 @@ class Rerun(ast.NodeTransformer):
             if plan.sha256 == own and plan.cell == execution.cell:
                 self._waiting.remove(plan)
                 return False
-        for plan in sorted(self._to_come[::-1], key=lambda plan: plan.depth):
+        for plan in sorted(self._to_come, key=lambda plan: -plan.depth)[::-1]:  # Topmost, latest.
             if plan.sha256 != own or not plan.above or self._passed[own] < plan.twins:
                 continue
             if self._is_another_cell(execution, plan.cell):

@@ -29,9 +29,18 @@ async def write(path: str, content: str, *, signal: AbortSignal, call: Call) -> 
             ) from None
         diff, note = _describe(quoted(path), original, content, call.limits)
         text = with_notes(f"Wrote {len(data):,} bytes to {quoted(path)}.", note)
+        if original and _has_only_crlf(original.data or b"") and b"\r" not in data:
+            data = data.replace(b"\n", b"\r\n")  # `read` does not show them.
+            diff, note = _describe(quoted(path), original, data.decode(), call.limits)
+            plain, text = text, with_notes(f"Wrote {len(data):,} bytes to {quoted(path)}.", note)
+            return data, Result(text, plain=plain, diff=with_notes(diff, note))
         return data, Result(text, diff=with_notes(diff, note))
 
     return await change_file(path, plan, signal, call, replaces_all=True)
+
+
+def _has_only_crlf(data: bytes) -> bool:
+    return 0 < data.count(b"\r\n") == data.count(b"\n")
 
 
 def _describe(

@@ -202,7 +202,7 @@ async def test_a_model_that_cannot_call_tools_is_pointed_out(llama, opened, even
     ("name", "message"),
     [
         ("", "needs a name"),
-        ("qwen", "qwen does not exist. Use local:default"),
+        ("qwen", "qwen does not exist. Use local:FILE"),
         ("models/missing.gguf", "missing.gguf does not exist"),
         ("a\0b\nc", "does not exist"),
         ("x" * 100_000, "does not exist"),
