@@ -37,7 +37,8 @@ def measure(bench):
     run(kernel, "import numpy")
     idle = memory(kernel)
     run(kernel, f"X = numpy.ones({ARRAY_BYTES // 8})")
-    work, cell = "a 1 GB array in, and another back", "%%job\nY = X + 1"
+    # A view costs the job no computing, which the peer would not do either, and comes back whole.
+    work, cell = "a 1 GB array in, and another back", "%%job\nY = X.reshape(2, -1)"
     peak = memory(kernel) - idle + peak_added(kernel, cell)
 
     def trial(code):

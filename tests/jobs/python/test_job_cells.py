@@ -285,7 +285,8 @@ def test_stage_is_up_to_date_until_a_variable_changes(own_kernel, tmp_path):
 def test_nothing_is_stored_once_a_plain_job_and_its_kernel_have_ended(own_kernel, tmp_path):
     ok(own_kernel, "x = 1")
     ok(own_kernel, "%%job\ny = x")
-    assert not list(tmp_path.glob("data/truffle/python/**/*.pickle"))
+    [folder] = tmp_path.glob("data/truffle/python/*")
+    wait_until(lambda: not ((folder / "in").exists() or list(folder.glob("out/*.pickle"))))
     own_kernel.restart()
     ok(own_kernel, "%%job\npass")
     wait_until(lambda: len(list(tmp_path.glob("data/truffle/python/*"))) == 1)

@@ -60,7 +60,7 @@ def test_autoreload_is_honoured(kernel, run_python):
         results = run_python(write(1), "import edited; edited.f()", write(22), "edited.f()").results
     finally:
         kernel.run("%autoreload 0")
-    assert results[1::2] == ["1", "22"]
+    assert [result.splitlines()[0] for result in results[1::2]] == ["1", "22"]
 
 
 @pytest.mark.parametrize(

@@ -197,3 +197,11 @@ def test_what_a_finished_cell_left_running_keeps_no_ledger_alive(kernel, tmp_pat
     )
     wait_until(lambda: kernel.value("(gc.collect(), ledger())[1] is None"), "the ledger's end")
     kernel.run("done.set(); pool.shutdown(); p.wait()\n%config Truffle.all_cells = False")
+
+
+@full
+def test_idle_pool_of_an_earlier_cell_works_after_a_stop(place):
+    """From Python 3.14, its workers are the children of a fork server."""
+    place.run("idle = multiprocessing.Pool(2); idle.map(abs, [1, 2])")
+    place.stop(place.start("touch('began'); time.sleep(300)", "began"))
+    place.run("assert idle.map(abs, [-3]) == [3]; idle.terminate()")

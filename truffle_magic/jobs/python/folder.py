@@ -4,8 +4,9 @@ import json
 import os
 import shutil
 import socket
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -113,17 +114,25 @@ class JobFolder:
         return total
 
     def remove_inputs(self) -> None:
-        shutil.rmtree(os.path.join(self.path, IN), ignore_errors=True)
+        _meanwhile(lambda: shutil.rmtree(os.path.join(self.path, IN), ignore_errors=True))
 
     def remove_values(self) -> None:
-        for path in Path(self.out).glob("*.pickle"):
+        def remove() -> None:
             with suppress(OSError):
-                path.unlink()
+                for path in Path(self.out).glob("*.pickle"):
+                    path.unlink()
+
+        _meanwhile(remove)
 
     def remove(self) -> None:
         with suppress(OSError):  # First, so that what stays cannot pass for a result.
             os.remove(os.path.join(self.out, RESULT))
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _meanwhile(remove: Callable[[], object]) -> None:
+    """Freeing a gigabyte takes a good part of a second."""
+    threading.Thread(target=remove, name="truffle-remove", daemon=True).start()
 
 
 def all_folders(root: str | None = None) -> list[JobFolder]:

@@ -121,8 +121,7 @@ class Inputs:
         shutil.copytree(
             worker.__path__[0],
             os.path.join(folder, "truffle_worker"),
-            ignore=shutil.ignore_patterns("__pycache__"),
-            copy_function=shutil.copyfile,
+            ignore=shutil.ignore_patterns("*.pyc.*"),  # Bytecode that is being written.
         )
         worker.write_json(os.path.join(folder, worker.TASK), {**task, **more})
 

@@ -3,6 +3,7 @@
 Any Python 3 must be able to read this file, so that another version can say what is wrong.
 """
 
+import gc
 import json
 import os
 import sys
@@ -27,6 +28,7 @@ def main() -> None:
     if problem:
         write_json(os.path.join(out, RESULT), {"version": VERSION, "problem": problem})
         sys.exit(126)
+    gc.disable()  # Until `run` has imported all, none of which is garbage.
     from .run import run
 
     sys.exit(run(task, inputs, out))

@@ -52,6 +52,9 @@ class _Shell(InteractiveShell):
     def enable_gui(self, gui: str | None = None) -> None:
         """Figures are drawn inline, which needs no event loop."""
 
+    def init_completer(self) -> None:
+        """Nobody types here."""
+
     def init_virtualenv(self) -> None:
         """The job's Python has been chosen, whatever environment is active."""
 

@@ -13,6 +13,7 @@ import sys
 import types
 import zlib
 from collections.abc import Callable, Container, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from typing import IO, Any
 
@@ -157,13 +158,18 @@ class _Digester(Pickler):
 
 def digest(value: object, watch: Write = len) -> str:
     """Tells whether a value has changed. `watch` sees the bytes, and may raise."""
-    whole = hashlib.sha256()
+    whole, checksums = hashlib.sha256(), []
 
     def add(chunk: memoryview) -> None:
         watch(chunk)
-        whole.update(zlib.crc32(chunk).to_bytes(4) if len(chunk) == _CHUNK else chunk)
+        if len(chunk) == _CHUNK:  # Part of a large array, for which speed counts.
+            checksums.append(threads.submit(zlib.crc32, chunk))
+        else:
+            whole.update(chunk)
 
-    _Digester(add).dump(value)
+    with ThreadPoolExecutor(4) as threads:
+        _Digester(add).dump(value)
+    whole.update(b"".join(each.result().to_bytes(4) for each in checksums))
     return whole.hexdigest()[:32]
 
 

@@ -1,5 +1,6 @@
 """Loads a job's inputs, runs its cell or its function, and saves what came of that."""
 
+import gc
 import io
 import linecache
 import os
@@ -26,6 +27,8 @@ def run(task: dict[str, Any], folder: str, out: str) -> int:
         from .cell import Cell
 
         cell = Cell(task["cell"], task["modules"], out)  # First: it makes the job's namespace.
+    gc.freeze()
+    gc.enable()
     for name in [*task["modules"], *(task["state"].keys() & task["imports"])]:
         with suppress(ImportError):  # Some exist only once their package has been imported.
             import_module(name)
