@@ -1,5 +1,6 @@
 import contextlib
 import os
+from contextlib import suppress
 from unittest import mock
 
 import psutil
@@ -26,12 +27,21 @@ def anyio_backend():
     return "asyncio"
 
 
+def _is_not_our_tracker(process):
+    """On Python 3.14, multiprocessing starts one that ends only with this process."""
+    with suppress(psutil.Error):
+        return process.ppid() != os.getpid() or "resource_tracker" not in str(process.cmdline())
+    return False
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _leave_no_process():
     marker = Marker("TRUFFLE_TEST_SESSION")
     with mock.patch.dict(os.environ, marker.env):
         yield
-    _, left = psutil.wait_procs(marker.survivors(), timeout=DEADLINE)
+    _, left = psutil.wait_procs(
+        [*filter(_is_not_our_tracker, marker.survivors())], timeout=DEADLINE
+    )
     described = [process.as_dict(["pid", "cmdline"]) for process in left]
     marker.kill_survivors()
     assert described == [], "The tests left processes behind."

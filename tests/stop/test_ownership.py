@@ -338,7 +338,8 @@ def test_no_line_runs_after_an_operator_that_outlasted_the_stop(start, press, tm
     long_operator = (
         "os.mkfifo('pipe'); open('data', 'w').close()\n"
         "class Matrix: __matmul__ = ctypes.CDLL(None).open\n"
-        "Matrix.__matmul__ = __import__('functools').partial(Matrix.__matmul__, b'pipe')\n"
+        "opening = __import__('functools').partial(Matrix.__matmul__, b'pipe')\n"
+        "Matrix.__matmul__ = staticmethod(opening)\n"
         "a = Matrix()"
     )
     code = "signal.siginterrupt(signal.SIGINT, False)"

@@ -12,6 +12,7 @@ SET_UP = """
 import asyncio, multiprocessing, multiprocessing.pool, os, subprocess, threading, time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from truffle_magic import on_stop
+multiprocessing.set_start_method("fork", force=True)  # Only a fork has the notebook's functions.
 def touch(name): open(name, "w").close()
 def until(name):
     while not os.path.exists(name): time.sleep(0.005)

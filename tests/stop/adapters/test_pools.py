@@ -200,8 +200,9 @@ def test_what_a_finished_cell_left_running_keeps_no_ledger_alive(kernel, tmp_pat
 
 
 @full
-def test_idle_pool_of_an_earlier_cell_works_after_a_stop(place):
-    """From Python 3.14, its workers are the children of a fork server."""
-    place.run("idle = multiprocessing.Pool(2); idle.map(abs, [1, 2])")
-    place.stop(place.start("touch('began'); time.sleep(300)", "began"))
-    place.run("assert idle.map(abs, [-3]) == [3]; idle.terminate()")
+@pytest.mark.parametrize("method", ["fork", "forkserver"])  # The second is Python 3.14's default.
+def test_idle_pool_of_an_earlier_cell_works_after_a_stop(place, method):
+    pool = f"__spec__, idle = None, multiprocessing.get_context({method!r})"
+    place.run(f"{pool}; idle = idle.Pool(2); idle.map(abs, [1, 2])")
+    place.stop(place.start("touch('began'); subprocess.run(['sleep', '300'])", "began"))
+    place.run("assert idle.map_async(abs, [-3]).get(20) == [3]; idle.terminate()")

@@ -26,6 +26,7 @@ class Flags(argparse.ArgumentParser):
             formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 30, 88),
             **options,
         )
+        self.color = False  # Python 3.14 would colour the help, whose words we rearrange.
         self.takes_value: dict[str, bool] = {}
         self.actions: dict[str | int, argparse.Action] = {}
         """By flag, and for the other words, by position."""
