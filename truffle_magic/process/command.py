@@ -147,7 +147,7 @@ class Command(Running):
         self.ended, self.gone = Milestone(), Milestone()
         self.started, self.grace = time.time(), limits.grace
         self._finished: float | None = None
-        self._on_output = on_output
+        self._on_output, self._size = on_output, 0
         self._screen = Screen(limits)
         self._all = users_log(spec.log, limits) if spec.log else PrivateLog(limits, job_name)
         self._apart = [PrivateLog(limits), PrivateLog(limits)] if spec.apart else []
@@ -180,7 +180,7 @@ class Command(Running):
 
     @property
     def size(self) -> int:
-        return self._all.size
+        return self._all.size if self.exit else self._size
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -245,6 +245,7 @@ class Command(Running):
         for log, part in zip(self._apart, (out, err), strict=False):
             log.write(part)
         self._screen.write(data)
+        self._size = self._all.size  # Last, since a view looks again only when this changes.
         if self._on_output:
             self._on_output(data, out, err)
 
