@@ -122,6 +122,7 @@ class Inputs:
             worker.__path__[0],
             os.path.join(folder, "truffle_worker"),
             ignore=shutil.ignore_patterns("*.pyc.*"),  # Bytecode that is being written.
+            copy_function=_copy_with_its_time,
         )
         worker.write_json(os.path.join(folder, worker.TASK), {**task, **more})
 
@@ -161,6 +162,12 @@ class Inputs:
             f"{name} cannot be sent to the job ({why}), so nothing was started. "
             f"Open or make it {inside}."
         )
+
+
+def _copy_with_its_time(source: str, target: str) -> None:
+    """So that its bytecode still counts. `shutil.copy2` would also copy a read-only mode."""
+    shutil.copyfile(source, target)
+    os.utime(target, ns=(0, os.stat(source).st_mtime_ns))
 
 
 def _can_back_a_view(value: Any) -> bool:
