@@ -204,6 +204,10 @@ class Job:
         self.command.send_line(line)
         self.lines_sent += 1
 
+    def changed_inputs(self, digests: Mapping[str, str]) -> list[str]:
+        """Those that differ from what it was started with. One that is missing has not changed."""
+        return sorted(name for name, now in digests.items() if self.inputs.get(name, now) != now)
+
     def mark_seen(self) -> None:
         """The user has been shown how it ended, so a kept job's next run starts afresh."""
         if self.exit and self.spec.keep and isinstance(self.command, KeptCommand):

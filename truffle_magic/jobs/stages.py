@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -109,7 +109,7 @@ def _attach(spec: CommandSpec, job: Job) -> Verdict:
             False, f"ended, but left processes. To start afresh, run %truffle stop {job.name}"
         )
     change = _change_of_needs(spec, command) if isinstance(command, KeptCommand) else ""
-    change = change or _change_of_inputs(spec, job.inputs)
+    change = change or _change_of_inputs(spec, job)
     why = f"already {'running' if command else 'queued'}, so not started again{_though(change)}."
     if change or spec.fresh:
         why += " To start afresh, press Stop and run the cell again."
@@ -130,7 +130,7 @@ def _after(spec: CommandSpec, job: Job, jobs: Jobs) -> Verdict:
             return _again("the stored result has been deleted")
         # The variables are what it made, and a new kernel lacks them.
         loads = job.adopted and not (change or spec.unattended or spec.is_pure)
-        change = change or _change_of_inputs(spec, job.inputs)
+        change = change or _change_of_inputs(spec, job)
         if loads and (change or not spec.makes):
             why = f"finished earlier, so not started again{_though(change)}. {_STORED}"
             return Verdict(False, f"{why} To start afresh, run the cell again.", change)
@@ -198,9 +198,8 @@ def _change_of_files(spec: CommandSpec, command: KeptCommand) -> str:
     return _change_of_needs(spec, command) or files.first_change(spec.folder, command.made, own)
 
 
-def _change_of_inputs(spec: CommandSpec, before: Mapping[str, str]) -> str:
-    """One that this kernel lacks has not changed."""
-    names = sorted(name for name, now in spec.inputs.items() if before.get(name, now) != now)
+def _change_of_inputs(spec: CommandSpec, job: Job) -> str:
+    names = job.changed_inputs(spec.inputs)
     return f"{listed(names)} {'have' if len(names) > 1 else 'has'} changed" if names else ""
 
 

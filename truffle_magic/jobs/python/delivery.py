@@ -42,7 +42,7 @@ def deliver(
     values = returned.values
     touched = meanwhile.touched([*values, *returned.deleted]) if meanwhile else set()
     # A kept job's result was made from the values of its own day.
-    touched |= {name for name, now in inputs.items() if job.inputs.get(name, now) != now}
+    touched |= set(job.changed_inputs(inputs))
     held = {name: values.pop(name) for name in sorted(touched) if name in values}
     job.held_back = {
         name: value for name, value in held.items() if names.get(name, held) is not value

@@ -114,7 +114,7 @@ class JobFolder:
         return total
 
     def remove_inputs(self) -> None:
-        _meanwhile(lambda: shutil.rmtree(os.path.join(self.path, IN), ignore_errors=True))
+        _on_a_thread(lambda: shutil.rmtree(os.path.join(self.path, IN), ignore_errors=True))
 
     def remove_values(self) -> None:
         def remove() -> None:
@@ -122,7 +122,7 @@ class JobFolder:
                 for path in Path(self.out).glob("*.pickle"):
                     path.unlink()
 
-        _meanwhile(remove)
+        _on_a_thread(remove)
 
     def remove(self) -> None:
         with suppress(OSError):  # First, so that what stays cannot pass for a result.
@@ -130,7 +130,7 @@ class JobFolder:
         shutil.rmtree(self.path, ignore_errors=True)
 
 
-def _meanwhile(remove: Callable[[], object]) -> None:
+def _on_a_thread(remove: Callable[[], object]) -> None:
     """Freeing a gigabyte takes a good part of a second."""
     threading.Thread(target=remove, name="truffle-remove", daemon=True).start()
 
