@@ -273,6 +273,15 @@ def test_kept_cell_attaches_and_loads_in_new_kernels(own_kernel, tmp_path):
 
 
 @pytest.mark.full
+def test_stored_result_outlasts_a_run_that_is_stopped_in_the_queue(own_kernel, tmp_path):
+    ok(own_kernel, "%%job --keep fit\nx = 1")
+    ok(own_kernel, "%%shell --bg --slots 1\nsleep 300")
+    ok(own_kernel, "%%job --keep fit --bg --slots 1\nx = 1")
+    ok(own_kernel, "%truffle stop all")
+    assert len(list(tmp_path.glob("data/truffle/python/*/out/result.json"))) == 1
+
+
+@pytest.mark.full
 def test_stage_is_up_to_date_until_a_variable_changes(own_kernel, tmp_path):
     stage = "%%job --keep prep --makes out\nopen('out', 'w').write(text); size = len(text)"
     for text, why in [("a", "started"), ("a", "up to date"), ("bc", "since text has changed")]:

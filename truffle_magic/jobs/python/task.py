@@ -78,10 +78,15 @@ class Task:
                 self._folder.remove()
 
     def _hand_over(self, job: Job) -> None:
-        folder = self._folder
-        if self._replaced:
-            JobFolder(self._replaced).remove()
-        job.ended.then(lambda: None if job.command else folder.remove())
+        folder, replaced = self._folder, self._replaced
+
+        def remove_what_is_spare() -> None:
+            if not job.command:  # It was stopped in the queue, so the earlier result stands.
+                folder.remove()
+            elif replaced:
+                JobFolder(replaced).remove()
+
+        job.ended.then(remove_what_is_spare)
         if not job.spec.keep:
             weakref.finalize(job, _remove_unless_forked, folder, os.getpid())
 
