@@ -1,10 +1,11 @@
-"""``truffle``: list, follow and stop kept jobs from a terminal."""
+"""``truffle``: kept jobs from a terminal, and a shared kernel for an agent there."""
 
 import argparse
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.limits import KB
@@ -23,6 +24,8 @@ _BROKEN_PIPE = 141  # As after SIGPIPE, which Windows lacks.
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
+        if arguments.action == "mcp":
+            return _serve(arguments.notebook, arguments.card)
         if arguments.action == "jobs":
             return _list()
         if arguments.action == "stop" and arguments.name == "all":
@@ -41,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="truffle", description="Reach the jobs that %%shell --keep NAME has started."
+        prog="truffle",
+        description="Reach the jobs that %%shell --keep NAME has started, or a shared kernel.",
     )
     actions = parser.add_subparsers(dest="action", required=True)
     actions.add_parser("jobs", help="list the kept jobs of every folder")
@@ -52,7 +56,22 @@ def _parser() -> argparse.ArgumentParser:
     for action in (attach, stop):
         action.add_argument("--folder", help="the job's folder, if several have that name")
     stop.add_argument("--now", action="store_true", help="kill it, with no time to save")
+    mcp = actions.add_parser("mcp", help="serve by MCP the kernel that has run %%truffle share")
+    mcp.add_argument(
+        "notebook", metavar="NOTEBOOK", nargs="?", default="", help="if this folder has several"
+    )
+    mcp.add_argument("--card", type=Path, help=argparse.SUPPRESS)
     return parser
+
+
+def _serve(notebook: str, card: Path | None) -> int:
+    from truffle_magic.bridge.gate import require_sdk
+
+    require_sdk("truffle mcp")
+    from truffle_magic.bridge.mcp_server import serve
+
+    serve(notebook, card)
+    return 0
 
 
 def _list() -> int:

@@ -41,7 +41,7 @@ class Execution:
         emit: Emit,
         callers: tuple[str, ...],
         seen: SeenFiles,
-        delegate: Callable[[str, Call], Awaitable[str]],
+        delegate: Callable[[str, Call], Awaitable[str]] | None = None,
     ) -> None:
         self._request, self._tools, self._run, self._emit = request, tools, run, emit
         self._call = Call(
@@ -70,6 +70,10 @@ class Execution:
     @property
     def runs_alone(self) -> bool:
         return self._traits.runs_alone
+
+    @property
+    def only_reads(self) -> bool:
+        return self._traits.changes == "nothing"
 
     async def execute(self, signal: AbortSignal) -> None:
         try:

@@ -42,11 +42,16 @@ def instructions_for(tools: Mapping[str, AnyTool], *extra: str, is_fenced: bool 
         folder = f"The working folder is {os.getcwd()}."
     except FileNotFoundError:
         folder = "The working folder has been removed."
-    of_tools = list(dict.fromkeys(tool.traits.instructions for tool in tools.values()))
-    if is_fenced and any(tool.traits.runs for tool in tools.values()):
-        of_tools.append(_FENCE)
+    of_tools = about_tools(tools, is_fenced=is_fenced)
     parts = [_ROLE, _WITH_TOOLS if tools else "", *of_tools, folder, *extra]
     return clean("\n\n".join(part for part in parts if part))
+
+
+def about_tools(tools: Mapping[str, AnyTool], *, is_fenced: bool) -> list[str]:
+    parts = [tool.traits.instructions for tool in tools.values()]
+    if is_fenced and any(tool.traits.runs for tool in tools.values()):
+        parts.append(_FENCE)
+    return list(dict.fromkeys(filter(None, parts)))
 
 
 def read_guidance(signal: AbortSignal, tools: Collection[AnyTool] = (read,)) -> Guidance:

@@ -55,6 +55,8 @@ class ReplyEnded:
 
 @dataclass(frozen=True)
 class CallStarted:
+    """Another agent may report one call again, as it learns the arguments."""
+
     id: str
     name: str
     arguments: Mapping[str, Any]
@@ -68,6 +70,13 @@ class CallEnded:
     outcome: Outcome
     ran: bool = True
     """False if it was refused, or stopped before its turn."""
+
+
+@dataclass(frozen=True)
+class CallWithdrawn:
+    """It was shown only to be approved, and starts again under another id."""
+
+    id: str
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,7 @@ Event = (
     | ReplyEnded
     | CallStarted
     | CallEnded
+    | CallWithdrawn
     | Steered
     | Notice
     | Status

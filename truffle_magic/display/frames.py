@@ -32,13 +32,13 @@ class Frame:
 
 class Frames:
     def __init__(self, transcript: Transcript) -> None:
-        self._transcript = transcript
+        self.transcript = transcript
         self._rendered = 0
         self._unsealed = Rendered()
         self._sealed: list[Rendered | MimeBundle] = []
 
     def next(self) -> Frame:
-        transcript = self._transcript
+        transcript = self.transcript
         settled = transcript.settled
         while self._rendered < settled and not self._sealed:
             block = render(transcript.blocks[self._rendered], _SIZE)

@@ -106,6 +106,12 @@ class Transcript:
                 del self.blocks[self._reply_start :]
             case events.ReplyEnded():
                 self._reply_start = None
+            case events.CallStarted(call_id, name, arguments, traits) if call_id in self._running:
+                block = self._running[call_id]
+                block.name, block.arguments, block.look = name, arguments, traits.look
+            case events.CallWithdrawn(call_id):
+                block = self._running.pop(call_id)
+                self.blocks = [each for each in self.blocks if each is not block]
             case events.CallStarted(call_id, name, arguments, traits):
                 self._running[call_id] = CallBlock(name=name, arguments=arguments, look=traits.look)
                 self.blocks.append(self._running[call_id])

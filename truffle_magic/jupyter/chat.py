@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, Protocol
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -30,8 +30,16 @@ from truffle_magic.undo.files import Files
 from truffle_magic.undo.guard import Memory
 
 if TYPE_CHECKING:
+    from truffle_magic.bridge.acp.guest import Guest
     from truffle_magic.jupyter.rerun import Rerun
+    from truffle_magic.jupyter.views.origin import Origin
     from truffle_magic.store.journal import Journal
+
+
+class Sharing(Protocol):
+    async def take_turn(self, origin: Origin) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Chat:
@@ -48,6 +56,9 @@ class Chat:
         self.seen_cells: Final = SeenCells()
         self.context: Final = Context(shell, self.notebook, self.seen_cells)
         self.mcp: Final = McpServers()
+        self.guests: Final[dict[str, Guest]] = {}
+        """By name, the other agents that have taken a turn."""
+        self.share: Sharing | None = None
         self.undo: Final = UndoStack(shell, settings, record)
         self.modules: Final = Modules(shell.user_ns)
         self.guard_memory: Final = Memory()
@@ -75,11 +86,23 @@ class Chat:
             self.reset_here.add(self.autosave.journal.file.name)
         self.switch_to(Conversation())
         self.undo.clear()
+        self._close_guests()
 
     def close(self) -> None:
         self.mcp.close()
         self.undo.close()
         self.end_rerun()
+        self.end_sharing()
+        self._close_guests()
+
+    def end_sharing(self) -> None:
+        if self.share:
+            self.share.close()
+        self.share = None
+
+    def _close_guests(self) -> None:
+        while self.guests:
+            self.guests.popitem()[1].close()
 
     def end_rerun(self) -> None:
         if self.rerun:

@@ -90,6 +90,9 @@ class Truffle(Configurable):
     mcp_servers: t.Dict[str, Any] = t.Dict(
         help="MCP servers by name, each with a command, args and env, or with a url and headers."
     ).tag(config=True)
+    acp_agents: t.Dict[str, Any] = t.Dict(
+        help="Agents for -m acp:NAME by name, each with a command, args, env and writable."
+    ).tag(config=True)
     warm_up = t.Bool(
         True, help="Once a model is set, load its library while the kernel is idle."
     ).tag(config=True)

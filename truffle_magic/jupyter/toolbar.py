@@ -58,8 +58,8 @@ class Toolbar:
         self._since, self._in_cell = _now(), in_cell
 
     def interrupt(self) -> None:
-        cached = list(run_cache.runs.values())
-        if runs := [run for each in cached if each.holds_kernel and (run := each.run)]:
+        live = [(run, each) for each in list(run_cache.runs.values()) if (run := each.run)]
+        if runs := [run for run, each in live if each.holds_kernel or run.holds_main_thread()]:
             for run in runs:
                 run.scope.press()
         else:

@@ -1,46 +1,34 @@
 """The turn of an ``%%agent`` cell, from its flags to its last notice. Start at `take`."""
 
-import math
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from truffle_magic.agent.conversation import Conversation, Turn
-from truffle_magic.agent.run import Answer, Run
 from truffle_magic.agent.steering import not_sent
 from truffle_magic.agent.turn import Setup, chosen_tools, make_loop, stoppable
 from truffle_magic.core.errors import TruffleError
-from truffle_magic.core.events import CallStarted, Emit, Event, Notice
+from truffle_magic.core.events import Emit, Notice
 from truffle_magic.core.offload import off_loop
 from truffle_magic.core.result import Image
-from truffle_magic.core.text import clean, one_line, plural
+from truffle_magic.core.text import one_line, plural
 from truffle_magic.core.tool import AnyTool, Tool
-from truffle_magic.files.change import open_notebooks
 from truffle_magic.jobs.job import Job
-from truffle_magic.jobs.registry import all_jobs
-from truffle_magic.jobs.tool import AgentsJobs, still_running
 from truffle_magic.jupyter.context import Briefing
-from truffle_magic.jupyter.notebook_name import notebook_name
+from truffle_magic.jupyter.guarded_run import GuardedRun
 from truffle_magic.jupyter.session import Session
-from truffle_magic.jupyter.tools.notebook.tool import NotebookTool
-from truffle_magic.jupyter.tools.python.tool import python_tool
-from truffle_magic.jupyter.views.approval import Approval
-from truffle_magic.jupyter.views.cell_run import CellRun, Question
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.models.choice import chosen_model, open_model
 from truffle_magic.models.replier import Replier
 from truffle_magic.notebook.cells import Notebook
-from truffle_magic.process.command import Command
-from truffle_magic.process.spec import CommandSpec
 from truffle_magic.stop.scope import Scope
 from truffle_magic.store.record_replay import Asked, RecordReplay
 from truffle_magic.tools import built_in_tools, choose_tools
 from truffle_magic.tools.bash import bash, bash_on
 from truffle_magic.undo.first_use import FirstUses
-from truffle_magic.undo.guard import Guard, Rules, Surroundings
 from truffle_magic.undo.later_edits import LaterEdits, WrittenFiles
 
 if TYPE_CHECKING:
@@ -55,31 +43,25 @@ _TOLD_OF_OTHER_DATA = (
 )
 
 
-class AgentTurn(CellRun):
+class AgentTurn(GuardedRun):
     """Open to the user's messages and answers, undoable, and recorded or replayed.
 
     With ``--bg`` it works on a copy of the conversation, and has no tool that runs code in the
     kernel, which is the user's meanwhile.
     """
 
+    _when_it_reads = "after the current step"
+
     def __init__(self, session: Session, flags: Namespace, scope: Scope, view: CellView) -> None:
-        super().__init__(session.shell, scope)
-        self._session, self._flags, self._chat = session, flags, session.chat
-        self.cell_id = view.publisher.cell_id
+        super().__init__(session, flags, scope, view)
         self.job: Job | None = None
         """The job that it runs as, with ``--bg``."""
-        self.changes = self._chat.undo.begin()
         self._conversation = self._chat.conversation
         self._rerun = None if flags.bg else self._chat.rerun
-        self._approval = Approval(view, self, busy=not flags.bg)
-        self._commands: list[Command] = []
         self._background_lead: Sequence[str | Image] = ()
         self._replayed: tuple[str, str] | None = None
         self._alarm = ""
         self._seconds: float | None = None
-        self._run = self._make_run()
-        self._guard = self._make_guard()
-        self._run.guard = self._guard.watching
         self._setup = self._make_setup()
         if flags.bg:
             self._refuse_what_cannot_work_in_background(view)
@@ -90,48 +72,12 @@ class AgentTurn(CellRun):
 
     # Setting up
 
-    def _make_run(self) -> Run:
-        async def approve(call: CallStarted) -> Answer:
-            return await self._approval.ask(call.name)
-
-        settings, flags = self._session.settings, self._flags
-        budget = {name: value for name, value in vars(flags).items() if name.startswith("max_")}
-        return Run(
-            limits=settings.limits(**budget),
-            scope=self.scope,
-            approve=approve if flags.ask or settings.ask else None,
-            confirm=self._approval.confirm,
-            on_adopt=self._note_work,
-        )
-
-    def _make_guard(self) -> Guard:
-        settings, page = self._session.settings, self._session.pages.current()
-        around = Surroundings(
-            ledger=self._run.children,
-            emit=self._emit,
-            variables=self._session.shell.user_ns,
-            notebook=page.path if page else self._chat.notebook.path,
-            turn_id=lambda: self._conversation.turns[-1].id,
-            has_unseen_jobs=_has_unseen_jobs,
-            on_danger=self._kill_all,
-        )
-        rules = Rules(**{each.name: getattr(settings, each.name) for each in fields(Rules)})
-        return Guard(rules, self._chat.guard_memory, self.changes.files, around)
-
     def _make_setup(self) -> Setup:
         shell, settings, flags = self._session.shell, self._session.settings, self._flags
         tools = built_in_tools()
         if flags.on is not None:
             tools[bash.name] = bash_on(flags.on)
-        base = CommandSpec(on=flags.on, cell_id=self.cell_id, notebook=notebook_name(shell))
-        tools["jobs"] = AgentsJobs(self.scope, base, self._note_job).tool()
-        children, carried = self._run.children, self._chat.carried
-        modules = self._chat.modules
-        python = python_tool(
-            shell, settings, children, self.capture, self.changes, carried, modules, self._reloads
-        )
-        self._notebook_tool = NotebookTool(self._session, self._run, self.changes, python)
-        of_kernel = {tool.name: tool for tool in (python, self._notebook_tool.as_tool())}
+        tools[self._jobs.name], of_kernel = self._jobs, self._of_kernel
         wanted = settings.tools if flags.tools is None else flags.tools.replace(",", " ").split()
         if not flags.bg:
             tools = of_kernel | tools | _users_tools(shell.user_ns)
@@ -154,6 +100,9 @@ class AgentTurn(CellRun):
             answer_type=flags.kind and _type_named(flags.kind, shell.user_ns),
         )
 
+    def _turn_id(self) -> str:
+        return self._conversation.turns[-1].id
+
     def _reloads(self) -> bool:
         """An old recording holds what an edited module's earlier code gave."""
         return not (self._rerun and self._rerun.is_replaying_an_old_turn)
@@ -171,9 +120,6 @@ class AgentTurn(CellRun):
             choose_tools(self._setup.tools, self._setup.wanted)
         if not self._chat.record_replay:
             chosen_model(self._setup.model)
-
-    def masked(self, text: str) -> str:
-        return self._run.secrets.mask(clean(text))
 
     async def brief_for_background(self, prompt: str) -> None:
         """Before `take`, since only the kernel's own thread may look at its variables."""
@@ -204,35 +150,12 @@ class AgentTurn(CellRun):
                     text = await loop.answer(*lead, prompt, typed.instruction if typed else "")
                 return typed.value if typed else text
 
-    @asynccontextmanager
-    async def _guarded(self, prompt: str) -> AsyncIterator[None]:
-        """Keeps snapshots of the files, and says what changed however the turn ends."""
-        token = open_notebooks.set(self._notebook_tool.open_paths)
-        files_are_known = False
-        try:
-            with self._guard:
-                yield
-        finally:
-            open_notebooks.reset(token)
-            running = [command.pid for command in self._commands if not command.gone.reached]
-            self._chat.undo.share_kernel(self.changes.files)
-            try:
-                files_are_known = await self._guard.finish(running + self._run.children.pids())
-            finally:
-                self._report(prompt, files_are_known)
-
     def _report(self, prompt: str, files_are_known: bool) -> None:
         stopped = self.scope.signal.aborted
         self.transcript.conclude(stopped=stopped)
         for text in self._run.steering.close():
             self.note_unsent(text)
-        if stopped:
-            for line in still_running(self.changes.jobs):
-                self._emit(Notice(line))
-        if summary := self.changes.summary(by_title=True):
-            self._emit(Notice(f"Changes: {'; '.join(summary)}."))
-        if not files_are_known:
-            self._emit(Notice("To see all that it did to files, run %truffle diff"))
+        super()._report(prompt, files_are_known)
         if stopped and not self._flags.bg:
             self._chat.note_stop(self.changes.files)
         if self._alarm:  # Last, so that it is next to the answer.
@@ -308,25 +231,6 @@ class AgentTurn(CellRun):
             self._emit(Notice(notice))
         return briefing
 
-    def _emit(self, event: Event) -> None:
-        self.changes.follow(event)
-        self.transcript.apply(event)
-
-    def _note_job(self, job: Job) -> None:
-        self.changes.jobs.append(job)
-        self._note_work(job.command)
-
-    def _note_work(self, work: object) -> None:
-        if isinstance(work, Command):
-            self._commands.append(work)
-            self._guard.claim(work.pid)
-
-    def _kill_all(self, error: TruffleError) -> None:
-        """By force, since a writer that gets time to clean up would finish its write."""
-        self._run.signal.abort(error)
-        for scope in (self.scope, *(job.scope for job in self.changes.jobs)):
-            scope.kill()
-
     # Where replies come from
 
     @asynccontextmanager
@@ -401,12 +305,6 @@ class AgentTurn(CellRun):
 
     # What the view reads and sends
 
-    def question(self) -> Question | None:
-        return self._approval.question
-
-    def answer(self, text: str) -> None:
-        self._approval.answer(text)
-
     @property
     def takes_messages(self) -> bool:
         return self._run.steering.is_open
@@ -421,7 +319,7 @@ class AgentTurn(CellRun):
     def hint(self) -> str:
         waiting = one_line(" · ".join(self._run.steering.waiting), 300)
         if waiting:
-            return f"The agent gets this after the current step: {waiting}"
+            return f"The agent gets this {self._when_it_reads}: {waiting}"
         if self.job:
             return f"%truffle stop {self.job.name} ends this job, and so does a kernel restart."
         return ""
@@ -445,22 +343,11 @@ class AgentTurn(CellRun):
             metadata["job"] = self.job.name
         return metadata
 
-    def refresh(self) -> None:
-        super().refresh()
-        for path, progress in self._run.running.copy().items():
-            self.transcript.show_progress(path, progress())
-
 
 def _users_tools(names: dict[str, Any]) -> dict[str, AnyTool]:
     # By type, not isinstance, which would wake a lazy proxy. Sorted, for a stable prompt prefix.
     own = [value for value in list(names.values()) if type(value) is Tool]
     return {tool.name: tool for tool in sorted(own, key=lambda tool: tool.name)}
-
-
-def _has_unseen_jobs() -> bool:
-    """One that is queued, or runs on another machine or in another folder, may write here too."""
-    specs = (job.spec for job in all_jobs(math.inf) if not job.exit)
-    return any(not each.agent_name and (each.on or each.slots or each.cwd) for each in specs)
 
 
 def _type_named(name: str, names: dict[str, Any]) -> object:

@@ -36,6 +36,12 @@ def chosen_model(*candidates: object) -> object:
     raise TruffleError(f"No model is set. {way_out}\n{ways_in()}")
 
 
+def acp_name(model: object) -> str | None:
+    """If it names a whole agent, and no model."""
+    is_agent = isinstance(model, str) and model.startswith("acp:")
+    return str(model).removeprefix("acp:").strip() if is_agent else None
+
+
 @asynccontextmanager
 async def open_model(
     model: object,
@@ -49,6 +55,8 @@ async def open_model(
     **options: Any,
 ) -> AsyncIterator[Replier]:
     """`options` are the other fields of `ModelChoice`."""
+    if acp_name(model) is not None:
+        raise TruffleError("An acp: agent works only in %%agent cells. Name a model for this.")
     options["settings"] = model_settings or {}
     if isinstance(model, str) and model.startswith("local:"):
         async with (await _local()).open_local(

@@ -150,7 +150,8 @@ class Command(Running):
         self._on_output, self._size = on_output, 0
         self._screen = Screen(limits)
         self._all = users_log(spec.log, limits) if spec.log else PrivateLog(limits, job_name)
-        self._apart = [PrivateLog(limits), PrivateLog(limits)] if spec.apart else []
+        is_server = spec.launch and spec.launch.requests is not None
+        self._apart = [PrivateLog(limits) for _ in range(2)] if spec.apart and not is_server else []
         record = new_record(job_name, spec, self._all.path, self.started) if job_name else ""
         try:
             self._tree = Supervised(spec, record)

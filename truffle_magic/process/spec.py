@@ -28,6 +28,8 @@ class Launch:
     input: bytes = field(default=b"", repr=False)
     ordinary_terminal: bool = False
     """Under `tty`, the terminal is its standard input too, and has the usual size and line ends."""
+    requests: int | None = None
+    """A pipe for it to read in place of `input`. It is then a server, and its tree ends with it."""
 
 
 @dataclass(frozen=True)

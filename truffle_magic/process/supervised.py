@@ -87,7 +87,11 @@ class Supervised:
                 ours.callback(self.keyboard.close)
                 argv = [os.ttyname(device), *argv]
             self._sources = {self._output, self._terminal} - {-1}
-            source = sink if ordinary else theirs.enter_context(input_file(launch.input))
+            source = sink if ordinary else launch.requests
+            if launch.requests is not None:
+                near.send(encode(["serve"]))
+            elif source is None:
+                source = theirs.enter_context(input_file(launch.input)).fileno()
             arguments = keeper.arguments(
                 spawn.SYSTEM,
                 os.getpid(),

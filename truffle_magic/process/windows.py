@@ -48,6 +48,7 @@ class Supervised:
         self._time_limit = time.monotonic() + (spec.timeout or math.inf)
         self._trees, self._job = Trees(), JobObject()
         launch = spec.launch
+        self._is_server = launch.requests is not None
         with ExitStack() as theirs, ExitStack() as ours:
             ours.callback(self._job.close)
             pipes = [_open_pipe() for _ in range(2 if spec.apart else 1)]
@@ -60,6 +61,8 @@ class Supervised:
                 theirs.callback(os.close, script)
                 self.keyboard = Keyboard(keys, launch.input + b"\0")
                 ours.callback(self.keyboard.close)
+            elif launch.requests is not None:
+                script = launch.requests
             else:
                 script = theirs.enter_context(input_file(launch.input)).fileno()
             # Suspended, so that it starts nothing before it is in the job.
@@ -94,9 +97,9 @@ class Supervised:
         self._follow(write, lambda: self._shell.poll() is not None or self._is_due())
         status = self._shell.returncode
         timed_out = status is None and not self._stopped
-        if timed_out:
+        if timed_out or self._is_server:
             self._deadline = min(self._deadline, time.monotonic() + self._grace)
-        was_ended = timed_out or self._stopped
+        was_ended = timed_out or self._stopped or self._is_server
         if was_ended:
             self._end_tree(write)
         self._pass_on(write)

@@ -101,6 +101,8 @@ class Guard:
         protection = Protection([resolved(*each) for each in named], list(filter(None, patterns)))
         allowed = [*(resolved(path, here) for path in rules.writable), *memory.allowed]
         self.fence = Fence(project, allowed, protection)
+        self.skipped = list(_jupyters_folders(project))
+        """What the snapshot leaves out, even in the project."""
         self._numbers, self._held = itertools.count(), ExitStack()
         self._wrote: set[str] = set()
         self._others_wrote: set[str] = set()
@@ -147,6 +149,11 @@ class Guard:
     def claim(self, pid: int) -> None:
         if client := self._files.client:
             client.order("claim", pid=pid)
+
+    async def disclaim(self, pid: int, followed: list[int]) -> None:
+        """After `finish`: a later turn takes over that tree, and those processes in it."""
+        if client := self._files.client:
+            await client.order("disclaim", pid=pid, followed=followed).wait()
 
     @asynccontextmanager
     async def watching(self, intent: Intent, call: Call) -> AsyncIterator[None]:
@@ -245,8 +252,7 @@ class Guard:
         # C code may write where it likes. But so may any job in a folder that is only being read.
         near = set(self.fence.files_in(folders, self._around.ledger.scope.signal)) - set(paths)
         self._others_wrote |= near
-        ours = list(_jupyters_folders(self.fence.project))
-        return [*paths, *near, *self.fence.open_outside(ours)]
+        return [*paths, *near, *self.fence.open_outside(self.skipped)]
 
     async def _begin(self, number: int, intent: Intent, paths: list[str], call: Call) -> None:
         rules, client, project = self._rules, self._client(), self.fence.project
@@ -357,7 +363,7 @@ class Guard:
                 store=store_folder(),
                 protect=self.fence.protection.paths,
                 protect_patterns=self.fence.protection.patterns,
-                skipped=list(_jupyters_folders(project)),
+                skipped=self.skipped,
                 notebook=real_path(self._around.notebook),
                 max_files=rules.max_snapshot_files,
                 is_too_large=is_too_large,

@@ -15,8 +15,11 @@ from truffle_magic.jupyter.magics.job_views import JobView, attach
 from truffle_magic.jupyter.magics.reruns import refuse_a_second_turn
 from truffle_magic.jupyter.magics.turn_job import TurnJob
 from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.sharing.kernel_queue import is_ours
 from truffle_magic.jupyter.turn import AgentTurn
 from truffle_magic.jupyter.views.cell_view import CellView
+from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.models.choice import acp_name
 from truffle_magic.stop.interrupts import interruptible
 from truffle_magic.stop.owner import acting_for
 from truffle_magic.stop.scope import Scope
@@ -31,19 +34,29 @@ def run_agent_blocking(session: Session, line: str, body: str) -> object:
 
 async def run_agent(session: Session, line: str, body: str) -> object:
     """Returns the cell's value: a typed answer that ``--out`` does not take."""
+    if is_ours(origin := Origin(session.shell)):
+        if share := session.chat.share:
+            await share.take_turn(origin)
+        return None
     flags, lead = agent_flags().read_leading(line)
     agent_flags().refuse_misplaced(lead, body)
     prompt = "\n".join(filter(None, [lead, body.removesuffix("\n")]))
     if not prompt.strip():
         raise TruffleError("The cell is empty. Write your request on the lines below %%agent.")
     session.settings.check_guards()
-    if flags.bg:
+    name = acp_name(flags.model or session.settings.model_in_force)
+    if flags.bg and name is None:
         await _start_job(session, flags, prompt)
         return None
     with Scope(session.settings.grace) as scope, interruptible(scope):
         scope.hold(session.chat.busy())
         view = CellView(session.shell)
-        turn = AgentTurn(session, flags, scope, view)
+        if name is None:
+            turn = AgentTurn(session, flags, scope, view)
+        else:
+            from truffle_magic.jupyter.acp_turn import AcpTurn
+
+            turn = AcpTurn(session, flags, scope, view, name)
         session.note_cell(lambda: CellView(session.shell).show_final(turn))
         with view.showing(turn):
             answer = await turn.take(turn.masked(prompt))

@@ -14,7 +14,7 @@ def agent_flags() -> Flags:
         "or a file.",
     )
     add = flags.flag
-    add("-m", "--model", help="provider:name, for this cell")
+    add("-m", "--model", help="provider:name, or acp:NAME for another agent, for this cell")
     add("--tools", metavar="A,B", help="only these tools; '' for none")
     add("--on", metavar="PLACE", help="run its bash commands on ssh:HOST or on slurm")
     add("--read-only", action="store_true", help="only tools that change nothing")
@@ -113,6 +113,9 @@ def subcommands() -> dict[str, Flags]:
     )
     add("models", "list the models that a provider offers").add_argument(
         "provider", metavar="PROVIDER", nargs="?", help="or PROVIDER:TEXT, for names that hold TEXT"
+    )
+    add("share", "let an agent in a terminal use this kernel").add_argument(
+        "state", metavar="off", nargs="?", choices=["off"], help="end that"
     )
     add("doctor", "check the set-up, with a real stop and a real tool call")
     add("install-kernel", "register the truffle kernel with this interpreter")

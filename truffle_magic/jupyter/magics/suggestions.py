@@ -113,7 +113,11 @@ def _models(session: Session, start: str) -> Iterator[str]:
         yield model
     kind, colon, name = start.partition(":")
     if not colon:
-        yield from (f"{kind}:" for kind in {*PROVIDERS, *session.listed_models})
+        yield from (f"{kind}:" for kind in {*PROVIDERS, *session.listed_models, "acp"})
+    elif kind == "acp":
+        from truffle_magic.bridge.acp.agents import KNOWN
+
+        yield from (f"acp:{each}" for each in {*KNOWN, *session.settings.acp_agents})
     elif kind == "local":
         paths = (path for path in _paths(name) if path.endswith(("/", ".gguf")))
         yield from (f"local:{each}" for each in ["default", *paths])

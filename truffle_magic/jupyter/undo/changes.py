@@ -48,6 +48,8 @@ class Changes(TurnChanges):
         self.jobs: list[Job] = []
         self.id, self._record = os.urandom(6).hex(), record
         self.is_running = False
+        self.tell: Callable[[str], object] | None = None
+        """Passes a note to the agent that made them, if that is outside the conversation."""
         self._started: dict[tuple[str, ...], CallStarted] = {}
         self._cell: str | None = None
 

@@ -13,6 +13,7 @@ from truffle_magic.stop.user_code import user_code
 
 _ALL = "all"
 _VERDICTS = {"y": True, "yes": True, _ALL: True, "n": False, "no": False}
+_numbers = itertools.count()  # One cell may show the questions of several runs.
 
 
 def as_refusal(reason: str) -> str:
@@ -25,7 +26,6 @@ class Approval:
         self.question: Question | None = None
         self._view, self._run = view, run
         self._busy, self._allows_all = busy, False
-        self._numbers = itertools.count()
         self._answer, self._answered = "", Milestone()
 
     async def ask(self, tool_name: str) -> bool | str:
@@ -65,7 +65,7 @@ class Approval:
 
     async def _in_view(self, prompt: str) -> str:
         self._answered = Milestone()
-        self.question = Question(next(self._numbers), prompt, approval=True)
+        self.question = Question(next(_numbers), prompt, approval=True)
         try:
             self._view.catch_up()
             await self._answered.wait()

@@ -24,6 +24,7 @@ class Button:
         self._slot = publisher.open_slot("controls", self._bundle())
 
     def relabel(self, label: str) -> None:
+        """Without a label, it does not show."""
         if label != self._label:
             self._label = label
             if self._widget:
@@ -38,6 +39,8 @@ class Button:
 
     def _bundle(self) -> MimeBundle:
         bundle: dict[str, object] = {"text/plain": ""}
+        if not self._label:
+            return bundle
         if cached := self._publisher.cached:
             kills = self._label != "Stop"
             bundle[CONTROLS] = {"run": cached.id, "button": {"label": self._label, "kills": kills}}

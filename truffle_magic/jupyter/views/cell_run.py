@@ -55,6 +55,17 @@ class CellRun:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def restart(self) -> None:
+        self._started = time.monotonic()
+
+    def resting(self) -> str:
+        """While it has nothing to stop, a line in place of the button and the status."""
+        return ""
+
+    def holds_main_thread(self) -> bool:
+        """Though its cell has ended, so that an interrupt is meant for it."""
+        return False
+
     def question(self) -> Question | None:
         return None
 

@@ -47,7 +47,7 @@ class LiveOutput:
         publisher.cache(run, busy=busy)
         # With no user, the runner would save the widget's state into the notebook.
         has_a_user = publisher.has_a_user
-        self._button = Button(publisher, run.scope.press, busy=busy) if has_a_user else None
+        self._button = Button(publisher, self._press, busy=busy) if has_a_user else None
         self.questions = Questions(publisher, run, busy=busy)
         self._frames = Frames(run.transcript)
         self._sending = threading.Lock()
@@ -56,6 +56,7 @@ class LiveOutput:
         self._status_slot = publisher.open_slot("status")
         style_slot = publisher.open_slot("body")
         self._body_slots = [publisher.open_slot("body")]
+        self._spare_slots: list[str] = []
         self._body = self._status = Rendered()
         publisher.update(style_slot, {"text/html": style_sheet(), "text/plain": ""})
         self._send_status()
@@ -80,6 +81,9 @@ class LiveOutput:
     def overwrite(self, final: MimeBundle, metadata: MimeBundle) -> None:
         """For a cell that has already ended, and so can no longer be cleared."""
         self._publisher.overwrite(self._body_slots[-1], final, metadata)
+
+    def _press(self) -> None:
+        self._run.scope.press()  # A run that rests has a new scope each time.
 
     def _tick(self, views: int) -> None:
         now, run = time.monotonic(), self._run
@@ -106,6 +110,8 @@ class LiveOutput:
             self._publisher.update(self._status_slot, as_bundle(status))
 
     def _send_body(self) -> int:
+        if self._frames.transcript is not self._run.transcript:
+            self._start_afresh()
         frame = self._frames.next()
         if not frame.final and frame.body == self._body:
             return 0
@@ -117,19 +123,35 @@ class LiveOutput:
             self._move_on()
         return sum(len(str(data)) for kind, data in body.items() if kind != "text/plain")
 
+    def _start_afresh(self) -> None:
+        for slot in self._body_slots:
+            self._publisher.update(slot, {"text/plain": ""})
+        self._spare_slots[:0] = self._body_slots[1:]
+        del self._body_slots[1:]
+        self._frames, self._body = Frames(self._run.transcript), Rendered()
+
+    def _new_slot(self) -> str:
+        spare = self._spare_slots
+        self._body_slots.append(spare.pop(0) if spare else self._publisher.open_slot("body"))
+        return self._body_slots[-1]
+
     def _move_on(self) -> None:
         self._body = Rendered()
         if len(self._body_slots) == _MAX_SLOTS:
-            self._body_slots.append(self._publisher.open_slot("body"))
-            self._publisher.update(self._body_slots[-1], as_bundle(STEPS_LEFT_OUT))
+            self._publisher.update(self._new_slot(), as_bundle(STEPS_LEFT_OUT))
         elif len(self._body_slots) > _MAX_SLOTS:
             return
-        self._body_slots.append(self._publisher.open_slot("body"))
+        self._new_slot()
 
     def _status_line(self) -> Rendered:
         run, transcript = self._run, self._run.transcript
         if not self._publisher.has_a_user:  # A runner that times out saves this line.
             return _UNFINISHED
+        resting = run.resting()
+        if self._button and not run.scope.signal.aborted:
+            self._button.relabel("" if resting else "Stop")
+        if resting:
+            return render(Note(resting), Size(KB, KB))
         doing = "; ".join(filter(None, (block.result.status for block in transcript.running())))
         hint = run.hint()
         if run.scope.signal.aborted:

@@ -27,9 +27,12 @@ class Publisher(Origin):
         """A page signs its requests, so even its first run is spared the loading of widgets."""
         if not self.cached:
             return False
+        return self.is_signed or self.request["header"]["session"] in run_cache.notebooks
+
+    @property
+    def is_signed(self) -> bool:
         signature = self.request["metadata"].get("truffle_page")
-        is_signed = isinstance(signature, dict) and signature.get("protocol") == run_cache.PROTOCOL
-        return is_signed or self.request["header"]["session"] in run_cache.notebooks
+        return isinstance(signature, dict) and signature.get("protocol") == run_cache.PROTOCOL
 
     @property
     def is_superseded(self) -> bool:

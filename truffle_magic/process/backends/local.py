@@ -44,7 +44,7 @@ def prepare(spec: CommandSpec) -> Launch:
         _encode(value, f"Argument {position}")
     cwd = os.path.abspath(_folder(spec.cwd))
     if spec.program and not spec.on:
-        env = _environment({**spec.env, FILES: str(spec.files)})
+        env = environment({**spec.env, FILES: str(spec.files)})
         return Launch([_program(spec.program[0], env["PATH"]), *spec.program[1:]], cwd, env)
     argv, env, text = bash_argv(_bash(), stdin=spec.stdin), dict(spec.env), spec.bash
     if sys.platform != "win32":
@@ -54,7 +54,7 @@ def prepare(spec: CommandSpec) -> Launch:
     if spec.stdin:
         env.setdefault("GIT_TERMINAL_PROMPT", os.environ.get("GIT_TERMINAL_PROMPT", "1"))
     script = _encode(text, "The command")
-    return Launch(argv, cwd, _environment(env), script)
+    return Launch(argv, cwd, environment(env), script)
 
 
 def bash_argv(bash: str, *, stdin: bool = False) -> list[str]:
@@ -110,7 +110,7 @@ def _folder(cwd: str | None) -> str:
     return folder
 
 
-def _environment(extra: Mapping[str, str]) -> dict[str, str]:
+def environment(extra: Mapping[str, str]) -> dict[str, str]:
     env = dict(os.environ)
     for name in ("FORCE_COLOR", "CLICOLOR_FORCE"):
         env.pop(name, None)

@@ -54,8 +54,8 @@ class Keeper(Supervisor):
 
 def main() -> None:
     keeper = Keeper(sys.argv[1:])
-    is_server, outputs, relay = keeper.control < 0, set(keeper.sources), None
-    if is_server:
+    outputs, relay = set(keeper.sources), None
+    if keeper.is_server:
         _leave_session()
     if keeper.apart:
         from .relay import Relay
@@ -66,12 +66,12 @@ def main() -> None:
     else:
         posix.environ[KEEPER.encode()] = b"%d" % posix.getpid()
     _run_program(keeper)
-    cause = keeper.cause or ("ended" if is_server else "")
+    cause = keeper.cause or ("ended" if keeper.is_server else "")
     if cause:
         keeper.stop(cause, keeper.grace)
         _end_tree(keeper, spare_detached=False)
     status = keeper.status
-    if status is None or (cause and status == 128 + signal.SIGPIPE and not is_server):
+    if status is None or (cause and status == 128 + signal.SIGPIPE and not keeper.is_server):
         status = 128 + signal.SIGINT  # It never started, or SIGPIPE stood in for SIGINT.
     silence(2)
     if relay:

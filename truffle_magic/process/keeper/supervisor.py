@@ -36,6 +36,8 @@ class Supervisor:
         self.alone = False
         """The owner has died, or the machine is shutting down."""
         self.may_drain = self.hurried = False
+        self.is_server = self.control < 0
+        """Nothing that it started may outlive it."""
         self.orphan: Orphan | None = None
         self._orders = Decoder()
         self._record = posix.environ.pop(ORPHAN_RECORD.encode(), b"")
@@ -121,6 +123,8 @@ class Supervisor:
                 self.stop("stopped", details[0])
             elif kind == "drain":
                 self.may_drain = True
+            elif kind == "serve":
+                self.is_server = True
 
     def _carry_on_alone(self) -> None:
         self.alone = self.may_drain = True

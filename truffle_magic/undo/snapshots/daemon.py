@@ -105,6 +105,12 @@ class Daemon:
         self._writers.claim(pid)
         return {}
 
+    def disclaim(self, pid: int, followed: list[int]) -> dict[str, Any]:
+        self.compare([])
+        self._writers.disclaim(pid)
+        self._followed = self._followed and [p for p in self._followed if p not in followed]
+        return {}
+
     def users_cell(self, is_running: bool, at: int) -> dict[str, Any]:
         if is_running:  # The cell did not wait for this order.
             self._writers.others_wrote.add(at, time.time_ns())

@@ -87,10 +87,19 @@ class Writers:
         return any(_lives(each.handle) for each in self._followed() if each.side == "agent")
 
     def claim(self, pid: int) -> None:
-        """It is the agent's, though a cell of the user's may be running."""
+        """Its tree is the agent's, though it is old, or a cell of the user's is running."""
         self._agents.add(pid)
+        self._assign(pid, "agent")
+
+    def disclaim(self, pid: int) -> None:
+        self._agents.discard(pid)
+        self._assign(pid, "other")
+
+    def _assign(self, pid: int, side: Side) -> None:
         if process := self._known.get(pid):
-            process.side = "agent"
+            process.side = side
+            for child in [each for each in self._followed() if each.parent == pid]:
+                self._assign(child.handle.pid, side)
 
     def sample(self) -> None:
         start, self._sampled = self._sampled, file_clock()

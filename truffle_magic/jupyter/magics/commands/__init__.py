@@ -20,6 +20,7 @@ from . import (
     recording,
     results,
     saved,
+    share,
     undo,
 )
 
@@ -28,7 +29,7 @@ _HANDLERS: list[Callable[..., str | None]] = [
     *(conversation.context, doctor.doctor, install_kernel.install_kernel, login.login),
     *(jobs.jobs, jobs.stop, jobs.attach, jobs.wait, recording.record, recording.replay),
     *(saved.resume, saved.restore, saved.saved, undo.diff, undo.undo, undo.redo, export.export),
-    *(models.models, results.results),
+    *(models.models, results.results, share.share),
 ]
 """Each is named for its subcommand, and returns the text to print."""
 

@@ -51,7 +51,8 @@ def undo(session: Session, name: list[str]) -> str:
     prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {target} in" if target else "the changes of"
-        chat.tell_model(f'The user undid {what} your turn "{prompt}". {" ".join(lines)}')
+        tell = changes.tell or chat.tell_model
+        tell(f'The user undid {what} your turn "{prompt}". {" ".join(lines)}')
     if not target:
         lines += still_running(changes.jobs)
     return "\n".join([_heading("Undoing", target, prompt), *lines])
@@ -78,7 +79,8 @@ def redo(session: Session) -> str:
     prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
         what = f"the change to {undone.target} in" if undone.target else "the changes of"
-        chat.tell_model(f'The user redid {what} your turn "{prompt}". {" ".join(lines)}')
+        tell = changes.tell or chat.tell_model
+        tell(f'The user redid {what} your turn "{prompt}". {" ".join(lines)}')
     return "\n".join([_heading("Redoing", undone.target, prompt), *lines])
 
 

@@ -11,9 +11,10 @@ from truffle_magic.core.offload import slow_import
 from truffle_magic.core.text import clean, one_line, plural
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
-from truffle_magic.models.choice import chosen_model, open_model
+from truffle_magic.models.choice import acp_name, chosen_model, open_model
 
 from . import files, front_end
+from .agents import agents_to_check, check_agent
 from .stop import check_stop
 
 _PATIENCE = 60
@@ -34,7 +35,9 @@ def doctor(session: Session) -> None:
     _report("undo", lambda: files.check_undo(session))
     _report("fence", lambda: files.check_fence(session))
     _report_mcp(session)
-    _report("model", lambda: run_stoppably(lambda _: _check_model(session)))
+    _report_agents(session)
+    if acp_name(session.settings.model_in_force) is None:
+        _report("model", lambda: run_stoppably(lambda _: _check_model(session)))
 
 
 def _report(subject: str, check: Callable[[], str]) -> None:
@@ -63,6 +66,16 @@ def _report_mcp(session: Session) -> None:
         print(f"✓ MCP: {plural(len(tools), 'tool')} listed: {names}", flush=True)
     elif not faults:
         print("✗ MCP: No server offers a tool. Check Truffle.mcp_servers.", flush=True)
+
+
+def _report_agents(session: Session) -> None:
+    def report(name: str) -> None:
+        _report("agent", lambda: run_stoppably(lambda _: check_agent(session, name)))
+
+    if not (names := agents_to_check(session)):
+        print("– agents: No other agent was found for %%agent -m acp:NAME.", flush=True)
+    for name in names:
+        report(name)
 
 
 async def _check_model(session: Session) -> str:

@@ -1,0 +1,134 @@
+"""An agent from one cell to the next: its program, its gate and its session."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import psutil
+
+from truffle_magic.agent.conversation import Turn
+from truffle_magic.agent.run import Run
+from truffle_magic.bridge.acp.agents import Agent
+from truffle_magic.bridge.acp.connection import Connection, Message, NotLoggedIn, Refusal
+from truffle_magic.bridge.calls import listed
+from truffle_magic.bridge.gate import SERVER_NAME, Gate, GateCall
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.filesystem import real_working_folder
+from truffle_magic.core.limits import Limits
+from truffle_magic.process import landlock
+from truffle_magic.process.spawn import SERVER_GRACE
+
+_SECONDS_TO_ANSWER = 30
+
+
+class Guest:
+    """Our conversation is the record. The agent's session is used for as long as it agrees."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.connection: Connection | None = None
+        self.capabilities: Message = {}
+        self.known: list[str] = []
+        """The ids of the turns that its session holds."""
+        self.take_call: Callable[[GateCall], object] | None = None
+        self.hand_over: Callable[[], Any] | None = None
+        """Ends the snapshot that follows what its last turn left running."""
+        self._session = ""
+        self._place: object = None
+        self._gate: Gate | None = None
+
+    async def open(self, run: Run, earlier: Sequence[Turn], fence: list[str] | None) -> Connection:
+        """The program is `run`'s work from its start. Afterwards, `known` starts `earlier`."""
+        folder = real_working_folder()
+        if self.known != [turn.id for turn in earlier[: len(self.known)]]:
+            self._session = ""
+        # A process keeps the fence that it was started behind.
+        place, self._place = self._place, (folder, fence)
+        if old := self.connection:
+            run.scope.add(old)
+            if old.is_open and self._session and place == self._place:
+                return old
+            self.close()
+            await old.settle()
+        self._gate = gate = Gate(self._take_call, listed(run.tools.values()))
+        token = landlock.writable.set(lambda: fence and [*fence, *self._state()])
+        try:
+            self.connection = connection = Connection(self.agent, folder, run.limits)
+        finally:
+            landlock.writable.reset(token)
+        connection.command.ended.then(gate.close)
+        run.scope.add(connection)
+        self.capabilities = await connection.initialize()
+        await self._join(connection, cwd=folder, mcpServers=[_mcp_server(gate)])
+        connection.session = self._session
+        return connection
+
+    def processes(self) -> set[int]:
+        with suppress(psutil.Error):
+            if self.connection and self.connection.is_open:
+                below = psutil.Process(self.connection.command.pid).children(recursive=True)
+                return {process.pid for process in below}
+        return set()
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.end(SERVER_GRACE)
+        if self._gate:
+            self._gate.close()
+        self.connection = self._gate = None
+
+    async def _join(self, connection: Connection, **where: object) -> None:
+        can_resume = (self.capabilities.get("sessionCapabilities") or {}).get("resume") is not None
+        if self._session and (can_resume or self.capabilities.get("loadSession")):
+            with suppress(Refusal):  # It was ended before it had saved any.
+                method = "session/resume" if can_resume else "session/load"
+                await connection.request(method, sessionId=self._session, **where)
+                return
+        self._session, self.known = "", []
+        self._session = str((await connection.request("session/new", **where)).get("sessionId"))
+
+    def _take_call(self, call: GateCall) -> None:
+        if take := self.take_call:
+            take(call)
+        else:
+            call.refuse("The kernel is the user's until their next prompt.")
+
+    def _state(self) -> list[str]:
+        """It could not make these itself, since it may not write in the folder above."""
+        for path in self.agent.state:
+            if not path.endswith(".json"):
+                with suppress(OSError):
+                    os.makedirs(path, mode=0o700, exist_ok=True)
+        return self.agent.state
+
+
+async def check_login(agent: Agent, limits: Limits) -> str:
+    """Starts it, and sends no prompt."""
+    folder = real_working_folder()
+    connection = Connection(agent, folder, limits)
+    try:
+        with anyio.move_on_after(_SECONDS_TO_ANSWER):
+            capabilities, state = await connection.initialize(), None
+            if (capabilities.get("auth") or {}).get("status") is not None:
+                state = (await connection.request("auth/status")).get("state")
+            if state == "unauthenticated":
+                raise NotLoggedIn(f"{agent} is not logged in. {agent.way_to_log_in}")
+            if state in ("authenticated", "not_required"):
+                return f"{agent} is logged in."
+            await connection.request("session/new", cwd=folder, mcpServers=[])
+            return f"{agent} opens a session without asking for a login."
+        raise TruffleError(f"{agent} did not answer. Check that it runs in a terminal.")
+    finally:
+        connection.end(0)
+        with anyio.CancelScope(shield=True):
+            await connection.settle()
+
+
+def _mcp_server(gate: Gate) -> Message:
+    args = ["-P", "-m", "truffle_magic.cli", "mcp", "--card", str(gate.path)]
+    path = os.environ.get("PYTHONPATH")
+    env = [{"name": "PYTHONPATH", "value": path}] if path else []
+    return {"name": SERVER_NAME, "command": sys.executable, "args": args, "env": env}

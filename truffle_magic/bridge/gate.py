@@ -1,0 +1,119 @@
+"""The kernel's end of ``truffle mcp``: a local socket that takes one call on each connection.
+
+So a call is given up by closing its connection, which a client that dies does too.
+"""
+
+import atexit
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Listener, answer_challenge, deliver_challenge
+from typing import Any
+
+import psutil
+
+from truffle_magic.bridge.card import Card, age_of, private_folder
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.milestone import Milestone
+
+SERVER_NAME = "truffle"
+_POLL_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class GateCall:
+    """Safe in any thread."""
+
+    client: str
+    name: str
+    arguments: dict[str, Any]
+    status: str = ""
+    """The client passes it on as progress."""
+    abandoned: Milestone = field(default_factory=Milestone)
+    answered: Milestone = field(default_factory=Milestone)
+    result: dict[str, Any] = field(default_factory=dict)
+
+    def answer(self, content: list[dict[str, str]], *, failed: bool) -> None:
+        """Only the first answer counts."""
+        self.result = self.result or {"content": content, "isError": failed}
+        self.answered.reach()
+
+    def refuse(self, text: str) -> None:
+        self.answer([{"type": "text", "text": text}], failed=True)
+
+
+class Gate:
+    def __init__(
+        self,
+        take: Callable[[GateCall], object],
+        tools: list[dict[str, Any]],
+        instructions: str = "",
+        notebook: str = "",
+        folders: Sequence[str] = (),
+    ) -> None:
+        """`take` is called on the connection's own thread, and must not block."""
+        self._take, self._is_closed = take, False
+        self.path = private_folder() / f"{os.urandom(8).hex()}.json"
+        address = str(self.path.with_suffix(".socket"))
+        if sys.platform == "win32":
+            address = rf"\\.\pipe\truffle-{self.path.stem}"
+        self._listener = Listener(address, backlog=64)
+        self.card = Card(
+            address=address,
+            key=os.urandom(32).hex(),
+            pid=os.getpid(),
+            born=age_of(psutil.Process()),
+            notebook=notebook,
+            folders=list(folders),
+            instructions=instructions,
+            tools=tools,
+        )
+        self.card.write(self.path)
+        atexit.register(self.close)
+        threading.Thread(target=self._listen, name="truffle-gate", daemon=True).start()
+
+    def close(self) -> None:
+        if self.card.pid == os.getpid() and not self._is_closed:  # Not in a forked worker.
+            self._is_closed = True
+            atexit.unregister(self.close)
+            self.path.unlink(missing_ok=True)
+            with suppress(OSError):
+                Client(self.card.address).close()  # Nothing else ends an accept.
+
+    def _listen(self) -> None:
+        with suppress(OSError), self._listener:
+            while not self._is_closed:
+                arguments = [self._listener.accept()]
+                threading.Thread(target=self._serve, args=arguments, daemon=True).start()
+
+    def _serve(self, connection: Any) -> None:
+        with connection, suppress(OSError, EOFError, AuthenticationError):
+            deliver_challenge(connection, self.card.key.encode())
+            answer_challenge(connection, self.card.key.encode())
+            call = GateCall(**json.loads(connection.recv_bytes()))
+            self._take(call)
+            try:
+                told = ""
+                while not call.answered.join(_POLL_SECONDS):
+                    if connection.poll():
+                        return
+                    if told != (told := call.status):
+                        connection.send_bytes(json.dumps({"status": told}).encode())
+                connection.send_bytes(json.dumps(call.result).encode())
+            finally:
+                if not call.answered.reached:
+                    call.abandoned.reach()
+
+
+def require_sdk(what: str) -> None:
+    if find_spec("mcp") is None:
+        raise TruffleError(
+            f"{what} needs truffle_magic's extra [mcp]. "
+            f"Run {sys.executable} -m pip install 'PATH/TO/CLONE[mcp]'"
+        )

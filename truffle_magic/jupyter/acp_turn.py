@@ -1,0 +1,157 @@
+"""The turn of an ``%%agent -m acp:NAME`` cell, in which another agent takes our loop's place."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from truffle_magic.agent.run import Answer
+from truffle_magic.agent.turn import stoppable
+from truffle_magic.bridge.acp.agents import agent_named
+from truffle_magic.bridge.gate import require_sdk
+from truffle_magic.core.abort import Aborted
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Notice, Status
+from truffle_magic.core.offload import slow_import
+from truffle_magic.core.tool import Call, Intent
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.turn import AgentTurn
+from truffle_magic.jupyter.views.cell_view import CellView
+from truffle_magic.secrets.masking import Secrets
+from truffle_magic.stop.scope import Scope
+
+if TYPE_CHECKING:
+    from truffle_magic.bridge.acp.exchange import Exchange
+    from truffle_magic.bridge.acp.guest import Guest
+
+_OWN_TOOLS, _OWN_MODEL = "runs its own tools", "calls its own model"
+_CANNOT_HOLD = {
+    **dict.fromkeys(["read_only", "tools", "ask", "on"], _OWN_TOOLS),
+    **dict.fromkeys(["max_requests", "max_tokens", "max_cost"], _OWN_MODEL),
+    **dict.fromkeys(["allowed_endpoints", "kind"], _OWN_MODEL),
+    "bg": "needs the kernel for its tools",
+}
+"""Flags and settings, by name, and why."""
+_UNUSED = ("model_settings", "context_window", "mcp_servers", "max_retries", "stall_timeout")
+
+
+class AcpTurn(AgentTurn):
+    _when_it_reads = "once it has answered"
+
+    def __init__(
+        self, session: Session, flags: Namespace, scope: Scope, view: CellView, name: str
+    ) -> None:
+        self._agent = agent_named(name, session.settings.acp_agents)
+        _refuse_what_cannot_hold(session, flags, str(self._agent))
+        require_sdk(str(self._agent))
+        super().__init__(session, flags, scope, view)
+        self._has_a_user = view.publisher.has_a_user
+        self._run.tools = self._lent_tools()
+        self._run.secrets = Secrets.from_environment(self._agent.own_env)
+        self._guard.skipped += self._agent.state
+        self._left: list[int] = []
+
+    async def take(self, prompt: str) -> object:
+        run = self._run
+        async with self._guarded(prompt), stoppable(run, self._emit):
+            guest_class, exchange_class = await _heavy_parts()
+            guest = self._guest(guest_class)
+            notebook = await self._follow_page()
+            if guest.known != [turn.id for turn in self._conversation.turns]:
+                self._chat.context.forget()
+            async with self._in_conversation(prompt, notebook) as lead, self._hosting(guest):
+                exchange = exchange_class(guest, run, self._conversation, self._emit, self._ask)
+                return await exchange.answer(*lead, prompt)
+
+    def _guest(self, guest_class: type[Guest]) -> Guest:
+        guests, agent = self._chat.guests, self._agent
+        if guest := guests.get(agent.name):
+            if guest.agent == agent:
+                return guest
+            guest.close()
+        self._emit(Notice(_terms(self._session, str(agent))))
+        guests[agent.name] = guest_class(agent)
+        return guests[agent.name]
+
+    @asynccontextmanager
+    async def _hosting(self, guest: Guest) -> AsyncIterator[None]:
+        """To the guard, the whole turn is one command: an agent need not report what it runs."""
+        run, guard = self._run, self._guard
+        if guest.hand_over:
+            await guest.hand_over()
+        call = Call(confirm=self._confirm, seen=self._conversation.seen)
+        try:
+            async with guard.watching(Intent(runs_command=True), call):
+                self._emit(Status(f"Starting {self._agent}"))
+                earlier = self._conversation.turns[:-1]
+                pid = (await guest.open(run, earlier, guard.fence.writable())).command.pid
+                guard.claim(pid)
+                before = guest.processes()
+                try:
+                    yield
+                finally:
+                    self._left = list(guest.processes() - before)
+                    guest.hand_over = partial(guard.disclaim, pid, self._left)
+        except (Aborted, TruffleError) as error:
+            run.signal.abort(error.reason if isinstance(error, Aborted) else error)
+            if isinstance(run.signal.reason, TruffleError):
+                raise run.signal.reason from None  # So that a turn with no reply is taken out.
+            raise
+
+    def _left_running(self) -> list[int]:
+        return super()._left_running() + self._left
+
+    async def _ask(self, tool_name: str) -> Answer:
+        if self._has_a_user:
+            return await self._approval.ask(tool_name)
+        self._emit(Notice(f"{self._agent} asked for a yes, and there is no one to ask here."))
+        return False
+
+    async def _confirm(self, question: str, cause: str, cure: str) -> None:
+        if await self._approval.confirm(question) is not True:
+            raise TruffleError(f"{self._agent} was not started: {cause}. To run it, {cure}.")
+
+
+def _refuse_what_cannot_hold(session: Session, flags: Namespace, agent: str) -> None:
+    for name, why in _CANNOT_HOLD.items():
+        if (value := getattr(flags, name, None)) is not None and value is not False:
+            flag = "--as" if name == "kind" else f"--{name.replace('_', '-')}"
+            raise TruffleError(
+                f"{agent} {why}, so {flag} cannot hold for it. Leave that out, or name a model."
+            )
+        if _is_set(session, name):
+            usual = session.settings.trait_defaults(name)
+            raise TruffleError(
+                f"{agent} {why}, so Truffle.{name} cannot hold for it. "
+                f"Run %config Truffle.{name} = {usual}, or name a model."
+            )
+    if mode := session.chat.record_replay:
+        raise TruffleError(
+            f"{agent} {_OWN_MODEL}, so its turns cannot be recorded or replayed. "
+            f"Run %truffle {'replay' if mode.replays else 'record'} off, or name a model."
+        )
+
+
+def _terms(session: Session, agent: str) -> str:
+    unused = ", ".join(f"Truffle.{name}" for name in _UNUSED if _is_set(session, name))
+    return (
+        f"{agent} uses its own login, model and permissions, with no budget of ours. "
+        "Secrets in what it reads by itself reach its model unmasked."
+        + (f" It does not use {unused}." if unused else "")
+    )
+
+
+def _is_set(session: Session, name: str) -> bool:
+    settings = session.settings
+    return settings.has_trait(name) and getattr(settings, name) != settings.trait_defaults(name)
+
+
+@slow_import
+def _heavy_parts() -> tuple[type[Guest], type[Exchange]]:
+    from truffle_magic.bridge.acp.exchange import Exchange
+    from truffle_magic.bridge.acp.guest import Guest
+
+    return Guest, Exchange

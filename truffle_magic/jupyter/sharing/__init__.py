@@ -1,0 +1,1 @@
+"""``%truffle share``: an agent in a terminal uses this kernel."""

@@ -1,0 +1,137 @@
+"""A shared kernel: takes each call from the gate, and sees that it is answered."""
+
+import asyncio
+import os
+import threading
+from argparse import Namespace
+from functools import partial
+
+from truffle_magic.agent.run import Run
+from truffle_magic.bridge.calls import STOPPED, instructions_for, listed
+from truffle_magic.bridge.gate import Gate, GateCall
+from truffle_magic.core.errors import TruffleError
+from truffle_magic.core.events import Notice, Status
+from truffle_magic.core.filesystem import real_path, real_working_folder
+from truffle_magic.core.milestone import Milestone
+from truffle_magic.core.text import clean, one_line
+from truffle_magic.jupyter.session import Session
+from truffle_magic.jupyter.sharing.kernel_queue import KernelQueue
+from truffle_magic.jupyter.sharing.outside_call import OutsideCall, look_on
+from truffle_magic.jupyter.sharing.shared_run import SharedRun, Visit
+from truffle_magic.jupyter.views.cell_run import CellRun
+from truffle_magic.jupyter.views.cell_view import CellView
+from truffle_magic.jupyter.views.origin import Origin
+from truffle_magic.stop.interrupts import interruptible
+from truffle_magic.stop.scope import Scope
+from truffle_magic.undo.fence import project_of
+
+_WAITING = "Waiting for the notebook's running cell"
+_ENDED = "The user has stopped sharing the kernel."
+_UNSEEN = (
+    "Not run: the cell that showed your calls is gone, so the user would not see this one. "
+    "Ask them to run %truffle share in a cell of its own."
+)
+
+
+class Share:
+    def __init__(self, session: Session, flags: Namespace) -> None:
+        """Made in the cell that is to show the calls. `flags` are those of ``%%agent --bg``."""
+        self._flags = flags
+        self._session, self._view = session, CellView(session.shell)
+        self._check_settings()
+        self._run, self._ended = SharedRun(session.shell), Milestone()
+        self._notes: list[str] = []
+        tools = OutsideCall(session, flags, Scope(), self._view).tools
+        self._jobs = tools.get("jobs")
+        page, folder = session.pages.current(), real_working_folder()
+        path = page.path if page else session.chat.notebook.path
+        folders = {folder, project_of(folder), real_path(os.path.dirname(path))}
+        self.notebook = os.path.basename(path) or f"kernel-{os.getpid()}"
+        self.gate = Gate(
+            self._arrive, listed(tools.values()), instructions_for(tools), self.notebook, [*folders]
+        )
+        self._queue = KernelQueue[Visit](self._view.publisher, self._turn_is_over)
+
+    def show(self) -> None:
+        self._view.show_until(self._run, self._ended)
+
+    def close(self) -> None:
+        self.gate.close()
+        self._queue.close()
+        for visit in self._run.visits:
+            visit.call.refuse(_ENDED)
+            visit.scope.signal.abort()
+        self._run.transcript.apply(Notice("The kernel is no longer shared."))
+        self._ended.reach()
+
+    async def take_turn(self, origin: Origin) -> None:
+        """As the cell that the queue has sent."""
+        if not (visit := self._queue.take(origin)):
+            return
+        with visit.scope, interruptible(visit.scope), self._session.chat.busy():
+            try:
+                self._check_settings()
+                run = OutsideCall(self._session, self._flags, visit.scope, self._view)
+            except TruffleError as error:
+                visit.call.refuse(str(error))
+                return
+            if self._begin(visit, run):
+                await run.take(visit.call, self._notes)
+
+    def _check_settings(self) -> None:
+        settings, publisher = self._session.settings, self._view.publisher
+        settings.check_guards()
+        if mode := self._session.chat.record_replay:
+            raise TruffleError(
+                "An outside agent's calls cannot be recorded or replayed. "
+                f"Run %truffle {'replay' if mode.replays else 'record'} off first."
+            )
+        if settings.ask and not publisher.is_signed:
+            raise TruffleError(
+                "Under Truffle.ask, a shared kernel can ask for your yes only through the "
+                "companion, which this page lacks. Use Truffle.read_only in its place."
+            )
+
+    def _arrive(self, call: GateCall) -> None:
+        publisher = self._view.publisher
+        if publisher.is_superseded or publisher.cell_id in self._session.log.deleted:
+            call.refuse(_UNSEEN)
+        if self._ended.reached:
+            call.refuse(_ENDED)
+        if call.answered.reached:
+            return
+        call.client, call.status = one_line(clean(call.client), 40), _WAITING
+        visit = Visit(call, Scope(self._session.settings.grace))
+        if not self._run.visits:
+            self._run.transcript.apply(Status(_WAITING))
+        self._run.begin(visit)
+        call.answered.then(partial(self._run.end, visit))
+        call.abandoned.then(visit.scope.signal.abort)
+        visit.scope.signal.on_abort(lambda: None if visit.run else call.refuse(STOPPED))
+        jobs = self._jobs
+        if jobs and call.name == jobs.name and jobs.traits_for(call.arguments).changes == "nothing":
+            # A wait for a job may take hours, in which the kernel must stay the user's.
+            threading.Thread(target=self._look_on, args=[visit], daemon=True).start()
+        else:
+            self._queue.put(visit)
+
+    def _look_on(self, visit: Visit) -> None:
+        assert self._jobs
+        run = Run(
+            tools={self._jobs.name: self._jobs},
+            limits=self._session.settings.limits(),
+            scope=visit.scope,
+        )
+        if self._begin(visit, CellRun(self._session.shell, visit.scope)):
+            asyncio.run(look_on(visit.call, run, self._run.transcript.apply))
+
+    def _begin(self, visit: Visit, run: CellRun) -> bool:
+        """False if it was stopped while it waited."""
+        visit.run, run.transcript = run, self._run.transcript
+        visit.call.status = f"Running {visit.call.name}"
+        if visit.scope.signal.aborted:
+            visit.call.refuse(STOPPED)
+        return not visit.call.answered.reached
+
+    def _turn_is_over(self, visit: Visit) -> None:
+        visit.call.refuse("The kernel did not finish the call. Ask the user to look at it.")
