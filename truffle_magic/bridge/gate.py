@@ -23,6 +23,8 @@ from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 
 SERVER_NAME = "truffle"
+LISTED = "listed"
+"""Sent in place of a call."""
 _POLL_SECONDS = 0.05
 
 
@@ -59,6 +61,8 @@ class Gate:
     ) -> None:
         """`take` is called on the connection's own thread, and must not block."""
         self._take, self._is_closed = take, False
+        self.listed = Milestone()
+        """A client has been given its tools."""
         self.path = private_folder() / f"{os.urandom(8).hex()}.json"
         address = str(self.path.with_suffix(".socket"))
         if sys.platform == "win32":
@@ -96,8 +100,10 @@ class Gate:
         with connection, suppress(OSError, EOFError, AuthenticationError):
             deliver_challenge(connection, self.card.key.encode())
             answer_challenge(connection, self.card.key.encode())
-            call = GateCall(**json.loads(connection.recv_bytes()))
-            self._take(call)
+            if (asked := json.loads(connection.recv_bytes())) == LISTED:
+                self.listed.reach()
+                return
+            self._take(call := GateCall(**asked))
             try:
                 told = ""
                 while not call.answered.join(_POLL_SECONDS):

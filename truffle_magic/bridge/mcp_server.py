@@ -17,7 +17,7 @@ from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
 from truffle_magic.bridge.card import Card, shared_in
-from truffle_magic.bridge.gate import SERVER_NAME
+from truffle_magic.bridge.gate import LISTED, SERVER_NAME
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.offload import off_loop
@@ -109,6 +109,8 @@ class Relay:
         self, context: ServerRequestContext[Any], _: object
     ) -> types.ListToolsResult:
         self._listed, self._announce = self._tools(), context.session.send_tool_list_changed
+        with suppress(TruffleError):
+            await _pass_on(LISTED, self._finder.chosen(), context.session.report_progress)
         return types.ListToolsResult.model_validate({"tools": self._listed})
 
     async def _call_tool(
@@ -126,7 +128,7 @@ class Relay:
 
 
 async def _pass_on(
-    call: dict[str, Any], card: Card, report: Callable[[float, None, str], Awaitable[None]]
+    call: object, card: Card, report: Callable[[float, None, str], Awaitable[None]]
 ) -> dict[str, Any]:
     """Progress is reported from here, since the kernel may be held up in C code."""
     status = "Waiting for the kernel"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from truffle_magic.agent.run import Answer
 from truffle_magic.agent.turn import stoppable
-from truffle_magic.bridge.acp.agents import agent_named
+from truffle_magic.bridge.acp.agents import Agent, agent_named
 from truffle_magic.bridge.gate import require_sdk
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
@@ -72,7 +72,6 @@ class AcpTurn(AgentTurn):
             if guest.agent == agent:
                 return guest
             guest.close()
-        self._emit(Notice(_terms(self._session, str(agent))))
         guests[agent.name] = guest_class(agent)
         return guests[agent.name]
 
@@ -86,20 +85,28 @@ class AcpTurn(AgentTurn):
         try:
             async with guard.watching(Intent(runs_command=True), call):
                 self._emit(Status(f"Starting {self._agent}"))
+                fence = None if self._agent.has_sandbox else guard.fence.writable()
                 earlier = self._conversation.turns[:-1]
-                pid = (await guest.open(run, earlier, guard.fence.writable())).command.pid
+                pid = (await guest.open(run, earlier, fence)).command.pid
                 guard.claim(pid)
+                if (terms := _terms(self._session, self._agent)) != guest.terms:
+                    guest.terms = terms
+                    self._emit(Notice(terms))
                 before = guest.processes()
                 try:
                     yield
                 finally:
-                    self._left = list(guest.processes() - before)
+                    self._left = [process.pid for process in guest.processes() - before]
                     guest.hand_over = partial(guard.disclaim, pid, self._left)
         except (Aborted, TruffleError) as error:
             run.signal.abort(error.reason if isinstance(error, Aborted) else error)
             if isinstance(run.signal.reason, TruffleError):
                 raise run.signal.reason from None  # So that a turn with no reply is taken out.
             raise
+
+    def _was_cut_short(self) -> bool:
+        """A fault ends the agent as a stop does, but its own line says enough."""
+        return super()._was_cut_short() and not isinstance(self._run.signal.reason, TruffleError)
 
     def _left_running(self) -> list[int]:
         return super()._left_running() + self._left
@@ -135,11 +142,12 @@ def _refuse_what_cannot_hold(session: Session, flags: Namespace, agent: str) -> 
         )
 
 
-def _terms(session: Session, agent: str) -> str:
+def _terms(session: Session, agent: Agent) -> str:
     unused = ", ".join(f"Truffle.{name}" for name in _UNUSED if _is_set(session, name))
     return (
         f"{agent} uses its own login, model and permissions, with no budget of ours. "
         "Secrets in what it reads by itself reach its model unmasked."
+        + (" Its own sandbox takes the place of our fence." if agent.has_sandbox else "")
         + (f" It does not use {unused}." if unused else "")
     )
 

@@ -150,9 +150,12 @@ class AgentTurn(GuardedRun):
                     text = await loop.answer(*lead, prompt, typed.instruction if typed else "")
                 return typed.value if typed else text
 
+    def _was_cut_short(self) -> bool:
+        return self.scope.signal.aborted
+
     def _report(self, prompt: str, files_are_known: bool) -> None:
         stopped = self.scope.signal.aborted
-        self.transcript.conclude(stopped=stopped)
+        self.transcript.conclude(stopped=self._was_cut_short())
         for text in self._run.steering.close():
             self.note_unsent(text)
         super()._report(prompt, files_are_known)

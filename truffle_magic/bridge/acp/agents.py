@@ -24,6 +24,8 @@ class Known:
     login: str
     state: Sequence[str]
     """Where it keeps its login and its sessions."""
+    sandbox_off: tuple[str, str] | None = None
+    """It has a sandbox that mounts folders, which our fence forbids. This variable turns it off."""
 
 
 KNOWN = {
@@ -33,19 +35,26 @@ KNOWN = {
         "claude /login",
         ["$CLAUDE_CONFIG_DIR", "$HOME/.claude.json", "$XDG_STATE_HOME/claude"],
     ),
-    "codex": Known(["codex-acp"], "@agentclientprotocol/codex-acp", "codex login", ["$CODEX_HOME"]),
+    "codex": Known(
+        ["codex-acp"],
+        "@agentclientprotocol/codex-acp",
+        "codex login",
+        ["$CODEX_HOME"],
+        sandbox_off=("INITIAL_AGENT_MODE", "agent-full-access"),
+    ),
     "gemini": Known(["gemini", "--acp"], "@google/gemini-cli", "gemini", ["$HOME/.gemini"]),
     "opencode": Known(
         ["opencode", "acp"],
         "opencode-ai",
         "opencode auth login",
-        [f"$XDG_{kind}_HOME/opencode" for kind in ("CONFIG", "DATA", "STATE")],
+        [f"$XDG_{kind}_HOME/opencode" for kind in ("CACHE", "CONFIG", "DATA", "STATE")],
     ),
     "qwen": Known(["qwen", "--acp"], "@qwen-code/qwen-code", "qwen", ["$HOME/.qwen"]),
 }
 _USUAL_FOLDERS = {
     "CLAUDE_CONFIG_DIR": ".claude",
     "CODEX_HOME": ".codex",
+    "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
     "XDG_STATE_HOME": ".local/state",
@@ -68,6 +77,8 @@ class Agent:
     state: list[str]
     """It may write there, and undo leaves that alone."""
     way_to_log_in: str
+    has_sandbox: bool
+    """That takes the place of our fence."""
 
     def __str__(self) -> str:
         return f"acp:{self.name}"
@@ -91,7 +102,10 @@ def agent_named(name: str, entries: Mapping[str, Any]) -> Agent:
     state += [os.path.expanduser(each) for each in entry.writable]
     login = f"Run {known.login} in a terminal" if known else "Log in with its own command"
     argv = [os.path.abspath(program), *entry.args]
-    return Agent(name, argv, entry.env, list(map(real_path, state)), f"{login}, and try again.")
+    has_sandbox = bool(known and known.sandbox_off and known.sandbox_off not in env.items())
+    return Agent(
+        name, argv, entry.env, list(map(real_path, state)), f"{login}, and try again.", has_sandbox
+    )
 
 
 def _entry(name: str, entries: Mapping[str, Any]) -> _Entry:

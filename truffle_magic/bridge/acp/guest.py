@@ -22,6 +22,7 @@ from truffle_magic.process import landlock
 from truffle_magic.process.spawn import SERVER_GRACE
 
 _SECONDS_TO_ANSWER = 30
+_SECONDS_TO_START_A_SERVER, _SECONDS_TO_LIST = 0.3, 5
 
 
 class Guest:
@@ -33,6 +34,8 @@ class Guest:
         self.capabilities: Message = {}
         self.known: list[str] = []
         """The ids of the turns that its session holds."""
+        self.terms = ""
+        """What the user was last told of our promises that do not hold for it."""
         self.take_call: Callable[[GateCall], object] | None = None
         self.hand_over: Callable[[], Any] | None = None
         """Ends the snapshot that follows what its last turn left running."""
@@ -64,13 +67,13 @@ class Guest:
         self.capabilities = await connection.initialize()
         await self._join(connection, cwd=folder, mcpServers=[_mcp_server(gate)])
         connection.session = self._session
+        await self._until_it_has_our_tools(gate)
         return connection
 
-    def processes(self) -> set[int]:
+    def processes(self) -> set[psutil.Process]:
         with suppress(psutil.Error):
             if self.connection and self.connection.is_open:
-                below = psutil.Process(self.connection.command.pid).children(recursive=True)
-                return {process.pid for process in below}
+                return set(psutil.Process(self.connection.command.pid).children(recursive=True))
         return set()
 
     def close(self) -> None:
@@ -89,6 +92,21 @@ class Guest:
                 return
         self._session, self.known = "", []
         self._session = str((await connection.request("session/new", **where)).get("sessionId"))
+
+    async def _until_it_has_our_tools(self, gate: Gate) -> None:
+        """Some would take a prompt without them. One may also start the server only on demand."""
+
+        def has_started() -> bool:
+            commands = (each.as_dict(["cmdline"], [])["cmdline"] for each in self.processes())
+            with suppress(psutil.Error):
+                return any(str(gate.path) in command for command in commands)
+            return True
+
+        with anyio.move_on_after(_SECONDS_TO_START_A_SERVER):
+            await gate.listed.wait()
+        if not gate.listed.reached and has_started():
+            with anyio.move_on_after(_SECONDS_TO_LIST):
+                await gate.listed.wait()
 
     def _take_call(self, call: GateCall) -> None:
         if take := self.take_call:

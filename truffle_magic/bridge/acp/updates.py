@@ -14,6 +14,7 @@ from truffle_magic.bridge.calls import new_call_id
 from truffle_magic.bridge.gate import SERVER_NAME
 from truffle_magic.core import events
 from truffle_magic.core.filesystem import real_working_folder
+from truffle_magic.core.limits import KB
 from truffle_magic.core.result import Result
 from truffle_magic.core.text import clean, map_strings, shorten
 from truffle_magic.core.traits import Look, Traits
@@ -21,6 +22,7 @@ from truffle_magic.files.diff import unified_diff
 from truffle_magic.undo.snapshots.summary import shown_path
 
 _SECONDS_BETWEEN_MASKS = 0.1
+_MAX_PRINTED = 200 * KB
 _OUTCOMES: dict[object, events.Outcome] = {"completed": "success", "failed": "failed"}
 _PLAN_MARKS = {"completed": "✓", "in_progress": "●"}
 _TITLED = Look(subject="title")
@@ -30,6 +32,11 @@ _TRAITS = {
     **dict.fromkeys(["edit", "delete", "move"], Traits(changes="files", look=_TITLED)),
     "execute": Traits(look=Look(source="command", language="bash")),
 }
+_OURS = re.compile(
+    rf"(?:mcp[._]+)?{SERVER_NAME}[\W_]+(?P<after>[a-z]+)(?:__.*)?"
+    rf"|(?P<before>[a-z]+) \({SERVER_NAME} MCP Server\).*",
+    re.DOTALL,
+)
 _FENCED = re.compile(r"\s*(```+)\w*\n(.*)\n\1\s*", re.DOTALL)
 
 
@@ -78,16 +85,10 @@ class AgentsCall:
     def __init__(self, run: Run, emit: events.Emit) -> None:
         self.fields: dict[str, Any] = {}
         self.is_over = False
+        self.our_tool = self._printed = ""
         self._run, self._emit, self._id = run, emit, new_call_id()
         self._started: events.CallStarted | None = None
         self._result = Result()
-
-    @property
-    def our_tool(self) -> str:
-        """The tool of ours that it calls. ACP does not say, so only the display relies on this."""
-        title = str(self.fields.get("title")).lower()
-        words = set(re.findall(r"[a-z]+", title)) - {"mcp", "server", "tool"}
-        return next((name for name in self._run.tools if words == {SERVER_NAME, name}), "")
 
     @property
     def name(self) -> str:
@@ -98,6 +99,7 @@ class AgentsCall:
 
     def update(self, fields: Mapping[str, Any], *, asking: bool = False) -> None:
         self.fields |= {name: value for name, value in fields.items() if value is not None}
+        self._take_extensions(fields.get("_meta") or {})
         if self.our_tool and not asking:  # It shows as it comes through the gate.
             if self._started:
                 del self._run.running[self._id,]
@@ -117,7 +119,7 @@ class AgentsCall:
         if self._started:
             ran &= not self._result.asking
             result = replace(self._result, asking=False, failed=outcome == "failed")
-            result = result.made_safe(self._run.secrets, unfinished=outcome == "interrupted")
+            result = self._safe(result, unfinished=outcome == "interrupted")
             del self._run.running[self._id,]
             self._emit(events.CallEnded(self._id, result, outcome, ran))
         self._started, self.is_over = None, True
@@ -129,12 +131,12 @@ class AgentsCall:
         if started != self._started:
             self._started = started
             self._emit(started)
-        self._run.running[self._id,] = lambda: self._result.made_safe(secrets, unfinished=True)
+        self._run.running[self._id,] = lambda: self._safe(self._result, unfinished=True)
 
     def _arguments(self) -> tuple[dict[str, Any], Traits]:
         title, given = str(self.fields.get("title", "")), self.fields.get("rawInput")
         given = given if isinstance(given, dict) else {}
-        if self.our_tool:
+        if self.our_tool and given:
             given = given["arguments"] if isinstance(given.get("arguments"), dict) else given
             return given, self._run.tools[self.our_tool].traits_for(given)
         traits = _TRAITS.get(self.fields.get("kind", ""), Traits(look=_TITLED))
@@ -155,10 +157,32 @@ class AgentsCall:
         match self.fields.get("rawOutput"):
             case str(text) | {"formatted_output": str(text)} | {"output": str(text)} if not texts:
                 texts.append(text)
-        # Masked before it is cut, which could split a key.
-        text = shorten(self._run.secrets.mask("\n".join(texts)), limits.max_result_bytes)
-        is_failed = self.fields.get("status") == "failed"
-        return Result(text, diff="".join(diffs), shown=(text,) if is_failed else None)
+        return Result(self._printed or "\n".join(texts), diff="".join(diffs))
+
+    def _safe(self, result: Result, *, unfinished: bool) -> Result:
+        """Masked before it is cut, which could split a key."""
+        result = result.made_safe(self._run.secrets, unfinished=unfinished)
+        text = shorten(result.text, self._run.limits.max_result_bytes)
+        return replace(
+            result, text=text, shown=result.shown or ((text,) if result.failed else None)
+        )
+
+    def _take_extensions(self, extensions: Mapping[str, Any]) -> None:
+        """ACP has no word for a command's output, or for the MCP tool that is called.
+
+        So only the display relies on `our_tool`.
+        """
+        chunk = extensions.get("terminal_output_delta") or extensions.get("terminal_output") or {}
+        self._printed += chunk.get("data", "")
+        if len(self._printed) > _MAX_PRINTED:
+            self._printed = self._printed[-_MAX_PRINTED // 2 :].partition("\n")[2]
+        labels = [
+            extensions.get("toolName"),
+            *map(self.fields.get, ("name", "title", "toolCallId")),
+        ]
+        for found in filter(None, (_OURS.fullmatch(str(label)) for label in labels)):
+            if (name := found["after"] or found["before"]) in self._run.tools:
+                self.our_tool = name
 
 
 class Updates:
