@@ -39,6 +39,20 @@ async def test_a_reply_that_is_a_call_needs_no_right_tag(model_env, text):
     assert "\n42\n" in model_env.requests[1].messages[-1].text
 
 
+@pytest.mark.parametrize("ending", ["\n</python>", "\n</python>\nIt prints 7.", ""])
+async def test_python_needs_no_json_and_goes_back_as_it_came(model_env, ending):
+    def python(code: str):
+        return eval(code)
+
+    model_env.reply(f'<python>\nlen("a\\nb")  # {{"{ending}')
+    model_env.reply("3")
+    await Agent(tools=[python]).run("Go")
+    assert [each.text for each in model_env.requests[1].messages[1:]] == [
+        '<python>\nlen("a\\nb")  # {"\n</python>',
+        "<tool_response>\n3\n</tool_response>",
+    ]
+
+
 async def test_broken_json_in_such_a_call_is_answered(model_env):
     model_env.reply(CALL.replace("21}}", "21"))
     model_env.reply("Sorry.")
@@ -47,7 +61,15 @@ async def test_broken_json_in_such_a_call_is_answered(model_env):
 
 
 @pytest.mark.parametrize(
-    "text", [f"Like so:\n```\n{CALL}\n```", f"The file holds {CALL}", "<tool_call> is a tag."]
+    "text",
+    [
+        f"Like so:\n```\n{CALL}\n```",
+        f"The file holds {CALL}",
+        "<tool_call> is a tag.",
+        "```\n<python>\n1\n</python>\n```",
+        "Write <python> first.",
+        "```python\n1\n```",
+    ],
 )
 async def test_a_quoted_call_does_not_run(model_env, text):
     model_env.reply(text)

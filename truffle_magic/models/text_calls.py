@@ -18,15 +18,19 @@ _FENCE_OR_CALL = re.compile(
     | (?: ^[ ]* <tool_call> \s*
         # Where the reply opens with a call, its tag may be wrong or missing.
         | \A \s* (?: </?\w+> \s* )? (?= \{ \s* "name": \s* "\w+", \s* "arguments" ) )
-      (?P<call> \{ .*? ) (?= </tool\w*> | <tool_call> | \Z )"""
+      (?P<call> \{ .*? ) (?= </tool\w*> | <tool_call> | \Z )
+    | ^[ ]* <python> [ ]* \n? (?P<code> .*? ) (?= </python> | \Z )"""
 )
 _NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+# Small models seldom get a whole program into a JSON string.
+_AS_CODE = "<python>\n{}\n</python>"
 _AFTER_PROMPT = (
-    f"[You have seen none of the data. To run code on it, reply with a {_START} of python.]"
+    "[You have seen none of the data. To run code on the notebook's variables, reply with just:\n"
+    f"{_AS_CODE.format('# Short code that prints its results')}]"
 )
+_AFTER_FAILURE = f"[That failed. Reply with just:\n{_AS_CODE.format('# The corrected code')}]"
 _AFTER_RESULTS = (
-    f"[If that failed, reply with a corrected {_START}. "
-    "If not, answer my request, in exactly the format that I asked for.]"
+    "[Now answer my request from those results, in exactly the format that I asked for.]"
 )
 _METADATA = "truffle_text_calls"
 
@@ -34,14 +38,14 @@ _METADATA = "truffle_text_calls"
 def recovered(response: m.ModelResponse, model_name: str) -> m.ModelResponse | None:
     """None if its text holds no call. One in a code block or within a sentence is a quotation."""
     text = response.text or ""
-    calls = [found for found in _FENCE_OR_CALL.finditer(text) if found["call"]]
+    calls = [found for found in _FENCE_OR_CALL.finditer(text) if found.lastgroup]
     if response.tool_calls or not calls:
         return None
     parts: list[m.ModelResponsePart] = [p for p in response.parts if not isinstance(p, m.TextPart)]
     if said := text[: calls[0].start()].strip():
         parts.append(m.TextPart(said))
     # What follows a call is dropped: the model wrote it without having seen the result.
-    parts += [_call(found["call"]) for found in calls]
+    parts += map(_call, calls)
     metadata = {**(response.metadata or {}), _METADATA: model_name}
     return replace(response, parts=parts, metadata=metadata)
 
@@ -68,12 +72,16 @@ def with_reminders(messages: Sequence[m.ModelMessage]) -> list[m.ModelMessage]:
 
 
 def _reminding(message: m.ModelRequest) -> m.ModelRequest:
-    has_results = any(isinstance(part, m.ToolReturnPart) for part in message.parts)
-    reminder = _AFTER_RESULTS if has_results else _AFTER_PROMPT
+    outcomes = [part.metadata for part in message.parts if isinstance(part, m.ToolReturnPart)]
+    reminder = _AFTER_RESULTS if outcomes else _AFTER_PROMPT
+    if "failed" in outcomes:
+        reminder = _AFTER_FAILURE
     return replace(message, parts=[*message.parts, m.UserPromptPart(reminder)])
 
 
-def _call(text: str) -> m.ToolCallPart:
+def _call(found: re.Match[str]) -> m.ToolCallPart:
+    if not (text := found["call"]):
+        return m.ToolCallPart("python", json.dumps({"code": found["code"].strip()}))
     try:
         call = decode_json(text)
         return m.ToolCallPart(str(call["name"]), json.dumps(call.get("arguments", {})))
@@ -84,6 +92,9 @@ def _call(text: str) -> m.ToolCallPart:
 
 
 def _text(call: m.ToolCallPart) -> str:
+    match call.tool_name, call.args:
+        case "python", {"code": str(code), **others} if not others:
+            return _AS_CODE.format(code)
     written = json.dumps({"name": call.tool_name, "arguments": call.args}, ensure_ascii=False)
     return f"{_START}\n{written}\n{_END}"
 

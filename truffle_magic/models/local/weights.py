@@ -11,9 +11,9 @@ from truffle_magic.core.text import one_line
 from truffle_magic.models.local.download import download
 from truffle_magic.models.local.files import matching, models_among
 
-# Trained for tool calls, and Apache-2.0. On a CPU it matters that it does not think first, and
-# that its attention is plain, so that llama.cpp reuses the prompt after a stop or a compaction.
-DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M"
+# The one model that has a score. It is Apache-2.0, and its attention is plain, so llama.cpp reuses
+# the prompt after a stop or a compaction.
+DEFAULT = "ggml-org/SmolLM3-3B-GGUF:Q4_K_M"
 
 _REPOSITORY = re.compile(r"(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?::(.{1,255}))?", re.ASCII)
 _FORMS = "Use local:FILE.gguf, or local:OWNER/REPOSITORY[:QUANTISATION]."
