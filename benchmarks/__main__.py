@@ -11,7 +11,16 @@ from benchmarks.installs import CACHE, ROOT
 
 PUBLISHED = ["trees", "shell", "overhead", "snapshots", "python_jobs", "footprint"]
 CHECKS = ["stops", "handed_off", "ssh", "slurm", "files", "model", "agent", "context"]
-CHECKS += ["companion", "replay", "undo", "loading", "pipelines", "scripted"]
+CHECKS += [
+    "companion",
+    "replay",
+    "undo",
+    "loading",
+    "pipelines",
+    "scripted",
+    "sharing",
+    "real_agents",
+]
 GROUPS = PUBLISHED + CHECKS
 PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/images/benchmarks.svg"
 

@@ -285,6 +285,13 @@ def test_doctor_says_whether_each_agent_is_logged_in(agent):
 
 
 @full
+def test_truffle_mcp_in_its_own_settings_reaches_the_turn_and_not_the_queue(agent):
+    agent.kernel.run("%truffle share")
+    own = f"McpClient([{sys.executable!r}, '-m', 'truffle_magic.cli', 'mcp'])"
+    assert "✓ python 6 * 7" in agent.run(f"{own}.call('python', code='6 * 7')").text
+
+
+@full
 def test_it_outlasts_the_event_loop_of_a_cell_under_another_magic(agent):
     for number in (1, 2):
         agent.kernel.run(f"%%time\n%%agent -m acp:mine\ntool('python', code='n = {number}')")

@@ -24,7 +24,7 @@ def puppeteer():
 def real(start_kernel, name, puppeteer, tmp_path_factory):
     """Its home is outside the fence, as a user's is."""
     home, marker = tmp_path_factory.mktemp("home"), Marker()
-    unset = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL", "IS_SANDBOX"])
+    unset = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"])
     kernel = start_kernel(env={**unset, "TMPDIR": str(tmp_path_factory.mktemp("scratch"))})
     entry = {"env": environment(name, puppeteer.url, home) | marker.env}
     kernel.run_silently(f"%config Truffle.acp_agents = { {name: entry}!r}")

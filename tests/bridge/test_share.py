@@ -119,6 +119,17 @@ def test_a_wait_for_a_job_leaves_the_kernel_free(kernel, connect):
 
 
 @full
+def test_a_later_call_is_not_taken_for_an_earlier_calls_job(kernel, connect, tmp_path):
+    kernel.run("%truffle share")
+    client = connect()
+    client.call("jobs", action="start", command="sleep 300")
+    client.call("python", code="!echo 1 > later")
+    kernel.run("%truffle undo")
+    assert list(tmp_path.iterdir()) == []
+    assert "later" not in kernel.run("%truffle diff").text.partition("\n")[2]
+
+
+@full
 def test_several_kernels_need_a_choice_and_a_client_keeps_to_its_own(start_kernel, connect):
     first, second = (start_kernel(env={"JPY_SESSION_NAME": f"{name}.ipynb"}) for name in "ab")
     first.run("name = 'a'\n%truffle share")

@@ -24,6 +24,8 @@ class Card:
     notebook: str
     folders: list[str]
     """Where it is found without being named. Empty unless the user has shared the kernel."""
+    agent: int
+    """If it is for the agent of a cell, the process at the top of that agent's tree."""
     instructions: str
     tools: list[dict[str, Any]]
     """As MCP lists them."""
@@ -48,19 +50,22 @@ class Card:
     def is_alive(self) -> bool:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            return age_of(process) == self.born and process.status() != psutil.STATUS_ZOMBIE
+            return birth_of(process) == self.born and process.status() != psutil.STATUS_ZOMBIE
         return False
 
 
-def age_of(process: psutil.Process) -> float:
+def birth_of(process: psutil.Process) -> float:
     """When it began. On Linux that counts from the boot, whose date moves with the clock."""
     since = psutil.boot_time() if sys.platform == "linux" else 0
     return round(process.create_time() - since, 2)
 
 
+def all_cards() -> list[Card]:
+    return list(filter(None, map(Card.read, sorted(private_folder().glob("*.json")))))
+
+
 def shared_in(folder: str) -> list[Card]:
-    cards = map(Card.read, sorted(private_folder().glob("*.json")))
-    return [card for card in cards if card and folder in card.folders]
+    return [card for card in all_cards() if folder in card.folders]
 
 
 def private_folder() -> Path:

@@ -18,7 +18,7 @@ from typing import Any
 
 import psutil
 
-from truffle_magic.bridge.card import Card, age_of, private_folder
+from truffle_magic.bridge.card import Card, birth_of, private_folder
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 
@@ -55,9 +55,11 @@ class Gate:
         self,
         take: Callable[[GateCall], object],
         tools: list[dict[str, Any]],
+        *,
         instructions: str = "",
         notebook: str = "",
         folders: Sequence[str] = (),
+        agent: int = -1,
     ) -> None:
         """`take` is called on the connection's own thread, and must not block."""
         self._take, self._is_closed = take, False
@@ -72,9 +74,10 @@ class Gate:
             address=address,
             key=os.urandom(32).hex(),
             pid=os.getpid(),
-            born=age_of(psutil.Process()),
+            born=birth_of(psutil.Process()),
             notebook=notebook,
             folders=list(folders),
+            agent=agent,
             instructions=instructions,
             tools=tools,
         )

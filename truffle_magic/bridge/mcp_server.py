@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+import psutil
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
-from truffle_magic.bridge.card import Card, shared_in
+from truffle_magic.bridge.card import Card, all_cards
 from truffle_magic.bridge.gate import LISTED, SERVER_NAME
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.filesystem import real_working_folder
@@ -36,12 +37,17 @@ class Finder:
 
     def __init__(self, notebook: str, card: Path | None) -> None:
         self._notebook, self._card, self._folder = notebook, card, real_working_folder()
+        self._parents = {parent.pid for parent in psutil.Process().parents()}
 
     def candidates(self) -> list[Card]:
         if self._card:
             return list(filter(None, [Card.read(self._card)]))
-        wanted, cards = Path(self._notebook).name, shared_in(self._folder)
-        return [each for each in cards if wanted in ("", *_names_of(each))]
+        wanted, cards = Path(self._notebook).name, all_cards()
+        # The agent of a cell may have us in its own settings too, and would wait behind that cell.
+        if of_the_cell := [each for each in cards if each.agent in self._parents]:
+            return of_the_cell
+        shared = [each for each in cards if self._folder in each.folders]
+        return [each for each in shared if wanted in ("", *_names_of(each))]
 
     def chosen(self) -> Card:
         match self.candidates():
@@ -160,4 +166,7 @@ async def _pass_on(
 
 
 def serve(notebook: str, card: Path | None) -> None:
-    anyio.run(Relay(Finder(notebook, card)).serve)
+    try:
+        anyio.run(Relay(Finder(notebook, card)).serve)
+    except* BrokenPipeError:
+        pass  # The client has gone.

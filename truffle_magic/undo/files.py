@@ -67,6 +67,11 @@ class Files:
         if self.client:
             self.client.order("users_cell", is_running=is_running, at=file_clock())
 
+    def ignore(self, paths: list[str]) -> None:
+        """An undo or a redo has just written them, which is none of this turn's doing. Blocks."""
+        if self.client:
+            self.client.order("compare", ignored=paths).join()
+
     def settle(self, signal: AbortSignal) -> None:
         """Blocks until all that has changed so far is in the record."""
         if self.client:
@@ -142,8 +147,7 @@ class Files:
         if not (self.record and changes):
             return Outcome()
         done, left = restore(self.record, changes, undo=undo, is_named=is_named)
-        if self.client:
-            self.client.order("compare", ignored=done).join()
+        self.ignore(done)
         by_path, folder = {change.path: change for change in changes}, real_working_folder()
         shown = without_journals(by_path[path] for path in done if path in by_path)
         outcome = Outcome(_restored(shown, undo, folder), paths=done)

@@ -92,6 +92,9 @@ class Exchange:
                 await self._follow(blocks, inbox)
         finally:
             self._connection.listener = self._guest.take_call = None
+            while not inbox.empty():
+                if isinstance(late := inbox.get_nowait(), GateCall):
+                    late.refuse("The turn is over.")
             self._updates.end()
             self._minutes.flush()
         if self._ending:

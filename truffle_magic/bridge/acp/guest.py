@@ -41,7 +41,6 @@ class Guest:
         """Ends the snapshot that follows what its last turn left running."""
         self._session = ""
         self._place: object = None
-        self._gate: Gate | None = None
 
     async def open(self, run: Run, earlier: Sequence[Turn], fence: list[str] | None) -> Connection:
         """The program is `run`'s work from its start. Afterwards, `known` starts `earlier`."""
@@ -49,21 +48,21 @@ class Guest:
         if self.known != [turn.id for turn in earlier[: len(self.known)]]:
             self._session = ""
         # A process keeps the fence that it was started behind.
-        place, self._place = self._place, (folder, fence)
+        place, self._place = self._place, (folder, fence and set(fence))
         if old := self.connection:
             run.scope.add(old)
             if old.is_open and self._session and place == self._place:
                 return old
             self.close()
             await old.settle()
-        self._gate = gate = Gate(self._take_call, listed(run.tools.values()))
         token = landlock.writable.set(lambda: fence and [*fence, *self._state()])
         try:
             self.connection = connection = Connection(self.agent, folder, run.limits)
         finally:
             landlock.writable.reset(token)
-        connection.command.ended.then(gate.close)
         run.scope.add(connection)
+        gate = Gate(self._take_call, listed(run.tools.values()), agent=connection.command.pid)
+        connection.command.ended.then(gate.close)
         self.capabilities = await connection.initialize()
         await self._join(connection, cwd=folder, mcpServers=[_mcp_server(gate)])
         connection.session = self._session
@@ -79,9 +78,7 @@ class Guest:
     def close(self) -> None:
         if self.connection:
             self.connection.end(SERVER_GRACE)
-        if self._gate:
-            self._gate.close()
-        self.connection = self._gate = None
+        self.connection = None
 
     async def _join(self, connection: Connection, **where: object) -> None:
         can_resume = (self.capabilities.get("sessionCapabilities") or {}).get("resume") is not None
@@ -99,7 +96,7 @@ class Guest:
         def has_started() -> bool:
             commands = (each.as_dict(["cmdline"], [])["cmdline"] for each in self.processes())
             with suppress(psutil.Error):
-                return any(str(gate.path) in command for command in commands)
+                return any("mcp" in command for command in commands)
             return True
 
         with anyio.move_on_after(_SECONDS_TO_START_A_SERVER):

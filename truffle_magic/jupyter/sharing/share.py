@@ -48,7 +48,11 @@ class Share:
         folders = {folder, project_of(folder), real_path(os.path.dirname(path))}
         self.notebook = os.path.basename(path) or f"kernel-{os.getpid()}"
         self.gate = Gate(
-            self._arrive, listed(tools.values()), instructions_for(tools), self.notebook, [*folders]
+            self._arrive,
+            listed(tools.values()),
+            instructions=instructions_for(tools),
+            notebook=self.notebook,
+            folders=[*folders],
         )
         self._queue = KernelQueue[Visit](self._view.publisher, self._turn_is_over)
 
@@ -68,7 +72,8 @@ class Share:
         """As the cell that the queue has sent."""
         if not (visit := self._queue.take(origin)):
             return
-        with visit.scope, interruptible(visit.scope), self._session.chat.busy():
+        chat = self._session.chat
+        with visit.scope, interruptible(visit.scope), chat.busy(), chat.undo.as_a_cell():
             try:
                 self._check_settings()
                 run = OutsideCall(self._session, self._flags, visit.scope, self._view)

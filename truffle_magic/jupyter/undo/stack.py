@@ -76,6 +76,24 @@ class UndoStack:
         """From now on, the turn's work goes on beside the user's cells."""
         self._beside_the_user.add(files)
 
+    @contextmanager
+    def as_a_cell(self) -> Iterator[None]:
+        """For silent work, which an earlier turn must not take for that of its jobs."""
+        self._note_users_cell(True)
+        try:
+            yield
+        finally:
+            self._note_users_cell(False)
+
+    def _note_users_cell(self, is_running: bool) -> None:
+        for files in list(self._beside_the_user):
+            files.note_users_cell(is_running)
+
+    def note_restored(self, paths: list[str]) -> None:
+        """Other turns may still be following their jobs."""
+        for files in list(self._beside_the_user) if paths else ():
+            files.ignore(paths)
+
     def recall(self, record: Record, turn: Turn) -> None:
         """Takes up the files of a turn that has left the history. Give the latest first."""
         with self.history() as history:
@@ -123,14 +141,12 @@ class UndoStack:
         self._visible_depth += 1
         code = (info.raw_cell or "").strip()
         if "\n" in code or not code.startswith("%truffle "):  # Those write nothing, and may wait.
-            for files in list(self._beside_the_user):
-                files.note_users_cell(True)
+            self._note_users_cell(True)
 
     def _after_visible_cell(self, result: object) -> None:
         self._visible_depth = max(0, self._visible_depth - 1)
         if not self._visible_depth:
-            for files in list(self._beside_the_user):
-                files.note_users_cell(False)
+            self._note_users_cell(False)
 
     def _agent_is_running(self) -> bool:
         with self._lock:

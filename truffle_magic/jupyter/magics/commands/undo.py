@@ -47,6 +47,7 @@ def undo(session: Session, name: list[str]) -> str:
     if changes.turn and not (target or outcome.left):
         changes.turn.effects = [each for each in changes.turn.effects if each not in summary]
     chat.conversation.seen.forget(outcome.paths)
+    chat.undo.note_restored(outcome.paths)
     lines = [*outcome.lines(), *chat.modules.reload_restored(outcome.paths)]
     prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
@@ -75,6 +76,7 @@ def redo(session: Session) -> str:
     if changes.turn:
         changes.turn.effects = list(dict.fromkeys(changes.summary() + changes.turn.effects))
     chat.conversation.seen.forget(outcome.paths)
+    chat.undo.note_restored(outcome.paths)
     lines = [*outcome.lines(), *chat.modules.reload_restored(outcome.paths)]
     prompt = _prompt(changes)
     if outcome.restored or outcome.partly:
