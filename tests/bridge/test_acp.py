@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from tests.support.model import call
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import landlock
@@ -289,6 +290,18 @@ def test_truffle_mcp_in_its_own_settings_reaches_the_turn_and_not_the_queue(agen
     agent.kernel.run("%truffle share")
     own = f"McpClient([{sys.executable!r}, '-m', 'truffle_magic.cli', 'mcp'])"
     assert "✓ python 6 * 7" in agent.run(f"{own}.call('python', code='6 * 7')").text
+
+
+@full
+def test_while_it_idles_it_casts_no_doubt_on_another_turns_change(agent, model, tmp_path):
+    (tmp_path / "only.csv").write_text("the only copy")
+    ticking = "lambda: [os.write(2, b'.') for _ in iter(lambda: cancelled.wait(0.002), True)]"
+    agent.run(f"threading.Thread(target={ticking}, daemon=True).start()")
+    model.reply(call("bash", command="echo lost > only.csv"))
+    model.reply("Done.")
+    agent.kernel.run("%%agent\nGo")
+    agent.kernel.run("%truffle undo")
+    assert (tmp_path / "only.csv").read_text() == "the only copy"
 
 
 @full

@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import sys
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client
 
@@ -127,6 +128,21 @@ def test_a_later_call_is_not_taken_for_an_earlier_calls_job(kernel, connect, tmp
     kernel.run("%truffle undo")
     assert list(tmp_path.iterdir()) == []
     assert "later" not in kernel.run("%truffle diff").text.partition("\n")[2]
+
+
+@full
+def test_a_client_that_draws_a_spinner_casts_no_doubt_on_a_change(kernel, tmp_path):
+    (tmp_path / "only.csv").write_text("the only copy")
+    kernel.run("%truffle share")
+    client = f"""
+import os, subprocess, time
+mcp, terminal = subprocess.Popen({TRUFFLE_MCP!r}), open(os.devnull, "wb", 0)
+while mcp.poll() is None: terminal.write(b"."); time.sleep(0.002)
+"""
+    with McpClient([sys.executable, "-c", client], cwd=tmp_path) as client:
+        client.call("python", code="!echo lost > only.csv")
+    kernel.run("%truffle undo")
+    assert (tmp_path / "only.csv").read_text() == "the only copy"
 
 
 @full

@@ -33,6 +33,8 @@ class GateCall:
     """Safe in any thread."""
 
     client: str
+    pids: list[int]
+    """Of ``truffle mcp``, and of the processes above it."""
     name: str
     arguments: dict[str, Any]
     status: str = ""

@@ -1,6 +1,7 @@
 """``truffle mcp``: an MCP server on standard input and output, which passes calls to a gate."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -37,14 +38,14 @@ class Finder:
 
     def __init__(self, notebook: str, card: Path | None) -> None:
         self._notebook, self._card, self._folder = notebook, card, real_working_folder()
-        self._parents = {parent.pid for parent in psutil.Process().parents()}
+        self.pids = [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]
 
     def candidates(self) -> list[Card]:
         if self._card:
             return list(filter(None, [Card.read(self._card)]))
         wanted, cards = Path(self._notebook).name, all_cards()
         # The agent of a cell may have us in its own settings too, and would wait behind that cell.
-        if of_the_cell := [each for each in cards if each.agent in self._parents]:
+        if of_the_cell := [each for each in cards if each.agent in self.pids]:
             return of_the_cell
         shared = [each for each in cards if self._folder in each.folders]
         return [each for each in shared if wanted in ("", *_names_of(each))]
@@ -124,7 +125,8 @@ class Relay:
     ) -> types.CallToolResult:
         greeting = context.session.client_params
         client = greeting.client_info.name if greeting else "An agent"
-        call = {"client": client, "name": params.name, "arguments": params.arguments or {}}
+        call = {"name": params.name, "arguments": params.arguments or {}}
+        call |= {"client": client, "pids": self._finder.pids}
         try:
             self._finder.keep_to(card := self._finder.chosen())
             result = await _pass_on(call, card, context.session.report_progress)

@@ -79,6 +79,7 @@ class AcpTurn(AgentTurn):
     async def _hosting(self, guest: Guest) -> AsyncIterator[None]:
         """To the guard, the whole turn is one command: an agent need not report what it runs."""
         run, guard = self._run, self._guard
+        guard.bystanders -= guest.own_pids
         if guest.hand_over:
             await guest.hand_over()
         call = Call(confirm=self._confirm, seen=self._conversation.seen)

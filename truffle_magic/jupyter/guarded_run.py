@@ -71,7 +71,9 @@ class GuardedRun(CellRun):
             on_danger=self._kill_all,
         )
         rules = Rules(**{each.name: getattr(settings, each.name) for each in fields(Rules)})
-        return Guard(rules, self._chat.guard_memory, self.changes.files, around)
+        guard = Guard(rules, self._chat.guard_memory, self.changes.files, around)
+        guard.bystanders.update(*(guest.own_pids for guest in self._chat.guests.values()))
+        return guard
 
     def _make_kernels_tools(self) -> dict[str, AnyTool]:
         shell, settings = self._session.shell, self._session.settings

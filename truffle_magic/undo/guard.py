@@ -103,6 +103,8 @@ class Guard:
         self.fence = Fence(project, allowed, protection)
         self.skipped = list(_jupyters_folders(project))
         """What the snapshot leaves out, even in the project."""
+        self.bystanders: set[int] = set()
+        """Other agents' own processes. They write all the time, but not to the project."""
         self._numbers, self._held = itertools.count(), ExitStack()
         self._wrote: set[str] = set()
         self._others_wrote: set[str] = set()
@@ -368,6 +370,7 @@ class Guard:
                 max_files=rules.max_snapshot_files,
                 is_too_large=is_too_large,
                 max_bytes=rules.max_snapshot_bytes,
+                bystanders=list(self.bystanders),
             )
             self._files.record = Record(options.record, project)
             self._files.client = Client(options, self._stop_for)

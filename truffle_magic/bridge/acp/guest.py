@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import anyio
 import psutil
@@ -34,10 +33,12 @@ class Guest:
         self.capabilities: Message = {}
         self.known: list[str] = []
         """The ids of the turns that its session holds."""
+        self.own_pids: set[int] = set()
+        """Its processes from before its first prompt."""
         self.terms = ""
         """What the user was last told of our promises that do not hold for it."""
         self.take_call: Callable[[GateCall], object] | None = None
-        self.hand_over: Callable[[], Any] | None = None
+        self.hand_over: Callable[[], Awaitable[None]] | None = None
         """Ends the snapshot that follows what its last turn left running."""
         self._session = ""
         self._place: object = None
@@ -67,6 +68,7 @@ class Guest:
         await self._join(connection, cwd=folder, mcpServers=[_mcp_server(gate)])
         connection.session = self._session
         await self._until_it_has_our_tools(gate)
+        self.own_pids = {connection.command.pid, *(each.pid for each in self.processes())}
         return connection
 
     def processes(self) -> set[psutil.Process]:

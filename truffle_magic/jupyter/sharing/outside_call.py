@@ -42,6 +42,7 @@ class OutsideCall(GuardedRun):
         words = " ".join(str(value) for value in call.arguments.values())
         label = one_line(self.masked(f"{call.client}: {call.name} {words}"), 200)
         self.changes.turn, self.changes.tell = Turn(label), notes.append
+        self._guard.bystanders.update(call.pids)
         execution = GateExecution(call, self._run, self._emit, self._chat.conversation.seen)
         try:
             with self.capture.installed():

@@ -56,6 +56,7 @@ class Options(NamedTuple):
     is_too_large: bool
     """An earlier turn has found more files than that."""
     max_bytes: int
+    bystanders: list[int]
 
 
 class Facts(NamedTuple):

@@ -55,7 +55,7 @@ class _Process:
 
 
 class Writers:
-    def __init__(self, kernel: int, project: str) -> None:
+    def __init__(self, kernel: int, project: str, bystanders: list[int]) -> None:
         self.kernel_is_users = False
         """The user's own cell is running."""
         self.others_are_unseen = False
@@ -68,7 +68,9 @@ class Writers:
         self._kernel_started = self._kernel.handle.create_time()
         self._server = _server_of(self._kernel)
         self._agents: set[int] = set()
-        self._known: dict[int, _Process | None] = {os.getpid(): None, kernel: None}
+        self._known: dict[int, _Process | None] = dict.fromkeys(
+            [os.getpid(), kernel, *(set(bystanders) - {self._server})]
+        )
         self._is_first = True
         self._another_has_ended = False
         self._sampled = file_clock()
