@@ -305,6 +305,13 @@ def test_while_it_idles_it_casts_no_doubt_on_another_turns_change(agent, model, 
 
 
 @full
+def test_a_message_of_many_megabytes_arrives(agent):
+    cell = agent.run("end(begin('seq', 'execute'), 'line\\n' * 2_000_000 + 'last')")
+    assert cell.text.split()[-1] == "last"
+    assert cell.bytes_received < 1_000_000
+
+
+@full
 def test_it_outlasts_the_event_loop_of_a_cell_under_another_magic(agent):
     for number in (1, 2):
         agent.kernel.run(f"%%time\n%%agent -m acp:mine\ntool('python', code='n = {number}')")

@@ -78,19 +78,31 @@ def test_an_interrupt_reaches_code_that_holds_the_kernel(any_kernel, connect):
 
 
 @full
-def test_a_call_waits_behind_the_users_cell_even_one_that_fails(any_kernel, connect):
+@pytest.mark.parametrize("ending", ["fails", "is stopped"])
+def test_a_call_waits_behind_the_users_cell(any_kernel, connect, tmp_path, ending):
     any_kernel.run("%truffle share")
     client = connect()
     users = any_kernel.start(
-        "import asyncio\nstep = 'during'\nprint('waits')\n"
-        "try:\n    while True: await asyncio.sleep(0.01)\nfinally: step = 'after'"
+        "import asyncio, os\nstep = 'during'\nprint('waits')\n"
+        "while not os.path.exists('go'): await asyncio.sleep(0.01)\nstep = 'after'; 1 / 0"
     ).wait_for("waits")
-    number = client.start("python", code="step")
+    number = client.start("python", code="step += ' the cell'")
     progress = client.notification("notifications/progress")
     assert progress["message"] == "Waiting for the notebook's running cell"
-    any_kernel.interrupt()
+    (tmp_path / "go").touch() if ending == "fails" else any_kernel.interrupt()
     assert users.wait().status == "error"
-    assert client.result(number) == "'after'"
+    assert ("The user stopped" in client.result(number)) == (ending == "is stopped")
+    assert any_kernel.value("step") == ("after the cell" if ending == "fails" else "during")
+
+
+@full
+def test_a_client_finds_the_kernel_again_after_a_restart(start_kernel, connect):
+    (kernel := start_kernel()).run("%truffle share")
+    assert (client := connect()).call("python", code="1") == "1"
+    kernel.restart()
+    assert "Run %truffle share" in client.call("python", code="1")
+    kernel.run("%truffle share")
+    assert client.call("python", code="2") == "2"
 
 
 @full

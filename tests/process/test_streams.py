@@ -16,6 +16,11 @@ SMALL = {"max_log_bytes": 1000, "max_log_tail_bytes": 100}
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, order is approximate.")
 
 
+def test_one_long_write_does_not_stall(run):
+    script = f"{sys.executable} -Sc 'import os; os.write(1, bytes(20_000_000))'"
+    assert run(script, wants_result=True).finish().exit.status == 0
+
+
 @ON_LINUX
 def test_apart_keeps_the_exact_order_of_writes(either):
     script = "for _ in $(seq 1000); do echo one; echo two >&2; echo three; done"

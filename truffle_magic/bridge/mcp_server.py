@@ -125,7 +125,7 @@ class Relay:
     ) -> types.CallToolResult:
         greeting = context.session.client_params
         client = greeting.client_info.name if greeting else "An agent"
-        call = {"name": params.name, "arguments": params.arguments or {}}
+        call: dict[str, object] = {"name": params.name, "arguments": params.arguments or {}}
         call |= {"client": client, "pids": self._finder.pids}
         try:
             self._finder.keep_to(card := self._finder.chosen())

@@ -25,7 +25,7 @@ def build_model(name: str, options: Mapping[str, Any]) -> tuple[Model, httpx2.As
     if not kind or not model_name.strip():
         raise TruffleError(
             f"The model {name!r} is not of the form provider:name, "
-            "such as anthropic:NAME, openai:NAME, ollama:NAME or local:FILE.gguf."
+            "such as anthropic:NAME, openai:NAME, ollama:NAME, local:FILE.gguf or acp:AGENT."
         )
     with _explained(kind):
         provider, client = _build_provider(kind, dict(options))

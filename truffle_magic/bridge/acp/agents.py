@@ -65,10 +65,6 @@ class _Entry(Program):
     writable: Sequence[str | PurePath] = ()
 
 
-class NotInstalled(TruffleError):
-    pass
-
-
 @dataclass(frozen=True)
 class Agent:
     name: str
@@ -92,9 +88,9 @@ def agent_named(name: str, entries: Mapping[str, Any]) -> Agent:
     known = KNOWN.get(name) or next((k for k in KNOWN.values() if k.argv[0] in programs), None)
     if not (program := shutil.which(entry.argv[0], path=env["PATH"])):
         way_out = f"Install it with npm install -g {known.package}, or give" if known else "Give"
-        raise NotInstalled(
+        raise TruffleError(
             f"acp:{name} needs the program {one_line(entry.command, 200)}, which was not found. "
-            f"{way_out} its whole path as the command in Truffle.acp_agents."
+            f"{way_out} its path as the command in Truffle.acp_agents, and any words after it as args."
         )
     home = env.get("HOME") or os.path.expanduser("~")
     folders = {key: env.get(key) or f"{home}/{usual}" for key, usual in _USUAL_FOLDERS.items()}

@@ -153,7 +153,8 @@ class AgentsCall:
                     texts.append(fenced[2] if (fenced := _FENCED.fullmatch(text)) else text)
                 case {"type": "diff", "path": str(path), "newText": str(new)}:
                     name = shown_path(path, real_working_folder())
-                    diffs.append(unified_diff(name, item.get("oldText"), new, limits))
+                    old = item.get("oldText")  # Either may be only a part of the file.
+                    diffs.append(unified_diff(name, old and _ended(old), _ended(new), limits))
         match self.fields.get("rawOutput"):
             case str(text) | {"formatted_output": str(text)} | {"output": str(text)} if not texts:
                 texts.append(text)
@@ -223,3 +224,7 @@ class Updates:
         result, name = Result("\n".join(steps)).made_safe(self._run.secrets), new_call_id()
         self.emit(events.CallStarted(name, "plan", {}, Traits(changes="nothing")))
         self.emit(events.CallEnded(name, result, "success"))
+
+
+def _ended(text: str) -> str:
+    return text and text.removesuffix("\n") + "\n"

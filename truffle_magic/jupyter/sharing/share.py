@@ -6,6 +6,8 @@ import threading
 from argparse import Namespace
 from functools import partial
 
+from IPython.core.interactiveshell import ExecutionResult
+
 from truffle_magic.agent.run import Run
 from truffle_magic.bridge.calls import STOPPED, instructions_for, listed
 from truffle_magic.bridge.gate import Gate, GateCall
@@ -14,6 +16,7 @@ from truffle_magic.core.events import Notice, Status
 from truffle_magic.core.filesystem import real_path, real_working_folder
 from truffle_magic.core.milestone import Milestone
 from truffle_magic.core.text import clean, one_line
+from truffle_magic.jupyter.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.sharing.kernel_queue import KernelQueue
 from truffle_magic.jupyter.sharing.outside_call import OutsideCall, look_on
@@ -46,7 +49,7 @@ class Share:
         page, folder = session.pages.current(), real_working_folder()
         path = page.path if page else session.chat.notebook.path
         folders = {folder, project_of(folder), real_path(os.path.dirname(path))}
-        self.notebook = os.path.basename(path) or f"kernel-{os.getpid()}"
+        self.notebook = os.path.basename(path) or notebook_name(session.shell).replace(" ", "-")
         self.gate = Gate(
             self._arrive,
             listed(tools.values()),
@@ -55,6 +58,7 @@ class Share:
             folders=[*folders],
         )
         self._queue = KernelQueue[Visit](self._view.publisher, self._turn_is_over)
+        session.shell.events.register("post_run_cell", self._after_cell)
 
     def show(self) -> None:
         self._view.show_until(self._run, self._ended)
@@ -62,6 +66,7 @@ class Share:
     def close(self) -> None:
         self.gate.close()
         self._queue.close()
+        self._session.shell.events.unregister("post_run_cell", self._after_cell)
         for visit in self._run.visits:
             visit.call.refuse(_ENDED)
             visit.scope.signal.abort()
@@ -137,6 +142,13 @@ class Share:
         if visit.scope.signal.aborted:
             visit.call.refuse(STOPPED)
         return not visit.call.answered.reached
+
+    def _after_cell(self, result: ExecutionResult | None) -> None:
+        """A user who stops their own cell does not want what waits behind it to start."""
+        if result is None or not isinstance(result.error_in_exec, Exception | None):
+            for visit in self._run.visits:
+                if not visit.run:
+                    visit.scope.signal.abort()
 
     def _turn_is_over(self, visit: Visit) -> None:
         visit.call.refuse("The kernel did not finish the call. Ask the user to look at it.")

@@ -52,6 +52,7 @@ class Relay:
             self._poll, events, self._second = select.poll(), select.POLLIN, 1000
         for reader in (*self._streams, self._requests):
             self._poll.register(reader, events)
+        self._events = events
         _thread.start_new_thread(self._run, ())
 
     def flush(self) -> None:
@@ -110,6 +111,9 @@ class Relay:
         if closed:
             self._poll.unregister(reader)
             del self._streams[reader]
+        elif reader in self._enlarged:
+            # One long write that refills it before it is empty causes no new event.
+            self._poll.modify(reader, self._events)
 
     def _end_run(self) -> None:
         self._run_length = 0

@@ -8,7 +8,7 @@ from truffle_magic.core.result import Image
 from truffle_magic.core.text import shorten
 from truffle_magic.jupyter.magics.blocking import run_stoppably
 from truffle_magic.jupyter.session import Session
-from truffle_magic.models.choice import chosen_model, open_model
+from truffle_magic.models.choice import acp_name, chosen_model, open_model
 from truffle_magic.models.usage import Usage
 from truffle_magic.stop.scope import Scope
 
@@ -66,6 +66,8 @@ def compact(session: Session) -> str:
         return "Nothing was compacted: a replay sends nothing to a model."
     session.settings.check_guards()
     model = chosen_model(session.chat.last_model, session.settings.model)
+    if acp_name(model) is not None:
+        return f"Nothing was compacted: {model} shortens its own conversation."
     before = conversation.compaction
 
     def show(event: Event) -> None:

@@ -22,6 +22,8 @@ def login(session: Session, provider: str | None) -> str:
     if kind and not re.fullmatch(r"(gateway/)?[a-z-]{1,24}", kind):
         # Not quoted, since it may well be the key.
         raise TruffleError(f"{_USAGE} It then asks for the key. Keep keys out of cells.")
+    if kind == "acp":
+        raise TruffleError("An acp: agent has its own login. %truffle doctor says how to use it.")
     if kind == "local":
         raise TruffleError(f"A local: model needs no key. {_USAGE}")
     if not _is_insisted_on(session) and (recording := recording_in_use(session)):

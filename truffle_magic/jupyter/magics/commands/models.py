@@ -50,6 +50,8 @@ def _configured(session: Session) -> list[str]:
 
 
 def _described(session: Session, kind: str, wanted: str) -> str:
+    if kind == "acp":
+        return "An acp: agent has its own choice of model. %truffle doctor lists the agents."
     if kind == "local":
         names, source = [f"local:{n}" for n in ["default", *sorted(glob.glob("*.gguf"))]], "here"
     else:

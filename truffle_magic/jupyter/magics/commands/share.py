@@ -59,7 +59,7 @@ def _ways_to_add(folder: str, choice: list[str]) -> str:
     entry = json.dumps({"mcp": {"truffle": {"type": "local", "command": argv}}})
     several = "Another notebook is shared here too, so the line names this one.\n" if choice else ""
     return (
-        f"Add this kernel to your agent once, and start the agent in {folder}\n{several}"
+        f"In {folder}, add this kernel to your agent once, and then start the agent:\n{several}"
         f"  claude mcp add truffle -- {line}\n"
         f"  codex mcp add truffle -- {line}\n"
         f"  gemini mcp add truffle {line}\n"
