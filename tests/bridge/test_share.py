@@ -11,6 +11,7 @@ from tests.support.mcp_client import TRUFFLE_MCP, McpClient
 from tests.support.trees import TREES, Marker
 from tests.support.waiting import wait_until
 from truffle_magic.bridge.card import private_folder, shared_in
+from truffle_magic.core.errors import TruffleError
 
 full = pytest.mark.full
 SPIN = "kept = 1; print('spin' + 'ning')\nwhile True: pass"
@@ -189,6 +190,13 @@ def test_only_that_user_reaches_it_and_only_from_its_folder(kernel, connect, tmp
     bare = {"PATH": os.defpath}
     with McpClient(TRUFFLE_MCP, cwd=tmp_path, env=bare) as client:
         assert client.call("python", code="1") == "1"
+
+
+def test_a_folder_that_another_user_has_made_is_not_used(monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: -os.getpid())
+    with pytest.raises(TruffleError, match="only you can open") as refusal:
+        private_folder()
+    os.rmdir(str(refusal.value).split()[0])
 
 
 @full

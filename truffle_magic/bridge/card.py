@@ -80,6 +80,6 @@ def private_folder() -> Path:
         status = folder.lstat()
     except OSError as error:
         raise TruffleError(f"Cannot make {folder}: {error.strerror}. Mend that.") from None
-    if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+    if status.st_uid != os.getuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):
         raise TruffleError(f"{folder} is not a folder that only you can open. Remove it.")
     return folder

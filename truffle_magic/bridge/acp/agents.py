@@ -90,7 +90,7 @@ def agent_named(name: str, entries: Mapping[str, Any]) -> Agent:
         way_out = f"Install it with npm install -g {known.package}, or give" if known else "Give"
         raise TruffleError(
             f"acp:{name} needs the program {one_line(entry.command, 200)}, which was not found. "
-            f"{way_out} its path as the command in Truffle.acp_agents, and any words after it as args."
+            f"{way_out} its path as the command in Truffle.acp_agents, and the rest as args."
         )
     home = env.get("HOME") or os.path.expanduser("~")
     folders = {key: env.get(key) or f"{home}/{usual}" for key, usual in _USUAL_FOLDERS.items()}

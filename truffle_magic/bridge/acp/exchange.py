@@ -79,6 +79,9 @@ class Exchange:
     async def _converse(self, lead: Sequence[str], parts: Sequence[str | Image]) -> None:
         self._conversation.add(user_message(*parts))
         blocks = [self._block(part) for part in (*lead, *parts) if part]
+        for block in blocks[:-1]:
+            if "text" in block:
+                block["text"] += "\n\n"  # Some agents join blocks as they are.
         loop, inbox = asyncio.get_running_loop(), Inbox()
 
         def deliver(item: Message | GateCall) -> None:
@@ -125,7 +128,7 @@ class Exchange:
 
     def _block(self, part: str | Image) -> Message:
         if isinstance(part, str):
-            return {"type": "text", "text": f"{part}\n\n"}  # Some agents join blocks as they are.
+            return {"type": "text", "text": part}
         if not (self._guest.capabilities.get("promptCapabilities") or {}).get("image"):
             self._updates.emit(Notice(f"{self._guest.agent} takes no images, so one was left out."))
             return self._block("[An image was left out.]")
@@ -148,7 +151,7 @@ class Exchange:
             self._run.signal.abort(self._connection.failure(json.dumps(message)))
 
     async def _permit(self, number: object, call: AgentsCall, options: dict[str, str]) -> None:
-        """An answer for always would change the agent's own settings, so it is never given."""
+        """An answer for always would change the agent's own settings, so it is the last resort."""
         chosen = None
         try:
             async with self._run.asking_lock:
@@ -172,7 +175,7 @@ class Exchange:
         run = self._run
         execution = GateExecution(call, run, self._updates.emit, self._conversation.seen)
         given_up = TruffleError(
-            f"{self._guest.agent} gave up its {call.name} call, so the turn was stopped. "
+            f"{self._guest.agent} gave up its {call.name} call, or ended, so the turn was stopped. "
             "If the call was too slow for it, ask it to start the work as a job."
         )
         call.status = f"Running {call.name}"
