@@ -28,7 +28,11 @@ _AFTER_PROMPT = (
     "[You have seen none of the data. To run code on the notebook's variables, reply with just:\n"
     f"{_AS_CODE.format('# Short code that prints its results')}]"
 )
-_AFTER_FAILURE = f"[That failed. Reply with just:\n{_AS_CODE.format('# The corrected code')}]"
+# Without that sentence, they mostly send the same code again.
+_AFTER_FAILURE = (
+    "[That failed, and would fail again. Say in one sentence what caused the error and how to "
+    "avoid it. Then write different code between <python> and </python>.]"
+)
 _AFTER_RESULTS = (
     "[Now answer my request from those results, in exactly the format that I asked for.]"
 )
@@ -68,15 +72,18 @@ def as_written(messages: Sequence[m.ModelMessage], model_name: str) -> list[m.Mo
 
 def with_reminders(messages: Sequence[m.ModelMessage]) -> list[m.ModelMessage]:
     """A small model heeds only what comes last. Without these, SmolLM3 makes its figures up."""
-    return [_reminding(each) if isinstance(each, m.ModelRequest) else each for each in messages]
-
-
-def _reminding(message: m.ModelRequest) -> m.ModelRequest:
-    outcomes = [part.metadata for part in message.parts if isinstance(part, m.ToolReturnPart)]
-    reminder = _AFTER_RESULTS if outcomes else _AFTER_PROMPT
-    if "failed" in outcomes:
-        reminder = _AFTER_FAILURE
-    return replace(message, parts=[*message.parts, m.UserPromptPart(reminder)])
+    reminded, reminder = list(messages), _AFTER_PROMPT
+    for n, message in enumerate(messages):
+        if not isinstance(message, m.ModelRequest):
+            reminder = _AFTER_PROMPT
+            continue
+        outcomes = [part.metadata for part in message.parts if isinstance(part, m.ToolReturnPart)]
+        if outcomes:
+            reminder = _AFTER_FAILURE if "failed" in outcomes else _AFTER_RESULTS
+        elif reminder is not _AFTER_FAILURE:  # Which also goes after a warning of a repeat.
+            reminder = _AFTER_PROMPT
+        reminded[n] = replace(message, parts=[*message.parts, m.UserPromptPart(reminder)])
+    return reminded
 
 
 def _call(found: re.Match[str]) -> m.ToolCallPart:

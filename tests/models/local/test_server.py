@@ -45,7 +45,21 @@ def test_a_model_whose_calls_stay_text_is_reminded_how_to_run_code(llama, model,
     model.reply("Hello")
     name = llama.gguf(props={"chat_template_caps": {"supports_tool_calls": reads_calls}})
     Agent(name, tools=[python]).run_sync("Go")
-    assert ("<tool_call>" in model.requests[0].messages[-1].text) != reads_calls
+    assert ("<python>" in model.requests[0].messages[-1].text) != reads_calls
+
+
+@pytest.mark.full
+def test_after_a_failure_or_its_repeat_such_a_model_is_asked_for_the_cause(llama, model):
+    def python(code: str):
+        return eval(code)
+
+    for reply in ["<python>1 / 0</python>"] * 2 + ["<python>1 / 2</python>", "A half."]:
+        model.reply(reply)
+    name = llama.gguf(props={"chat_template_caps": {"supports_tool_calls": False}})
+    assert Agent(name, tools=[python]).run_sync("Go") == "A half."
+    last = [request.messages[-1].text for request in model.requests]
+    assert ["what caused the error" in text for text in last] == [False, True, True, False]
+    assert "Now answer my request" in last[3]
 
 
 @pytest.mark.full
