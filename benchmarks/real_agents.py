@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 import time
 
@@ -22,10 +23,12 @@ class Tree:
     def __init__(self, project, script):
         self._marker, self._ready = Marker(), project / "ready"
         self._ready.write_text("")
-        (project / "tree.sh").write_text(f"{self._marker.export}exec >> ready 2>&1\n{script}")
+        # Only a new program shows a variable, and some trees are nothing but their shell.
+        start = f"exec bash -c {shlex.quote(script)} >> ready 2>&1"
+        (project / "tree.sh").write_text(self._marker.export + start)
 
     def is_up(self):
-        return "ready" in self._ready.read_text()
+        return "ready" in self._ready.read_text() and self._marker.survivors()
 
     def left(self, patience):
         until = time.monotonic() + patience

@@ -312,6 +312,13 @@ def test_a_message_of_many_megabytes_arrives(agent):
 
 
 @full
+def test_a_call_that_is_open_at_its_answer_is_not_called_interrupted(agent):
+    text = agent.run("begin('serve', 'execute', status='in_progress'); say('It runs.')").text
+    assert "had not ended when the agent answered" in text
+    assert "interrupted" not in text
+
+
+@full
 def test_it_outlasts_the_event_loop_of_a_cell_under_another_magic(agent):
     for number in (1, 2):
         agent.kernel.run(f"%%time\n%%agent -m acp:mine\ntool('python', code='n = {number}')")

@@ -32,6 +32,8 @@ class Modules:
     def __init__(self, variables: dict[str, Any]) -> None:
         self._variables = variables
         self._loaded: dict[str, _Loaded] = {}
+        self._installed: dict[str, ModuleType] = {}
+        """There are thousands, and every call would look at each."""
         self._earlier_objects: dict[Any, Any] = {}
         """Weakly, the functions and classes of each version, which later ones update in place."""
 
@@ -39,12 +41,16 @@ class Modules:
         """A module that is new, or was reloaded by someone else, counts as matching its file."""
         known, self._loaded = self._loaded, {}
         for name, module in sys.modules.copy().items():
+            if self._installed.get(name) is module:
+                continue
             if path := _own_file(name, module):
                 spec, before = vars(module).get("__spec__"), known.get(name)
                 is_same = before and before.module is module and before.spec is spec
                 self._loaded[name] = (
                     before if before and is_same else _Loaded(module, spec, path, _stamp(path))
                 )
+            elif type(module) is ModuleType and vars(module).get("__spec__"):
+                self._installed[name] = module
 
     def reload_changed(self) -> list[str]:
         """Returns a line for each, and for each whose old code is still in use."""

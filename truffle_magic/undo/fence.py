@@ -169,11 +169,12 @@ def _caches() -> list[str]:
     """With the kernel's environment, so that installing a package needs no question."""
     paths = [*_DEVICES, *_jobs_folders(), site.getusersitepackages()]
     paths += [sysconfig.get_path("data"), sysconfig.get_path("purelib")]
-    paths += [os.path.join(_home(), name) for name in _CACHES_AT_HOME]
+    home = _home()
+    paths += [os.path.join(home, name) for name in _CACHES_AT_HOME]
     paths += [value for name, value in os.environ.items() if _NAMES_A_CACHE.fullmatch(name)]
     paths.append(os.path.join(sys.prefix.partition(f"{os.sep}envs{os.sep}")[0], "pkgs"))
     found = {real_path(path) for path in paths if os.path.isabs(path)}
-    return [path for path in found if not is_within(_home(), path)]
+    return [path for path in found if not is_within(home, path)]
 
 
 def _jobs_folders() -> list[str]:

@@ -16,12 +16,13 @@ from truffle_magic.core import events
 from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.limits import KB
 from truffle_magic.core.result import Result
-from truffle_magic.core.text import clean, map_strings, shorten
+from truffle_magic.core.text import clean, map_strings, shorten, with_notes
 from truffle_magic.core.traits import Look, Traits
 from truffle_magic.files.diff import unified_diff
 from truffle_magic.undo.snapshots.summary import shown_path
 
 _SECONDS_BETWEEN_MASKS = 0.1
+_NOT_ENDED = "[This had not ended when the agent answered.]"
 _MAX_PRINTED = 200 * KB
 _OUTCOMES: dict[object, events.Outcome] = {"completed": "success", "failed": "failed"}
 _PLAN_MARKS = {"completed": "✓", "in_progress": "●"}
@@ -114,6 +115,14 @@ class AgentsCall:
     def refuse(self, refusal: Refused) -> None:
         self._result = replace(refusal.result, diff=self._result.diff)
         self.end("failed", ran=False)
+
+    def leave(self) -> None:
+        """The turn is over. Unless it was stopped, a command may run on."""
+        if self._run.signal.aborted or self._result.asking:
+            self.end("interrupted")
+        else:
+            self._result = replace(self._result, text=with_notes(self._result.text, _NOT_ENDED))
+            self.end("success")
 
     def end(self, outcome: events.Outcome, *, ran: bool = True) -> None:
         if self._started:
@@ -217,7 +226,7 @@ class Updates:
     def end(self) -> None:
         self._text.end(unfinished=self._run.signal.aborted)
         while self._calls:
-            self._calls.popitem()[1].end("interrupted")
+            self._calls.popitem()[1].leave()
 
     def _show_plan(self, entries: list[Mapping[str, str]]) -> None:
         steps = [f"{_PLAN_MARKS.get(each['status'], '○')} {each['content']}" for each in entries]
