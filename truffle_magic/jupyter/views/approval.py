@@ -1,6 +1,5 @@
 """Waits for a yes, in a way that a stop can end."""
 
-import itertools
 
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
@@ -13,7 +12,6 @@ from truffle_magic.stop.user_code import user_code
 
 _ALL = "all"
 _VERDICTS = {"y": True, "yes": True, _ALL: True, "n": False, "no": False}
-_numbers = itertools.count()  # One cell may show the questions of several runs.
 
 
 def as_refusal(reason: str) -> str:
@@ -65,7 +63,7 @@ class Approval:
 
     async def _in_view(self, prompt: str) -> str:
         self._answered = Milestone()
-        self.question = Question(next(_numbers), prompt, approval=True)
+        self.question = Question(next(self._view.question_numbers), prompt, approval=True)
         try:
             self._view.catch_up()
             await self._answered.wait()

@@ -1,6 +1,7 @@
 """Shows a run in the current cell: Stop and live output at first, and then its final output."""
 
 import io
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ _STILL_PENDING = "If JupyterLab says that input is pending, press its interrupt 
 class CellView:
     def __init__(self, shell: InteractiveShell) -> None:
         self.publisher = Publisher(shell)
+        self.question_numbers = itertools.count()
+        """One view may show the questions of several runs."""
         self._shell = shell
         self._live: LiveOutput | None = None
         self._captured = isinstance(sys.stdout, io.StringIO)  # As under %%capture.

@@ -72,9 +72,7 @@ def _report_agents(session: Session) -> None:
     def report(name: str) -> None:
         _report("agent", lambda: run_stoppably(lambda _: check_agent(session, name)))
 
-    if not (names := agents_to_check(session)):
-        print("– agents: No other agent was found for %%agent -m acp:NAME.", flush=True)
-    for name in names:
+    for name in agents_to_check(session):
         report(name)
 
 
