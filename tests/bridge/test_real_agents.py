@@ -74,7 +74,8 @@ def test_it_changes_a_variable_is_stopped_in_a_command_and_is_undone(real, puppe
     cell = real.ask("What is it now?", ("python", "total"), "Less.")
     assert cell.text.split()[-5:] == ["✓", "python", "total", "41", "Less."]
     assert "It is" not in cell.text
-    assert json.dumps(puppeteer.requests[-1]).count("zanzibar.") == 1
+    # As the first prompt, and in the note of its undo.
+    assert json.dumps(puppeteer.requests[-1]).count("zanzibar.") == 2
     assert "assistant: It is" not in json.dumps(puppeteer.requests[-1]), "It lost its session."
 
 
