@@ -1,6 +1,5 @@
 """Waits for a yes, in a way that a stop can end."""
 
-
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
