@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.action == "mcp":
-            return _serve(arguments.notebook, arguments.card)
+            return _serve(arguments.notebook, arguments.connection_file)
         if arguments.action == "jobs":
             return _list()
         if arguments.action == "stop" and arguments.name == "all":
@@ -60,17 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     mcp.add_argument(
         "notebook", metavar="NOTEBOOK", nargs="?", default="", help="if this folder has several"
     )
-    mcp.add_argument("--card", type=Path, help=argparse.SUPPRESS)
+    mcp.add_argument("--connection-file", type=Path, help=argparse.SUPPRESS)
     return parser
 
 
-def _serve(notebook: str, card: Path | None) -> int:
-    from truffle_magic.bridge.gate import require_sdk
+def _serve(notebook: str, connection_file: Path | None) -> int:
+    from truffle_magic.bridge.tool_server import require_sdk
 
     require_sdk("truffle mcp")
     from truffle_magic.bridge.mcp_server import serve
 
-    serve(notebook, card)
+    serve(notebook, connection_file)
     return 0
 
 

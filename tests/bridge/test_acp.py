@@ -1,11 +1,14 @@
+import shlex
 import sys
 
 import pytest
 
+from tests.bridge.support import SAVES_SLOWLY, bridge_threads
 from tests.support.model import call
 from tests.support.trees import TREES
 from tests.support.waiting import wait_until
 from truffle_magic.process import landlock
+from truffle_magic.undo.snapshots.writers import SECOND, file_clock
 
 full = pytest.mark.full
 KEY = "sk-proj-" + "Zx9Qw8Er7Ty6Ui5Op4As3Df2Gh1Jk0LmNbVcXz"
@@ -75,6 +78,54 @@ def test_stop_cancels_ends_everything_and_the_conversation_goes_on(agent, press,
 
 
 @full
+def test_a_command_saves_before_the_cancel_and_the_agent_does_not_go_on(agent, press, tmp_path):
+    agent.configure("kills")
+    (tmp_path / "train.py").write_text(SAVES_SLOWLY)
+    command = f"{shlex.quote(sys.executable)} train.py"
+    cell = agent.start(f"run({command!r}); open('went on', 'w')").wait_for("\n  ready")
+    press(cell)
+    assert cell.wait().error.startswith("Aborted")
+    assert (tmp_path / "checkpoint").read_text() == "saved"
+    assert len(agent.received("session/cancel")) == 1
+    assert agent.marker.survivors() == []
+
+
+@full
+def test_it_starts_nothing_while_a_command_saves_and_a_late_one_is_named(agent, tmp_path):
+    agent.kernel.run_silently("%config Truffle.grace = 1")
+    stubborn = "import signal as s; s.signal(2, lambda *_: open('heard', 'w')); print('ready')"
+    command = shlex.join([sys.executable, "-uc", f"{stubborn}\nwhile True: s.pause()"])
+    cell = agent.start(
+        f"threading.Thread(target=run, args=[{command!r}]).start()\n"
+        "while not os.path.exists('heard'): cancelled.wait(0.01)\n"
+        "run('sleep 0.6; touch went-on')"
+    ).wait_for("\n  ready")
+    agent.kernel.interrupt()
+    assert "at the end of the grace period" in cell.wait().text
+    assert [path.name for path in tmp_path.iterdir()] == ["heard"]
+
+
+@full
+@pytest.mark.parametrize("during", ["its start", "doctor's check", "its question"])
+def test_a_stop_leaves_no_process_and_no_thread(agent, during):
+    agent.configure(*([] if during == "its question" else ["hangs"]))
+    if during == "doctor's check":
+        cell = agent.kernel.start("%truffle doctor")
+    else:
+        cell = agent.start("ask(begin('Remove it'))")
+    if during == "its question":
+        agent.kernel.wait(lambda: cell.input_request, lambda: "the question")
+    else:
+        wait_until(lambda: agent.received("initialize"))
+    agent.kernel.interrupt()
+    assert cell.wait().error.startswith(("Aborted", "KeyboardInterrupt"))
+    assert agent.marker.survivors() == []
+    wait_until(lambda: not bridge_threads(agent.kernel))
+    agent.configure()
+    assert agent.run("Tell me more.").text.split()[-3:] == ["Tell", "me", "more."]
+
+
+@full
 def test_after_a_stop_its_own_session_is_loaded_unseen(agent):
     agent.configure("loads")
     agent.run("Tell me about truffles.")
@@ -126,6 +177,7 @@ def test_what_it_leaves_running_belongs_to_that_turn_and_the_next_turn_does_not(
     agent.run(f"run({later.format(pipe) + ' >/dev/null 2>&1 &'!r})")
     agent.kernel.run_silently(f"__import__('os').mkfifo({str(pipe)!r})")
     pipe.read_text()
+    wait_until(lambda: file_clock() > (tmp_path / "a").stat().st_ctime_ns + SECOND // 50)
     agent.run("run('echo second > b')")
     agent.kernel.run("%truffle undo")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("a", "new\n")]

@@ -1,9 +1,11 @@
 """Run by scripts/test-agents. The model is scripted, and no agent is really logged in."""
 
 import json
+import sys
 
 import pytest
 
+from tests.bridge.support import SAVES_SLOWLY
 from tests.support.real_agents import NAMES, Puppeteer, allowing, are_set_up, environment
 from tests.support.trees import TREES, Marker
 
@@ -77,6 +79,17 @@ def test_it_changes_a_variable_is_stopped_in_a_command_and_is_undone(real, puppe
     # As the first prompt, and in the note of its undo.
     assert json.dumps(puppeteer.requests[-1]).count("zanzibar.") == 2
     assert "assistant: It is" not in json.dumps(puppeteer.requests[-1]), "It lost its session."
+
+
+def test_its_command_gets_time_to_save(real, tmp_path):
+    (tmp_path / "train.py").write_text(SAVES_SLOWLY)
+    cell = real.start_asking("Train.", ("shell", f"{sys.executable} train.py > ready; touch next"))
+    allowing(cell, lambda: (ready := tmp_path / "ready").exists() and ready.read_text())
+    real.interrupt()
+    assert cell.wait().error.startswith("Aborted")
+    assert (tmp_path / "checkpoint").read_text() == "saved"
+    assert not (tmp_path / "next").exists()
+    assert real.marker.survivors() == []
 
 
 def test_a_call_of_over_a_minute_is_not_cut_off(real):

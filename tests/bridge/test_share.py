@@ -5,12 +5,14 @@ import sys
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client
 
+import nbformat
 import pytest
 
+from tests.bridge.support import bridge_threads
 from tests.support.mcp_client import TRUFFLE_MCP, McpClient
 from tests.support.trees import TREES, Marker
 from tests.support.waiting import wait_until
-from truffle_magic.bridge.card import private_folder, shared_in
+from truffle_magic.bridge.connection_file import private_folder, shared_in
 from truffle_magic.core.errors import TruffleError
 
 full = pytest.mark.full
@@ -133,6 +135,21 @@ def test_a_wait_for_a_job_leaves_the_kernel_free(kernel, connect):
 
 
 @full
+def test_stop_ends_a_wait_for_a_job_and_no_thread_outlasts_the_sharing(kernel, connect):
+    cell, client = kernel.run("%truffle share"), connect()
+    client.call("jobs", action="start", command="sleep 300", job="a")
+    number = client.start("jobs", action="wait")
+    cell.wait_for("Running jobs").click("Stop")
+    assert "The user stopped this call" in client.result(number)
+    number = client.start("jobs", action="wait")
+    cell.wait_for("● jobs")
+    kernel.run("%truffle share off")
+    assert "stopped sharing" in client.result(number)
+    wait_until(lambda: not bridge_threads(kernel))
+    assert "running" in kernel.run("%truffle jobs").text
+
+
+@full
 def test_a_later_call_is_not_taken_for_an_earlier_calls_job(kernel, connect, tmp_path):
     kernel.run("%truffle share")
     client = connect()
@@ -175,16 +192,33 @@ def test_several_kernels_need_a_choice_and_a_client_keeps_to_its_own(start_kerne
 
 
 @full
+def test_notebooks_of_one_name_in_one_project_are_told_apart(start_kernel, connect, tmp_path):
+    (tmp_path / ".git").mkdir()
+    kernels = {}
+    for name in "ab":
+        (path := tmp_path / name / "work.ipynb").parent.mkdir()
+        nbformat.write(nbformat.v4.new_notebook(), path)
+        kernels[name] = start_kernel(env={"JPY_SESSION_NAME": str(path)})
+    kernels["a"].run("name = 'a'\n%truffle share")
+    early = connect("work")
+    assert early.call("python", code="name") == "'a'"
+    kernels["b"].run("name = 'b'\n%truffle share")
+    assert connect("b/work.ipynb").call("python", code="name") == "'b'"
+    kernels["a"].run("%truffle share off")
+    assert "work.ipynb is not shared" in early.call("python", code="name")
+
+
+@full
 def test_only_that_user_reaches_it_and_only_from_its_folder(kernel, connect, tmp_path):
     sockets = "len(__import__('psutil').Process().net_connections('inet'))"
     before = kernel.value(sockets)
     cell = kernel.run("%truffle share")
     assert kernel.value(sockets) == before
     assert private_folder().stat().st_mode & 0o777 == 0o700
-    (card,) = shared_in(str(tmp_path))
-    assert card.key not in json.dumps(cell.outputs)
+    (info,) = shared_in(str(tmp_path))
+    assert info.key not in json.dumps(cell.outputs)
     with pytest.raises(AuthenticationError):
-        Client(card.address, authkey=b"a guess")
+        Client(info.address, authkey=b"a guess")
     (tmp_path / "other").mkdir()
     assert "No notebook is shared" in connect(cwd=tmp_path / "other").call("python", code="1")
     bare = {"PATH": os.defpath}

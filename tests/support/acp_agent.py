@@ -3,6 +3,7 @@
 It logs what it receives to the file $LOG. Its arguments are its quirks.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -16,6 +17,7 @@ from mcp_client import McpClient
 
 QUIRKS = sys.argv[1:]
 answers, cancelled, numbers, setup = queue.SimpleQueue(), threading.Event(), itertools.count(), {}
+commands = []
 
 
 def send(**message):
@@ -43,11 +45,12 @@ def end(name, text="", status="completed"):
 
 
 def run(command):
-    """In a session of its own, as real agents do. A cancel leaves it running."""
+    """In a session of its own, as real agents do. A cancel leaves it running, or kills it."""
     name, output = begin("Terminal", "execute"), ""
     update("tool_call_update", toolCallId=name, rawInput={"command": command})
     pipes = {"stdin": subprocess.DEVNULL, "stdout": -1, "stderr": subprocess.STDOUT}
     process = subprocess.Popen(["bash", "-c", command], **pipes, text=True, start_new_session=True)
+    commands.append(process)
     for line in process.stdout:
         end(name, output := output + line, "in_progress")
     end(name, output, "failed" if process.wait() else "completed")
@@ -92,6 +95,8 @@ def main():
         message = json.loads(line)
         number, params = message.get("id"), message.get("params")
         match message.get("method"):
+            case "initialize" if "hangs" in QUIRKS:
+                pass
             case "initialize":
                 capabilities = {"loadSession": "loads" in QUIRKS}
                 send(id=number, result={"protocolVersion": 1, "agentCapabilities": capabilities})
@@ -108,6 +113,9 @@ def main():
                     script = f"say({script.strip()!r})"
                 threading.Thread(target=follow, args=[number, script], daemon=True).start()
             case "session/cancel" if "ignores cancel" not in QUIRKS:
+                for process in commands if "kills" in QUIRKS else ():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(process.pid, 9)
                 send(id=prompt, result={"stopReason": "cancelled"})
             case None:
                 answers.put(message)

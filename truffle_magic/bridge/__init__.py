@@ -1,1 +1,1 @@
-"""Other agents: `acp` runs one in a cell, and a gate lets any of them call our tools by MCP."""
+"""Other agents: `acp` runs one in a cell, and any of them can call our tools by MCP."""

@@ -13,7 +13,7 @@ from truffle_magic.agent.history import accept_reply
 from truffle_magic.agent.instructions import about_tools
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.schema import definition_of
-from truffle_magic.bridge.gate import SERVER_NAME, GateCall
+from truffle_magic.bridge.tool_server import SERVER_NAME, RemoteCall
 from truffle_magic.core.events import Emit
 from truffle_magic.core.seen import SeenFiles
 from truffle_magic.core.text import with_notes
@@ -42,12 +42,12 @@ def new_call_id() -> str:
     return f"call_{os.urandom(6).hex()}"
 
 
-class GateExecution(Execution):
-    def __init__(self, call: GateCall, run: Run, emit: Emit, seen: SeenFiles) -> None:
+class RemoteExecution(Execution):
+    def __init__(self, call: RemoteCall, run: Run, emit: Emit, seen: SeenFiles) -> None:
         asked = ModelResponse([ToolCallPart(call.name, call.arguments, new_call_id())])
         (request,) = accept_reply(asked, ())[1]
         super().__init__(request, run.tools, run, emit, (), seen)
-        self._gate_call = call
+        self._remote_call = call
 
     def answer(self, *notes: str) -> None:
         returned = self.settle()
@@ -56,4 +56,4 @@ class GateExecution(Execution):
         for image in returned.files:
             data = base64.b64encode(getattr(image, "data", b"")).decode()
             content.append({"type": "image", "data": data, "mimeType": image.media_type})
-        self._gate_call.answer(content, failed=returned.metadata != "success")
+        self._remote_call.answer(content, failed=returned.metadata != "success")

@@ -1,7 +1,8 @@
-"""``truffle mcp``: an MCP server on standard input and output, which passes calls to a gate."""
+"""``truffle mcp``: an MCP server on standard input and output, which passes calls to a kernel."""
 
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -18,8 +19,8 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
-from truffle_magic.bridge.card import Card, all_cards
-from truffle_magic.bridge.gate import LISTED, SERVER_NAME
+from truffle_magic.bridge.connection_file import ConnectionInfo, all_servers
+from truffle_magic.bridge.tool_server import LISTED, SERVER_NAME
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.offload import off_loop
@@ -36,44 +37,43 @@ _LOST = (
 class Finder:
     """Looks anew for each call, since the user may share late, or again after a restart."""
 
-    def __init__(self, notebook: str, card: Path | None) -> None:
-        self._notebook, self._card, self._folder = notebook, card, real_working_folder()
+    def __init__(self, notebook: str, file: Path | None) -> None:
+        self._notebook, self._file, self._folder = notebook, file, real_working_folder()
+        self._called = ""
         self.pids = [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]
 
-    def candidates(self) -> list[Card]:
-        if self._card:
-            return list(filter(None, [Card.read(self._card)]))
-        wanted, cards = Path(self._notebook).name, all_cards()
+    def candidates(self) -> list[ConnectionInfo]:
+        if self._file:
+            return list(filter(None, [ConnectionInfo.read(self._file)]))
+        servers = all_servers()
         # The agent of a cell may have us in its own settings too, and would wait behind that cell.
-        if of_the_cell := [each for each in cards if each.agent in self.pids]:
+        if of_the_cell := [each for each in servers if each.agent in self.pids]:
             return of_the_cell
-        shared = [each for each in cards if self._folder in each.folders]
-        return [each for each in shared if wanted in ("", *_names_of(each))]
+        names = list(filter(None, [self._notebook, self._called]))
+        shared = [each for each in servers if self._folder in each.folders]
+        return [each for each in shared if all(map(each.is_named, names))]
 
-    def chosen(self) -> Card:
+    def chosen(self) -> ConnectionInfo:
         match self.candidates():
-            case [card]:
-                return card
+            case [info]:
+                return info
             case []:
-                what = f"{self._notebook} is not" if self._notebook else "No notebook is"
+                name = self._called or self._notebook
+                what = f"{name} is not" if name else "No notebook is"
                 raise TruffleError(
                     f"{what} shared in {self._folder}. Run %truffle share in the notebook, and "
                     "start the agent in its folder."
                 )
-            case cards:
-                names = ", ".join(f"{card.notebook} (process {card.pid})" for card in cards)
+            case servers:
+                names = ", ".join(f"{info.notebook} (process {info.pid})" for info in servers)
                 raise TruffleError(
                     f"Several notebooks are shared here: {names}. Put a name or a number after "
                     "truffle mcp, or run %truffle share off in the others."
                 )
 
-    def keep_to(self, card: Card) -> None:
+    def keep_to(self, info: ConnectionInfo) -> None:
         """Or the end of one notebook's sharing would send the calls to another's variables."""
-        self._notebook = self._notebook or card.notebook
-
-
-def _names_of(card: Card) -> tuple[str, ...]:
-    return card.notebook, card.notebook.removesuffix(".ipynb"), str(card.pid)
+        self._called = info.notebook
 
 
 class Relay:
@@ -102,7 +102,7 @@ class Relay:
     def _tools(self) -> list[dict[str, Any]]:
         """They stay when sharing ends, so that a call can be told the way out."""
         with suppress(TruffleError):
-            return next((card.tools for card in self._finder.candidates()), self._listed)
+            return next((info.tools for info in self._finder.candidates()), self._listed)
         return self._listed
 
     async def _watch_for_tools(self) -> None:
@@ -128,15 +128,15 @@ class Relay:
         call: dict[str, object] = {"name": params.name, "arguments": params.arguments or {}}
         call |= {"client": client, "pids": self._finder.pids}
         try:
-            self._finder.keep_to(card := self._finder.chosen())
-            result = await _pass_on(call, card, context.session.report_progress)
+            self._finder.keep_to(info := self._finder.chosen())
+            result = await _pass_on(call, info, context.session.report_progress)
         except TruffleError as error:
             result = {"content": [{"type": "text", "text": str(error)}], "isError": True}
         return types.CallToolResult.model_validate(result)
 
 
 async def _pass_on(
-    call: object, card: Card, report: Callable[[float, None, str], Awaitable[None]]
+    call: object, info: ConnectionInfo, report: Callable[[float, None, str], Awaitable[None]]
 ) -> dict[str, Any]:
     """Progress is reported from here, since the kernel may be held up in C code."""
     status = "Waiting for the kernel"
@@ -148,18 +148,18 @@ async def _pass_on(
             await report(round(time.monotonic() - began), None, status)
 
     def connect() -> Any:
-        return Client(card.address, authkey=card.key.encode())
+        return Client(info.address, authkey=info.key.encode())
 
     news: dict[str, Any] = {}
     async with anyio.create_task_group() as group:
         group.start_soon(keep_reporting)
-        with suppress(OSError, EOFError, AuthenticationError), await off_loop(connect) as gate:
-            gate.send_bytes(json.dumps(call).encode())
+        with suppress(OSError, EOFError, AuthenticationError), await off_loop(connect) as kernel:
+            kernel.send_bytes(json.dumps(call).encode())
             while "content" not in news:
-                if await anyio.to_thread.run_sync(gate.poll, _POLL_SECONDS):
-                    news = json.loads(gate.recv_bytes())
+                if await anyio.to_thread.run_sync(kernel.poll, _POLL_SECONDS):
+                    news = json.loads(kernel.recv_bytes())
                     status = news.get("status", status)
-                elif not card.is_alive:  # A forked worker may keep its socket open.
+                elif not info.is_alive:  # A forked worker may keep its socket open.
                     break
         group.cancel_scope.cancel()
     if "content" not in news:
@@ -167,8 +167,10 @@ async def _pass_on(
     return news
 
 
-def serve(notebook: str, card: Path | None) -> None:
+def serve(notebook: str, file: Path | None) -> None:
+    # Python's handler would wait for the thread that reads standard input.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        anyio.run(Relay(Finder(notebook, card)).serve)
+        anyio.run(Relay(Finder(notebook, file)).serve)
     except* BrokenPipeError:
         pass  # The client has gone.

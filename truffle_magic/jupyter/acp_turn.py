@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from truffle_magic.agent.run import Answer
 from truffle_magic.agent.turn import stoppable
 from truffle_magic.bridge.acp.agents import Agent, agent_named
-from truffle_magic.bridge.gate import require_sdk
+from truffle_magic.bridge.tool_server import require_sdk
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Notice, Status
@@ -24,8 +24,9 @@ from truffle_magic.secrets.masking import Secrets
 from truffle_magic.stop.scope import Scope
 
 if TYPE_CHECKING:
-    from truffle_magic.bridge.acp.exchange import Exchange
-    from truffle_magic.bridge.acp.guest import Guest
+    from truffle_magic.bridge.acp.client import AcpClient
+    from truffle_magic.bridge.acp.connection import Connection
+    from truffle_magic.bridge.acp.prompt_turn import PromptTurn
 
 _OWN_TOOLS, _OWN_MODEL = "runs its own tools", "calls its own model"
 _CANNOT_HOLD = {
@@ -53,57 +54,66 @@ class AcpTurn(AgentTurn):
         self._run.secrets = Secrets.from_environment(self._agent.own_env)
         self._guard.skipped += self._agent.state
         self._left: list[int] = []
+        self._connection: Connection | None = None
 
     async def take(self, prompt: str) -> object:
         run = self._run
         async with self._guarded(prompt), stoppable(run, self._emit):
-            guest_class, exchange_class = await _heavy_parts()
-            guest = self._guest(guest_class)
+            client_class, turn_class = await _heavy_parts()
+            client = self._client(client_class)
             notebook = await self._follow_page()
-            if guest.known != [turn.id for turn in self._conversation.turns]:
+            if client.known != [turn.id for turn in self._conversation.turns]:
                 self._chat.context.forget()
-            async with self._in_conversation(prompt, notebook) as lead, self._hosting(guest):
-                exchange = exchange_class(guest, run, self._conversation, self._emit, self._ask)
-                return await exchange.answer(*lead, prompt)
+            async with self._in_conversation(prompt, notebook) as lead, self._hosting(client):
+                turn = turn_class(client, run, self._conversation, self._emit, self._ask)
+                return await turn.answer(*lead, prompt)
 
-    def _guest(self, guest_class: type[Guest]) -> Guest:
-        guests, agent = self._chat.guests, self._agent
-        if guest := guests.get(agent.name):
-            if guest.agent == agent:
-                return guest
-            guest.close()
-        guests[agent.name] = guest_class(agent)
-        return guests[agent.name]
+    def _client(self, client_class: type[AcpClient]) -> AcpClient:
+        clients, agent = self._chat.acp_clients, self._agent
+        if client := clients.get(agent.name):
+            if client.agent == agent:
+                return client
+            client.close()
+        clients[agent.name] = client_class(agent)
+        return clients[agent.name]
 
     @asynccontextmanager
-    async def _hosting(self, guest: Guest) -> AsyncIterator[None]:
+    async def _hosting(self, client: AcpClient) -> AsyncIterator[None]:
         """To the guard, the whole turn is one command: an agent need not report what it runs."""
         run, guard = self._run, self._guard
-        guard.bystanders -= guest.own_pids
-        if guest.hand_over:
-            await guest.hand_over()
+        guard.bystanders -= client.own_pids
+        if client.connection:
+            guard.claim(client.connection.command.pid)
+        if client.hand_over:
+            await client.hand_over()
         call = Call(confirm=self._confirm, seen=self._conversation.seen)
         try:
             async with guard.watching(Intent(runs_command=True), call):
                 self._emit(Status(f"Starting {self._agent}"))
                 fence = None if self._agent.has_sandbox else guard.fence.writable()
                 earlier = self._conversation.turns[:-1]
-                pid = (await guest.open(run, earlier, fence)).command.pid
-                guard.claim(pid)
-                if (terms := _terms(self._session, self._agent)) != guest.terms:
-                    guest.terms = terms
+                self._connection = connection = await client.open(run, earlier, fence)
+                guard.claim(pid := connection.command.pid)
+                if (terms := _terms(self._session, self._agent)) != client.terms:
+                    client.terms = terms
                     self._emit(Notice(terms))
-                before = guest.processes()
+                before = connection.processes()
                 try:
                     yield
                 finally:
-                    self._left = [process.pid for process in guest.processes() - before]
-                    guest.hand_over = partial(guard.disclaim, pid, self._left)
+                    if connection.is_open:
+                        self._left = [process.pid for process in connection.processes() - before]
+                    client.hand_over = partial(guard.disclaim, pid, self._left)
         except (Aborted, TruffleError) as error:
             run.signal.abort(error.reason if isinstance(error, Aborted) else error)
             if isinstance(run.signal.reason, TruffleError):
                 raise run.signal.reason from None  # So that a turn with no reply is taken out.
             raise
+
+    def _report(self, prompt: str, files_are_known: bool) -> None:
+        for note in self._connection.notes if self._connection else ():
+            self._emit(Notice(note))
+        super()._report(prompt, files_are_known)
 
     def _was_cut_short(self) -> bool:
         """A fault ends the agent as a stop does, but its own line says enough."""
@@ -159,8 +169,8 @@ def _is_set(session: Session, name: str) -> bool:
 
 
 @slow_import
-def _heavy_parts() -> tuple[type[Guest], type[Exchange]]:
-    from truffle_magic.bridge.acp.exchange import Exchange
-    from truffle_magic.bridge.acp.guest import Guest
+def _heavy_parts() -> tuple[type[AcpClient], type[PromptTurn]]:
+    from truffle_magic.bridge.acp.client import AcpClient
+    from truffle_magic.bridge.acp.prompt_turn import PromptTurn
 
-    return Guest, Exchange
+    return AcpClient, PromptTurn

@@ -30,7 +30,7 @@ from truffle_magic.undo.files import Files
 from truffle_magic.undo.guard import Memory
 
 if TYPE_CHECKING:
-    from truffle_magic.bridge.acp.guest import Guest
+    from truffle_magic.bridge.acp.client import AcpClient
     from truffle_magic.jupyter.rerun import Rerun
     from truffle_magic.jupyter.views.origin import Origin
     from truffle_magic.store.journal import Journal
@@ -56,7 +56,7 @@ class Chat:
         self.seen_cells: Final = SeenCells()
         self.context: Final = Context(shell, self.notebook, self.seen_cells)
         self.mcp: Final = McpServers()
-        self.guests: Final[dict[str, Guest]] = {}
+        self.acp_clients: Final[dict[str, AcpClient]] = {}
         """By name, the other agents that have taken a turn."""
         self.share: Sharing | None = None
         self.undo: Final = UndoStack(shell, settings, record)
@@ -86,23 +86,23 @@ class Chat:
             self.reset_here.add(self.autosave.journal.file.name)
         self.switch_to(Conversation())
         self.undo.clear()
-        self._close_guests()
+        self._close_acp_clients()
 
     def close(self) -> None:
         self.mcp.close()
         self.undo.close()
         self.end_rerun()
         self.end_sharing()
-        self._close_guests()
+        self._close_acp_clients()
 
     def end_sharing(self) -> None:
         if self.share:
             self.share.close()
         self.share = None
 
-    def _close_guests(self) -> None:
-        while self.guests:
-            self.guests.popitem()[1].close()
+    def _close_acp_clients(self) -> None:
+        while self.acp_clients:
+            self.acp_clients.popitem()[1].close()
 
     def end_rerun(self) -> None:
         if self.rerun:

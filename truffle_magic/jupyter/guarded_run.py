@@ -60,19 +60,19 @@ class GuardedRun(CellRun):
         )
 
     def _make_guard(self) -> Guard:
-        settings, page = self._session.settings, self._session.pages.current()
+        settings = self._session.settings
         around = Surroundings(
             ledger=self._run.children,
             emit=self._emit,
             variables=self._session.shell.user_ns,
-            notebook=page.path if page else self._chat.notebook.path,
+            notebook=self._session.notebook_path(),
             turn_id=self._turn_id,
             has_unseen_jobs=_has_unseen_jobs,
             on_danger=self._kill_all,
         )
         rules = Rules(**{each.name: getattr(settings, each.name) for each in fields(Rules)})
         guard = Guard(rules, self._chat.guard_memory, self.changes.files, around)
-        guard.bystanders.update(*(guest.own_pids for guest in self._chat.guests.values()))
+        guard.bystanders.update(*(client.own_pids for client in self._chat.acp_clients.values()))
         return guard
 
     def _make_kernels_tools(self) -> dict[str, AnyTool]:

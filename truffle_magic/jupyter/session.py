@@ -63,6 +63,11 @@ class Session:
         runner, _ = self.shell.loop_runner_map["asyncio"]
         return bool(self.shell.autoawait) and self.shell.loop_runner is runner
 
+    def notebook_path(self) -> str:
+        """Empty if it is not known."""
+        page = self.pages.current()
+        return page.path if page else self.chat.notebook.path
+
     def model_options(self) -> dict[str, Any]:
         return {**self.settings.model_options(), "learnt": self._learnt_of_models}
 

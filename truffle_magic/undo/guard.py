@@ -105,6 +105,7 @@ class Guard:
         """What the snapshot leaves out, even in the project."""
         self.bystanders: set[int] = set()
         """Other agents' own processes. They write all the time, but not to the project."""
+        self._claimed: list[int] = []
         self._numbers, self._held = itertools.count(), ExitStack()
         self._wrote: set[str] = set()
         self._others_wrote: set[str] = set()
@@ -149,8 +150,11 @@ class Guard:
         return self._listed is None or self._listed.reached
 
     def claim(self, pid: int) -> None:
+        """Claim an old tree before the first call, or its first writes would be in doubt."""
         if client := self._files.client:
             client.order("claim", pid=pid)
+        else:
+            self._claimed.append(pid)
 
     async def disclaim(self, pid: int, followed: list[int]) -> None:
         """After `finish`: a later turn takes over that tree, and those processes in it."""
@@ -371,6 +375,7 @@ class Guard:
                 is_too_large=is_too_large,
                 max_bytes=rules.max_snapshot_bytes,
                 bystanders=list(self.bystanders),
+                claimed=self._claimed,
             )
             self._files.record = Record(options.record, project)
             self._files.client = Client(options, self._stop_for)

@@ -74,6 +74,11 @@ class TurnChanges:
     def note_step(self, step: Reversible) -> None:
         self.steps.append(step)
 
+    def label(self, name: str) -> str:
+        """A step's title, and the id that ``%truffle undo`` and the model go by."""
+        title = self.titles.get(name)
+        return f"{title} (id {name.removeprefix('cell ')})" if title else name
+
     def summary(self, *, with_files: bool = True, by_title: bool = False) -> list[str]:
         """Phrases such as ``made a, b`` and ``wrote c.py``."""
         self.variables.settle()
@@ -82,7 +87,8 @@ class TurnChanges:
             variables[change.verb].append(name)
         cells: dict[str, list[str]] = {}
         for verb, name in dict.fromkeys((step.verb, step.name) for step in self.steps):
-            cells.setdefault(verb, []).append(self.titles.get(name, name) if by_title else name)
+            label = self.titles.get(name, name) if by_title else self.label(name)
+            cells.setdefault(verb, []).append(label)
         files = self.files.summary() if with_files else []
         return [*_phrases(variables), *files, *_phrases(cells)]
 
@@ -108,7 +114,7 @@ class TurnChanges:
         if not target or target.kind == "file":  # First, since it may refuse the whole undo.
             files = self.files.undo(target.name if target else None)
         steps = [step for step in self.steps if not target or step.name == str(target)]
-        cells, back = _undo_steps(steps)
+        cells, back = _undo_steps(steps, self.label)
         if back or not target:
             self.steps = [step for step in self.steps if target and step.name != str(target)]
         if not target:
@@ -127,7 +133,7 @@ class TurnChanges:
     def redo(self, undone: Undone) -> tuple[Outcome, list[str]]:
         """Also returns the variables that are back."""
         files = undone.files() if undone.files else Outcome()  # First, since it may refuse.
-        cells, back = _undo_steps(undone.steps)
+        cells, back = _undo_steps(undone.steps, self.label)
         self.steps += back
         variables, replaced = undone.variables.undo_all()
         self.variables.changes |= replaced.changes
@@ -137,7 +143,9 @@ class TurnChanges:
         return outcome, list(replaced.changes)
 
 
-def _undo_steps(steps: Sequence[Reversible]) -> tuple[Outcome, list[Reversible]]:
+def _undo_steps(
+    steps: Sequence[Reversible], label: Callable[[str], str]
+) -> tuple[Outcome, list[Reversible]]:
     """Newest first. Gives one line for each name, and the steps that take it all back."""
     back: list[Reversible] = []
     reasons: dict[str, str] = {}
@@ -160,11 +168,11 @@ def _undo_steps(steps: Sequence[Reversible]) -> tuple[Outcome, list[Reversible]]
     outcome, moved = Outcome(), {step.name for step in back}
     for name in dict.fromkeys(step.name for step in reversed(steps)):
         if name not in reasons:
-            outcome.restored.append(f"{name} (removed)" if name in removed else name)
+            outcome.restored.append(f"{label(name)} (removed)" if name in removed else label(name))
         elif name in moved:
-            outcome.partly.append(f"{name}, {reasons[name]}")
+            outcome.partly.append(f"{label(name)}, {reasons[name]}")
         else:
-            outcome.left.append(f"{name}, {reasons[name]}")
+            outcome.left.append(f"{label(name)}, {reasons[name]}")
     return outcome, back
 
 

@@ -5,14 +5,15 @@ import json
 import math
 import os
 import queue
-import re
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 
 import anyio
+import psutil
 
 from truffle_magic.bridge.acp.agents import Agent
 from truffle_magic.core.errors import TruffleError
@@ -25,6 +26,8 @@ from truffle_magic.core.work import Waiting
 from truffle_magic.process.backends.local import environment
 from truffle_magic.process.command import Command
 from truffle_magic.process.spec import CommandSpec, Launch
+from truffle_magic.process.stderr import StderrTail
+from truffle_magic.process.trees import Trees
 from truffle_magic.secrets.masking import Secrets
 
 Message = dict[str, Any]
@@ -34,8 +37,6 @@ _AUTH_REQUIRED, _NO_SUCH_METHOD = -32000, -32601
 _SECONDS_TO_START = 60
 _SECONDS_TO_CANCEL = 0.5
 _MAX_MESSAGE = 64 * MB
-_KEPT_STDERR = 16 * KB
-_COMPLAINT = re.compile(r"error|cannot|fatal|denied", re.IGNORECASE)
 _CHECK = "Check that it runs in a terminal, and its command and args in Truffle.acp_agents."
 
 
@@ -52,13 +53,18 @@ class Connection:
 
     def __init__(self, agent: Agent, folder: str, limits: Limits) -> None:
         self.session = ""
+        self.own: set[psutil.Process] = set()
+        """Its processes from before its first prompt. Any other counts as a command."""
+        self.notes: list[str] = []
+        """What went wrong as its commands were ended."""
+        self._commands = Trees()
         self.listener: Callable[[Message], object] | None = None
         """Gets the agent's requests and notifications, on the thread that reads them."""
         self._agent, self._secrets = agent, Secrets.from_environment(agent.own_env)
         self._numbers = itertools.count(1)
         self._awaited: dict[object, tuple[Milestone, Message]] = {}
         self._unsent: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._line, self._stderr, self._fault = bytearray(), b"", ""
+        self._line, self._stderr, self._fault = bytearray(), StderrTail(), ""
         self._ending, self._deadline = Milestone(), math.inf
         self._over = Milestone()
         """No more answers will come."""
@@ -81,9 +87,16 @@ class Connection:
     def is_open(self) -> bool:
         return not (self._ending.reached or self._over.reached)
 
+    def processes(self) -> set[psutil.Process]:
+        """Without its keeper."""
+        with suppress(psutil.Error):
+            if not self.command.gone.reached:
+                return set(psutil.Process(self.command.pid).children(recursive=True))
+        return set()
+
     async def initialize(self) -> Message:
         """Returns the agent's capabilities. We offer no files and no terminal: it has its own."""
-        client = {"name": "truffle_magic", "version": str(_VERSION)}
+        client = {"name": "truffle_magic", "version": version("truffle_magic")}
         with anyio.move_on_after(_SECONDS_TO_START):
             greeting = await self.request(
                 "initialize", protocolVersion=_VERSION, clientCapabilities={}, clientInfo=client
@@ -131,15 +144,14 @@ class Connection:
                 f"{self._agent} printed something other than the Agent Client Protocol: "
                 f"{self._quoted(printed)!r}. {_CHECK}"
             )
-        lines = self._stderr.decode(errors="replace").strip().splitlines()[-20:]
-        said = next(filter(_COMPLAINT.search, reversed(lines)), "".join(lines[-1:]))
-        cause = ": ".join(filter(None, [str(self.command.exit), self._quoted(said)]))
+        said = self._quoted(self._stderr.complaint())
+        cause = ": ".join(filter(None, [str(self.command.exit), said]))
         way_out = "The next prompt starts it again." if self.session else _CHECK
         return TruffleError(f"{self._agent} ended ({cause}). {way_out}")
 
     @property
     def waiting(self) -> Waiting | None:
-        return self.command.waiting
+        return self._commands.waiting or self.command.waiting
 
     def end(self, grace: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + grace)
@@ -153,8 +165,16 @@ class Connection:
     def _end_when_told(self) -> None:
         """A cancel lets the agent save its session. Most leave processes, so its tree goes too."""
         self._ending.join()
-        for answered, _ in list(self._awaited.values())[-1:] if self.session else ():
-            self.send(method="session/cancel", params={"sessionId": self.session})
+        unanswered = list(self._awaited.values())[-1:] if self.session else []
+        # Its cancel would give the commands no time to save, and left to run it would go on.
+        with _suspended(self.own):
+            if self.own:
+                for process in self.processes() - self.own:
+                    self._commands.add(process.pid)
+                self.notes = self._commands.end(lambda: self._deadline)
+            if unanswered:
+                self.send(method="session/cancel", params={"sessionId": self.session})
+        for answered, _ in unanswered:
             self._over.then(answered.reach)
             answered.join(_SECONDS_TO_CANCEL)
         if not self.command.ended.reached:
@@ -168,9 +188,7 @@ class Connection:
                 pipe.flush()
 
     def _read(self, _: bytes, out: bytes, err: bytes) -> None:
-        self._stderr += err
-        if len(self._stderr) > _KEPT_STDERR:  # Whole lines only: part of a key would pass the mask.
-            self._stderr = self._stderr[-_KEPT_STDERR:].partition(b"\n")[2]
+        self._stderr.write(err)
         for piece in out.splitlines(keepends=True):
             if self._fault:
                 return
@@ -197,3 +215,16 @@ class Connection:
 
     def _quoted(self, text: str) -> str:
         return one_line(self._secrets.mask(clean(strip_colour(text))), 300)
+
+
+@contextmanager
+def _suspended(processes: Collection[psutil.Process]) -> Iterator[None]:
+    try:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.resume()

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
 from truffle_magic.agent.run import Refused, Run
 from truffle_magic.bridge.calls import new_call_id
-from truffle_magic.bridge.gate import SERVER_NAME
+from truffle_magic.bridge.tool_server import SERVER_NAME
 from truffle_magic.core import events
 from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.limits import KB
@@ -101,7 +101,7 @@ class AgentsCall:
     def update(self, fields: Mapping[str, Any], *, asking: bool = False) -> None:
         self.fields |= {name: value for name, value in fields.items() if value is not None}
         self._take_extensions(fields.get("_meta") or {})
-        if self.our_tool and not asking:  # It shows as it comes through the gate.
+        if self.our_tool and not asking:  # It shows when it reaches our tool.
             if self._started:
                 del self._run.running[self._id,]
                 self._emit(events.CallWithdrawn(self._id))
@@ -221,7 +221,9 @@ class Updates:
                 self._show_plan(entries)
 
     def call(self, name: str) -> AgentsCall:
-        return self._calls.setdefault(name, AgentsCall(self._run, self.emit))
+        if name not in self._calls:
+            self._calls[name] = AgentsCall(self._run, self.emit)
+        return self._calls[name]
 
     def end(self) -> None:
         self._text.end(unfinished=self._run.signal.aborted)

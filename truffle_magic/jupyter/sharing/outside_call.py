@@ -6,8 +6,8 @@ from contextlib import suppress
 from truffle_magic.agent.conversation import Turn
 from truffle_magic.agent.run import Run
 from truffle_magic.agent.turn import stoppable
-from truffle_magic.bridge.calls import STOPPED, GateExecution
-from truffle_magic.bridge.gate import GateCall
+from truffle_magic.bridge.calls import STOPPED, RemoteExecution
+from truffle_magic.bridge.tool_server import RemoteCall
 from truffle_magic.core.abort import Aborted
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Notice
@@ -37,13 +37,13 @@ class OutsideCall(GuardedRun):
     def holds_main_thread(self) -> bool:
         return True
 
-    async def take(self, call: GateCall, notes: list[str]) -> None:
+    async def take(self, call: RemoteCall, notes: list[str]) -> None:
         """`notes` are what the agent has yet to be told, such as an undo."""
         words = " ".join(str(value) for value in call.arguments.values())
         label = one_line(self.masked(f"{call.client}: {call.name} {words}"), 200)
         self.changes.turn, self.changes.tell = Turn(label), notes.append
         self._guard.bystanders.update(call.pids)
-        execution = GateExecution(call, self._run, self._emit, self._chat.conversation.seen)
+        execution = RemoteExecution(call, self._run, self._emit, self._chat.conversation.seen)
         try:
             with self.capture.installed():
                 async with self._guarded(label):
@@ -55,13 +55,13 @@ class OutsideCall(GuardedRun):
         notes.clear()
 
 
-async def look_on(call: GateCall, run: Run, emit: Emit) -> None:
+async def look_on(call: RemoteCall, run: Run, emit: Emit) -> None:
     """For a call that changes nothing, and needs no kernel."""
-    execution = GateExecution(call, run, emit, SeenFiles())
+    execution = RemoteExecution(call, run, emit, SeenFiles())
     execution.answer(await _execute(execution, run, emit))
 
 
-async def _execute(execution: GateExecution, run: Run, emit: Emit) -> str:
+async def _execute(execution: RemoteExecution, run: Run, emit: Emit) -> str:
     """Returns why it was cut short, if it was."""
     try:
         with suppress(Aborted):

@@ -1,4 +1,4 @@
-"""A shared kernel: takes each call from the gate, and sees that it is answered."""
+"""A shared kernel: takes each call from the tool server, and sees that it is answered."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import ExecutionResult
 
 from truffle_magic.agent.run import Run
 from truffle_magic.bridge.calls import STOPPED, instructions_for, listed
-from truffle_magic.bridge.gate import Gate, GateCall
+from truffle_magic.bridge.tool_server import RemoteCall, ToolServer
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Notice, Status
 from truffle_magic.core.filesystem import real_path, real_working_folder
@@ -20,7 +20,7 @@ from truffle_magic.jupyter.notebook_name import notebook_name
 from truffle_magic.jupyter.session import Session
 from truffle_magic.jupyter.sharing.kernel_queue import KernelQueue
 from truffle_magic.jupyter.sharing.outside_call import OutsideCall, look_on
-from truffle_magic.jupyter.sharing.shared_run import SharedRun, Visit
+from truffle_magic.jupyter.sharing.shared_run import PendingCall, SharedRun
 from truffle_magic.jupyter.views.cell_run import CellRun
 from truffle_magic.jupyter.views.cell_view import CellView
 from truffle_magic.jupyter.views.origin import Origin
@@ -46,47 +46,45 @@ class Share:
         self._notes: list[str] = []
         tools = OutsideCall(session, flags, Scope(), self._view).tools
         self._jobs = tools.get("jobs")
-        page, folder = session.pages.current(), real_working_folder()
-        path = page.path if page else session.chat.notebook.path
+        path, folder = session.notebook_path(), real_working_folder()
         folders = {folder, project_of(folder), real_path(os.path.dirname(path))}
-        self.notebook = os.path.basename(path) or notebook_name(session.shell).replace(" ", "-")
-        self.gate = Gate(
+        self.server = ToolServer(
             self._arrive,
             listed(tools.values()),
             instructions=instructions_for(tools),
-            notebook=self.notebook,
+            notebook=path or notebook_name(session.shell).replace(" ", "-"),
             folders=[*folders],
         )
-        self._queue = KernelQueue[Visit](self._view.publisher, self._turn_is_over)
+        self._queue = KernelQueue[PendingCall](self._view.publisher, self._turn_is_over)
         session.shell.events.register("post_run_cell", self._after_cell)
 
     def show(self) -> None:
         self._view.show_until(self._run, self._ended)
 
     def close(self) -> None:
-        self.gate.close()
+        self.server.close()
         self._queue.close()
         self._session.shell.events.unregister("post_run_cell", self._after_cell)
-        for visit in self._run.visits:
-            visit.call.refuse(_ENDED)
-            visit.scope.signal.abort()
+        for pending in self._run.calls:
+            pending.call.refuse(_ENDED)
+            pending.scope.signal.abort()
         self._run.transcript.apply(Notice("The kernel is no longer shared."))
         self._ended.reach()
 
     async def take_turn(self, origin: Origin) -> None:
         """As the cell that the queue has sent."""
-        if not (visit := self._queue.take(origin)):
+        if not (pending := self._queue.take(origin)):
             return
         chat = self._session.chat
-        with visit.scope, interruptible(visit.scope), chat.busy(), chat.undo.as_a_cell():
+        with pending.scope, interruptible(pending.scope), chat.busy(), chat.undo.as_a_cell():
             try:
                 self._check_settings()
-                run = OutsideCall(self._session, self._flags, visit.scope, self._view)
+                run = OutsideCall(self._session, self._flags, pending.scope, self._view)
             except TruffleError as error:
-                visit.call.refuse(str(error))
+                pending.call.refuse(str(error))
                 return
-            if self._begin(visit, run):
-                await run.take(visit.call, self._notes)
+            if self._begin(pending, run):
+                await run.take(pending.call, self._notes)
 
     def _check_settings(self) -> None:
         settings, publisher = self._session.settings, self._view.publisher
@@ -102,7 +100,7 @@ class Share:
                 "companion, which this page lacks. Use Truffle.read_only in its place."
             )
 
-    def _arrive(self, call: GateCall) -> None:
+    def _arrive(self, call: RemoteCall) -> None:
         publisher = self._view.publisher
         if publisher.is_superseded or publisher.cell_id in self._session.log.deleted:
             call.refuse(_UNSEEN)
@@ -111,44 +109,46 @@ class Share:
         if call.answered.reached:
             return
         call.client, call.status = one_line(clean(call.client), 40), _WAITING
-        visit = Visit(call, Scope(self._session.settings.grace))
-        if not self._run.visits:
+        pending = PendingCall(call, Scope(self._session.settings.grace))
+        if not self._run.calls:
             self._run.transcript.apply(Status(_WAITING))
-        self._run.begin(visit)
-        call.answered.then(partial(self._run.end, visit))
-        call.abandoned.then(visit.scope.signal.abort)
-        visit.scope.signal.on_abort(lambda: None if visit.run else call.refuse(STOPPED))
+        self._run.begin(pending)
+        call.answered.then(partial(self._run.end, pending))
+        call.abandoned.then(pending.scope.signal.abort)
+        pending.scope.signal.on_abort(lambda: None if pending.run else call.refuse(STOPPED))
         jobs = self._jobs
         if jobs and call.name == jobs.name and jobs.traits_for(call.arguments).changes == "nothing":
             # A wait for a job may take hours, in which the kernel must stay the user's.
-            threading.Thread(target=self._look_on, args=[visit], daemon=True).start()
+            threading.Thread(
+                target=self._look_on, args=[pending], name="truffle-share", daemon=True
+            ).start()
         else:
-            self._queue.put(visit)
+            self._queue.put(pending)
 
-    def _look_on(self, visit: Visit) -> None:
+    def _look_on(self, pending: PendingCall) -> None:
         assert self._jobs
         run = Run(
             tools={self._jobs.name: self._jobs},
             limits=self._session.settings.limits(),
-            scope=visit.scope,
+            scope=pending.scope,
         )
-        if self._begin(visit, CellRun(self._session.shell, visit.scope)):
-            asyncio.run(look_on(visit.call, run, self._run.transcript.apply))
+        if self._begin(pending, CellRun(self._session.shell, pending.scope)):
+            asyncio.run(look_on(pending.call, run, self._run.transcript.apply))
 
-    def _begin(self, visit: Visit, run: CellRun) -> bool:
+    def _begin(self, pending: PendingCall, run: CellRun) -> bool:
         """False if it was stopped while it waited."""
-        visit.run, run.transcript = run, self._run.transcript
-        visit.call.status = f"Running {visit.call.name}"
-        if visit.scope.signal.aborted:
-            visit.call.refuse(STOPPED)
-        return not visit.call.answered.reached
+        pending.run, run.transcript = run, self._run.transcript
+        pending.call.status = f"Running {pending.call.name}"
+        if pending.scope.signal.aborted:
+            pending.call.refuse(STOPPED)
+        return not pending.call.answered.reached
 
     def _after_cell(self, result: ExecutionResult | None) -> None:
         """A user who stops their own cell does not want what waits behind it to start."""
         if result is None or not isinstance(result.error_in_exec, Exception | None):
-            for visit in self._run.visits:
-                if not visit.run:
-                    visit.scope.signal.abort()
+            for pending in self._run.calls:
+                if not pending.run:
+                    pending.scope.signal.abort()
 
-    def _turn_is_over(self, visit: Visit) -> None:
-        visit.call.refuse("The kernel did not finish the call. Ask the user to look at it.")
+    def _turn_is_over(self, pending: PendingCall) -> None:
+        pending.call.refuse("The kernel did not finish the call. Ask the user to look at it.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from truffle_magic.bridge.gate import GateCall
+from truffle_magic.bridge.tool_server import RemoteCall
 from truffle_magic.core.work import Waiting
 from truffle_magic.display.transcript import CallBlock, Note, Transcript
 from truffle_magic.jupyter.views.cell_run import CellRun, Question
@@ -16,10 +16,10 @@ _LEFT_OUT = Note("Earlier calls are left out. %truffle export has their Python."
 
 
 @dataclass(eq=False)
-class Visit:
+class PendingCall:
     """A call, from its arrival to its answer. As `Work`, it passes a stop on to its own scope."""
 
-    call: GateCall
+    call: RemoteCall
     scope: Scope
     run: CellRun | None = None
     """Once it has begun."""
@@ -40,28 +40,30 @@ class Visit:
 class SharedRun(CellRun):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell, Scope())
-        self._visits: tuple[Visit, ...] = ()
+        self._calls: tuple[PendingCall, ...] = ()
         self._lock = threading.Lock()
 
     @property
-    def visits(self) -> tuple[Visit, ...]:
-        return self._visits
+    def calls(self) -> tuple[PendingCall, ...]:
+        return self._calls
 
-    def begin(self, visit: Visit) -> None:
+    def begin(self, pending: PendingCall) -> None:
         """One press stops all the calls that have come by then."""
         with self._lock:
-            if not self._visits:
+            if not self._calls:
                 self.restart()
                 self._keep_the_latest()
-            self._visits += (visit,)
+            self._calls += (pending,)
             shared = self.scope
-        shared.add(visit)
-        visit.scope.signal.on_abort(lambda: shared.signal.abort() if visit.scope.pressed else None)
+        shared.add(pending)
+        pending.scope.signal.on_abort(
+            lambda: shared.signal.abort() if pending.scope.pressed else None
+        )
 
-    def end(self, visit: Visit) -> None:
+    def end(self, pending: PendingCall) -> None:
         with self._lock:
-            self._visits = tuple(each for each in self._visits if each is not visit)
-            if not self._visits:
+            self._calls = tuple(each for each in self._calls if each is not pending)
+            if not self._calls:
                 self.scope = Scope()
 
     def _keep_the_latest(self) -> None:
@@ -73,29 +75,29 @@ class SharedRun(CellRun):
             self.transcript = transcript
 
     def resting(self) -> str:
-        return "" if self._visits else "This kernel is shared. To end that, run %truffle share off"
+        return "" if self._calls else "This kernel is shared. To end that, run %truffle share off"
 
     def holds_main_thread(self) -> bool:
-        return any(visit.run and visit.run.holds_main_thread() for visit in self._visits)
+        return any(pending.run and pending.run.holds_main_thread() for pending in self._calls)
 
     def question(self) -> Question | None:
-        asking = (visit.run.question() for visit in self._visits if visit.run)
+        asking = (pending.run.question() for pending in self._calls if pending.run)
         return next(filter(None, asking), None)
 
     def answer(self, text: str) -> None:
-        for visit in self._visits:
-            if visit.run and visit.run.question():
-                visit.run.answer(text)
+        for pending in self._calls:
+            if pending.run and pending.run.question():
+                pending.run.answer(text)
 
     def details(self) -> str:
-        visits = self._visits
-        clients = ", ".join(dict.fromkeys(visit.call.client for visit in visits))
-        return f"{clients} ({len(visits)} calls)" if len(visits) > 1 else clients
+        calls = self._calls
+        clients = ", ".join(dict.fromkeys(pending.call.client for pending in calls))
+        return f"{clients} ({len(calls)} calls)" if len(calls) > 1 else clients
 
     def refresh(self) -> None:
-        for visit in self._visits:
-            if visit.run:
-                visit.run.refresh()
+        for pending in self._calls:
+            if pending.run:
+                pending.run.refresh()
 
     def summary(self) -> str:
         return "The kernel is no longer shared."

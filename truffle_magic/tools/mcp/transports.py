@@ -1,7 +1,6 @@
 """The SDK's two transports, set up for a kernel, and what each knows about a fault."""
 
 import os
-import re
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -15,16 +14,15 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from truffle_magic.core.errors import setting
-from truffle_magic.core.limits import KB, MB
+from truffle_magic.core.limits import MB
 from truffle_magic.models.providers import is_this_machine
 from truffle_magic.process.programs import search_path
 from truffle_magic.process.spawn import under_keeper
+from truffle_magic.process.stderr import StderrTail
 from truffle_magic.tools.mcp.setting import Endpoint, Program
 
 _MARK = "TRUFFLE_MCP_SERVER"
-_KEPT_STDERR = 16 * KB
 _SECONDS_FOR_LAST_WORDS = 0.2
-_COMPLAINT = re.compile(r"error|cannot|fatal", re.IGNORECASE)
 _LARGEST_EVENT = 64 * MB  # The SDK's 1 MB is less than one screenshot.
 
 
@@ -32,7 +30,7 @@ class Stdio:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._mark = os.urandom(8).hex()
-        self._stderr = b""
+        self._stderr = StderrTail()
         self.has_answered = False
 
     @property
@@ -41,9 +39,7 @@ class Stdio:
 
     @property
     def detail(self) -> str:
-        """The line of its standard error that most likely says what went wrong."""
-        lines = self._stderr.decode(errors="replace").strip().splitlines()[-20:]
-        return next(filter(_COMPLAINT.search, reversed(lines)), lines[-1] if lines else "")
+        return self._stderr.complaint()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Any]:
@@ -70,12 +66,9 @@ class Stdio:
                 await anyio.to_thread.run_sync(drain.join, _SECONDS_FOR_LAST_WORDS)
 
     def _drain(self, reader: int) -> None:
-        with open(reader, "rb", buffering=0) as pipe:
-            while chunk := pipe.read(_KEPT_STDERR):
-                kept = self._stderr + chunk
-                # Whole lines only: part of a key would get past the masks.
-                is_long = len(kept) > _KEPT_STDERR
-                self._stderr = kept[-_KEPT_STDERR:].partition(b"\n")[2] if is_long else kept
+        with open(reader, "rb") as pipe:
+            while chunk := pipe.read1():
+                self._stderr.write(chunk)
 
     def _terminate(self) -> None:
         """The SDK would close its input and wait 2 s, and does not say which process it is."""

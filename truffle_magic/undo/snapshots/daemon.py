@@ -46,7 +46,9 @@ class Daemon:
         os.utime(os.path.join(self._copies, "lock"))
         store.forget_size(self._copies)
         self._backup = Backup(content, options.max_bytes // 4, python)
-        self._writers = Writers(options.kernel, options.project, options.bystanders)
+        self._writers = Writers(
+            options.kernel, options.project, options.bystanders, options.claimed
+        )
         self._snapshot = Snapshot(options, self._record, self._backup, self._writers)
         self._followed: list[int] | None = None
         """Once the turn is over, the processes that it left running."""

@@ -57,6 +57,8 @@ class Options(NamedTuple):
     """An earlier turn has found more files than that."""
     max_bytes: int
     bystanders: list[int]
+    claimed: list[int]
+    """The agent's trees that are older than the snapshot."""
 
 
 class Facts(NamedTuple):

@@ -55,7 +55,9 @@ class _Process:
 
 
 class Writers:
-    def __init__(self, kernel: int, project: str, bystanders: list[int]) -> None:
+    def __init__(
+        self, kernel: int, project: str, bystanders: list[int], claimed: list[int]
+    ) -> None:
         self.kernel_is_users = False
         """The user's own cell is running."""
         self.others_are_unseen = False
@@ -67,7 +69,7 @@ class Writers:
         self._kernel, self._project = _Process(psutil.Process(kernel), "agent", True), project
         self._kernel_started = self._kernel.handle.create_time()
         self._server = _server_of(self._kernel)
-        self._agents: set[int] = set()
+        self._agents = set(claimed)
         self._known: dict[int, _Process | None] = dict.fromkeys(
             [os.getpid(), kernel, *(set(bystanders) - {self._server})]
         )

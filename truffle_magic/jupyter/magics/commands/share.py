@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 def share(session: Session, state: str | None) -> str:
-    from truffle_magic.bridge.card import shared_in
-    from truffle_magic.bridge.gate import require_sdk
+    from truffle_magic.bridge.connection_file import shared_in
+    from truffle_magic.bridge.tool_server import require_sdk
 
     chat = session.chat
     if chat.is_busy and not state:
@@ -38,11 +38,13 @@ def share(session: Session, state: str | None) -> str:
         raise TruffleError("Only a Jupyter kernel can be shared. Run this in a notebook.")
     require_sdk("%truffle share")
     folder = real_working_folder()
-    others = [card.notebook for card in shared_in(folder)]
+    others = shared_in(folder)
     chat.share = shared = run_stoppably(lambda _: _share_class())(
         session, agent_flags().read("--bg")
     )
-    name = str(os.getpid()) if shared.notebook in others else shared.notebook
+    name = os.path.basename(shared.server.info.notebook)
+    if any(info.is_named(name) for info in others):
+        name = str(os.getpid())
     print(clean(_ways_to_add(folder, [name] if others else [])), flush=True)
     shared.show()
     return ""

@@ -33,7 +33,7 @@ def _wanted(session: Session) -> list[str]:
 
 async def check_agent(session: Session, name: str) -> str:
     from truffle_magic.bridge.acp.agents import agent_named
-    from truffle_magic.bridge.gate import require_sdk
+    from truffle_magic.bridge.tool_server import require_sdk
 
     agent = agent_named(name, session.settings.acp_agents)
     require_sdk(str(agent))
@@ -47,6 +47,6 @@ async def check_agent(session: Session, name: str) -> str:
 
 @slow_import
 def _check_login() -> Callable[[Agent, Limits], Awaitable[str]]:
-    from truffle_magic.bridge.acp.guest import check_login
+    from truffle_magic.bridge.acp.client import check_login
 
     return check_login

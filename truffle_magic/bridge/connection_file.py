@@ -1,4 +1,4 @@
-"""The private file by which ``truffle mcp`` finds a kernel's gate."""
+"""The private file by which ``truffle mcp`` finds a kernel's tool server."""
 
 import json
 import os
@@ -7,21 +7,21 @@ import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
-import psutil
-
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.process.trees import Platform
 
 
 @dataclass(frozen=True, kw_only=True)
-class Card:
+class ConnectionInfo:
     address: str
     key: str = field(repr=False)
     pid: int
-    born: float
+    born: float | None
     notebook: str
+    """Its path, or a name if that is unknown."""
     folders: list[str]
     """Where it is found without being named. Empty unless the user has shared the kernel."""
     agent: int
@@ -34,9 +34,9 @@ class Card:
     def read(cls, path: Path) -> Self | None:
         """None if its kernel has ended."""
         with suppress(OSError, ValueError, TypeError):
-            card = cls(**json.loads(path.read_bytes()))
-            if card.is_alive:
-                return card
+            info = cls(**json.loads(path.read_bytes()))
+            if info.is_alive:
+                return info
             path.unlink()
             path.with_suffix(".socket").unlink()
         return None
@@ -48,33 +48,35 @@ class Card:
 
     @property
     def is_alive(self) -> bool:
-        with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            return birth_of(process) == self.born and process.status() != psutil.STATUS_ZOMBIE
-        return False
+        return birth_of(self.pid) == self.born
+
+    def is_named(self, name: str) -> bool:
+        """By its process, or by the end of its notebook's path."""
+        parts = PurePath(name.removesuffix(".ipynb")).parts
+        own = PurePath(self.notebook.removesuffix(".ipynb")).parts
+        return name == str(self.pid) or own[-len(parts) :] == parts
 
 
-def birth_of(process: psutil.Process) -> float:
-    """When it began. On Linux that counts from the boot, whose date moves with the clock."""
-    since = psutil.boot_time() if sys.platform == "linux" else 0
-    return round(process.create_time() - since, 2)
+def birth_of(pid: int) -> float | None:
+    process = Platform.look_up(pid)
+    return process.born if process and process.alive else None
 
 
-def all_cards() -> list[Card]:
-    return list(filter(None, map(Card.read, sorted(private_folder().glob("*.json")))))
+def all_servers() -> list[ConnectionInfo]:
+    return list(filter(None, map(ConnectionInfo.read, sorted(private_folder().glob("*.json")))))
 
 
-def shared_in(folder: str) -> list[Card]:
-    return [card for card in all_cards() if folder in card.folders]
+def shared_in(folder: str) -> list[ConnectionInfo]:
+    return [info for info in all_servers() if folder in info.folders]
 
 
 def private_folder() -> Path:
     """No variable moves it, since agents start their MCP servers with few of the user's."""
     if sys.platform == "win32":
-        folder = Path(tempfile.gettempdir(), "truffle-gates")
+        folder = Path(tempfile.gettempdir(), "truffle-share")
         folder.mkdir(exist_ok=True)
         return folder
-    folder = Path(f"/tmp/truffle-gates-{os.getuid()}")
+    folder = Path(f"/tmp/truffle-share-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()

@@ -1,4 +1,4 @@
-"""An agent from one cell to the next: its program, its gate and its session."""
+"""An agent from one cell to the next: its program, its session, and our tools for it."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ from truffle_magic.agent.run import Run
 from truffle_magic.bridge.acp.agents import Agent
 from truffle_magic.bridge.acp.connection import Connection, Message, NotLoggedIn, Refusal
 from truffle_magic.bridge.calls import listed
-from truffle_magic.bridge.gate import SERVER_NAME, Gate, GateCall
+from truffle_magic.bridge.tool_server import SERVER_NAME, RemoteCall, ToolServer
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.filesystem import real_working_folder
 from truffle_magic.core.limits import Limits
@@ -24,7 +24,7 @@ _SECONDS_TO_ANSWER = 30
 _SECONDS_TO_START_A_SERVER, _SECONDS_TO_LIST = 0.3, 5
 
 
-class Guest:
+class AcpClient:
     """Our conversation is the record. The agent's session is used for as long as it agrees."""
 
     def __init__(self, agent: Agent) -> None:
@@ -33,11 +33,9 @@ class Guest:
         self.capabilities: Message = {}
         self.known: list[str] = []
         """The ids of the turns that its session holds."""
-        self.own_pids: set[int] = set()
-        """Its processes from before its first prompt."""
         self.terms = ""
         """What the user was last told of our promises that do not hold for it."""
-        self.take_call: Callable[[GateCall], object] | None = None
+        self.take_call: Callable[[RemoteCall], object] | None = None
         self.hand_over: Callable[[], Awaitable[None]] | None = None
         """Ends the snapshot that follows what its last turn left running."""
         self._session = ""
@@ -62,20 +60,22 @@ class Guest:
         finally:
             landlock.writable.reset(token)
         run.scope.add(connection)
-        gate = Gate(self._take_call, listed(run.tools.values()), agent=connection.command.pid)
-        connection.command.ended.then(gate.close)
+        server = ToolServer(
+            self._take_call, listed(run.tools.values()), agent=connection.command.pid
+        )
+        connection.command.ended.then(server.close)
         self.capabilities = await connection.initialize()
-        await self._join(connection, cwd=folder, mcpServers=[_mcp_server(gate)])
+        await self._join(connection, cwd=folder, mcpServers=[_mcp_server(server)])
         connection.session = self._session
-        await self._until_it_has_our_tools(gate)
-        self.own_pids = {connection.command.pid, *(each.pid for each in self.processes())}
+        await _until_it_has_our_tools(connection, server)
+        connection.own = connection.processes()
         return connection
 
-    def processes(self) -> set[psutil.Process]:
-        with suppress(psutil.Error):
-            if self.connection and self.connection.is_open:
-                return set(psutil.Process(self.connection.command.pid).children(recursive=True))
-        return set()
+    @property
+    def own_pids(self) -> set[int]:
+        if not (connection := self.connection):
+            return set()
+        return {connection.command.pid, *(process.pid for process in connection.own)}
 
     def close(self) -> None:
         if self.connection:
@@ -92,22 +92,7 @@ class Guest:
         self._session, self.known = "", []
         self._session = str((await connection.request("session/new", **where)).get("sessionId"))
 
-    async def _until_it_has_our_tools(self, gate: Gate) -> None:
-        """Some would take a prompt without them. One may also start the server only on demand."""
-
-        def has_started() -> bool:
-            commands = (each.as_dict(["cmdline"], [])["cmdline"] for each in self.processes())
-            with suppress(psutil.Error):
-                return any("mcp" in command for command in commands)
-            return True
-
-        with anyio.move_on_after(_SECONDS_TO_START_A_SERVER):
-            await gate.listed.wait()
-        if not gate.listed.reached and has_started():
-            with anyio.move_on_after(_SECONDS_TO_LIST):
-                await gate.listed.wait()
-
-    def _take_call(self, call: GateCall) -> None:
+    def _take_call(self, call: RemoteCall) -> None:
         if take := self.take_call:
             take(call)
         else:
@@ -144,8 +129,24 @@ async def check_login(agent: Agent, limits: Limits) -> str:
             await connection.settle()
 
 
-def _mcp_server(gate: Gate) -> Message:
-    args = ["-P", "-m", "truffle_magic.cli", "mcp", "--card", str(gate.path)]
+async def _until_it_has_our_tools(connection: Connection, server: ToolServer) -> None:
+    """Some would take a prompt without them. One may also start the server only on demand."""
+
+    def has_started() -> bool:
+        commands = (each.as_dict(["cmdline"], [])["cmdline"] for each in connection.processes())
+        with suppress(psutil.Error):
+            return any("mcp" in command for command in commands)
+        return True
+
+    with anyio.move_on_after(_SECONDS_TO_START_A_SERVER):
+        await server.listed.wait()
+    if not server.listed.reached and has_started():
+        with anyio.move_on_after(_SECONDS_TO_LIST):
+            await server.listed.wait()
+
+
+def _mcp_server(server: ToolServer) -> Message:
+    args = ["-P", "-m", "truffle_magic.cli", "mcp", "--connection-file", str(server.path)]
     path = os.environ.get("PYTHONPATH")
     env = [{"name": "PYTHONPATH", "value": path}] if path else []
     return {"name": SERVER_NAME, "command": sys.executable, "args": args, "env": env}

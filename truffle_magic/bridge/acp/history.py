@@ -16,7 +16,7 @@ from truffle_magic.core.events import CallEnded, CallStarted, Event, ReplyEnded
 from truffle_magic.core.text import INTERRUPTED, with_notes
 
 
-class Minutes:
+class HistoryWriter:
     def __init__(self, conversation: Conversation) -> None:
         self.answer = ""
         """The last thing that the agent said."""

@@ -16,9 +16,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener, answer_challenge, deliver_challenge
 from typing import Any
 
-import psutil
-
-from truffle_magic.bridge.card import Card, birth_of, private_folder
+from truffle_magic.bridge.connection_file import ConnectionInfo, birth_of, private_folder
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.milestone import Milestone
 
@@ -29,7 +27,7 @@ _POLL_SECONDS = 0.05
 
 
 @dataclass(eq=False)
-class GateCall:
+class RemoteCall:
     """Safe in any thread."""
 
     client: str
@@ -52,10 +50,10 @@ class GateCall:
         self.answer([{"type": "text", "text": text}], failed=True)
 
 
-class Gate:
+class ToolServer:
     def __init__(
         self,
-        take: Callable[[GateCall], object],
+        take: Callable[[RemoteCall], object],
         tools: list[dict[str, Any]],
         *,
         instructions: str = "",
@@ -72,43 +70,45 @@ class Gate:
         if sys.platform == "win32":
             address = rf"\\.\pipe\truffle-{self.path.stem}"
         self._listener = Listener(address, backlog=64)
-        self.card = Card(
+        self.info = ConnectionInfo(
             address=address,
             key=os.urandom(32).hex(),
             pid=os.getpid(),
-            born=birth_of(psutil.Process()),
+            born=birth_of(os.getpid()),
             notebook=notebook,
             folders=list(folders),
             agent=agent,
             instructions=instructions,
             tools=tools,
         )
-        self.card.write(self.path)
+        self.info.write(self.path)
         atexit.register(self.close)
-        threading.Thread(target=self._listen, name="truffle-gate", daemon=True).start()
+        threading.Thread(target=self._listen, name="truffle-tools", daemon=True).start()
 
     def close(self) -> None:
-        if self.card.pid == os.getpid() and not self._is_closed:  # Not in a forked worker.
+        if self.info.pid == os.getpid() and not self._is_closed:  # Not in a forked worker.
             self._is_closed = True
             atexit.unregister(self.close)
             self.path.unlink(missing_ok=True)
             with suppress(OSError):
-                Client(self.card.address).close()  # Nothing else ends an accept.
+                Client(self.info.address).close()  # Nothing else ends an accept.
 
     def _listen(self) -> None:
         with suppress(OSError), self._listener:
             while not self._is_closed:
                 arguments = [self._listener.accept()]
-                threading.Thread(target=self._serve, args=arguments, daemon=True).start()
+                threading.Thread(
+                    target=self._serve, args=arguments, name="truffle-tools", daemon=True
+                ).start()
 
     def _serve(self, connection: Any) -> None:
         with connection, suppress(OSError, EOFError, AuthenticationError):
-            deliver_challenge(connection, self.card.key.encode())
-            answer_challenge(connection, self.card.key.encode())
+            deliver_challenge(connection, self.info.key.encode())
+            answer_challenge(connection, self.info.key.encode())
             if (asked := json.loads(connection.recv_bytes())) == LISTED:
                 self.listed.reach()
                 return
-            self._take(call := GateCall(**asked))
+            self._take(call := RemoteCall(**asked))
             try:
                 told = ""
                 while not call.answered.join(_POLL_SECONDS):

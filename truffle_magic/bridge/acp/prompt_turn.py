@@ -13,12 +13,12 @@ from anyio.abc import TaskGroup
 from truffle_magic.agent.conversation import Conversation
 from truffle_magic.agent.history import as_text, user_message
 from truffle_magic.agent.run import Answer, Refused, Run
+from truffle_magic.bridge.acp.client import AcpClient
 from truffle_magic.bridge.acp.connection import Message
-from truffle_magic.bridge.acp.guest import Guest
-from truffle_magic.bridge.acp.minutes import Minutes
+from truffle_magic.bridge.acp.history import HistoryWriter
 from truffle_magic.bridge.acp.updates import AgentsCall, Updates
-from truffle_magic.bridge.calls import GateExecution, instructions_for
-from truffle_magic.bridge.gate import GateCall
+from truffle_magic.bridge.calls import RemoteExecution, instructions_for
+from truffle_magic.bridge.tool_server import RemoteCall
 from truffle_magic.core.abort import cancel_on_abort
 from truffle_magic.core.errors import TruffleError
 from truffle_magic.core.events import Emit, Event, Notice, Status, Steered
@@ -28,7 +28,7 @@ from truffle_magic.core.text import map_strings, one_line, shorten
 
 Ask = Callable[[str], Awaitable[Answer]]
 """Given a tool's name, awaits the user's answer."""
-Inbox = asyncio.Queue[Message | GateCall | None]
+Inbox = asyncio.Queue[Message | RemoteCall | None]
 """None follows the agent's answer."""
 
 _MAX_RECAP = 100 * KB
@@ -40,17 +40,17 @@ _ENDINGS = {
 }
 
 
-class Exchange:
+class PromptTurn:
     def __init__(
-        self, guest: Guest, run: Run, conversation: Conversation, emit: Emit, ask: Ask
+        self, client: AcpClient, run: Run, conversation: Conversation, emit: Emit, ask: Ask
     ) -> None:
-        assert guest.connection
-        self._guest, self._connection = guest, guest.connection
+        assert client.connection
+        self._client, self._connection = client, client.connection
         self._run, self._conversation, self._ask = run, conversation, ask
-        self._minutes = minutes = Minutes(conversation)
+        self._history = history = HistoryWriter(conversation)
 
         def emit_to_both(event: Event) -> None:
-            minutes.follow(event)
+            history.follow(event)
             emit(event)
 
         self._updates = Updates(run, emit_to_both)
@@ -64,11 +64,11 @@ class Exchange:
             for text in messages:
                 self._updates.emit(Steered(text))
             await self._converse([], messages)
-        self._guest.known = [turn.id for turn in turns]
-        return self._minutes.answer
+        self._client.known = [turn.id for turn in turns]
+        return self._history.answer
 
     def _what_it_lacks(self) -> list[str]:
-        known = self._guest.known
+        known = self._client.known
         parts = [] if known else [instructions_for(self._run.tools)]
         missed = self._conversation.turns[len(known) : -1]
         if text := as_text(m for turn in missed if not turn.is_set_aside for m in turn.messages):
@@ -84,35 +84,35 @@ class Exchange:
                 block["text"] += "\n\n"  # Some agents join blocks as they are.
         loop, inbox = asyncio.get_running_loop(), Inbox()
 
-        def deliver(item: Message | GateCall) -> None:
+        def deliver(item: Message | RemoteCall) -> None:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(inbox.put_nowait, item)
 
-        self._connection.listener = self._guest.take_call = deliver
-        self._updates.emit(Status(f"Waiting for {self._guest.agent}"))
+        self._connection.listener = self._client.take_call = deliver
+        self._updates.emit(Status(f"Waiting for {self._client.agent}"))
         try:
             with cancel_on_abort(self._run.signal):
                 await self._follow(blocks, inbox)
         finally:
-            self._connection.listener = self._guest.take_call = None
+            self._connection.listener = self._client.take_call = None
             while not inbox.empty():
-                if isinstance(late := inbox.get_nowait(), GateCall):
+                if isinstance(late := inbox.get_nowait(), RemoteCall):
                     late.refuse("The turn is over.")
             self._updates.end()
-            self._minutes.flush()
+            self._history.flush()
         if self._ending:
-            self._updates.emit(Notice(f"{self._guest.agent} {self._ending}."))
+            self._updates.emit(Notice(f"{self._client.agent} {self._ending}."))
 
     async def _follow(self, blocks: list[Message], inbox: Inbox) -> None:
         """A call of ours that is under way when the agent answers runs to its end."""
         async with anyio.create_task_group() as calls, anyio.create_task_group() as questions:
             calls.start_soon(self._prompt, blocks, inbox)
             while item := await inbox.get():
-                if isinstance(item, GateCall):
+                if isinstance(item, RemoteCall):
                     calls.start_soon(self._execute, item)
                 else:
                     self._take_message(item, questions)
-            self._connection.listener = self._guest.take_call = None
+            self._connection.listener = self._client.take_call = None
             questions.cancel_scope.cancel()
 
     async def _prompt(self, blocks: list[Message], inbox: Inbox) -> None:
@@ -129,8 +129,10 @@ class Exchange:
     def _block(self, part: str | Image) -> Message:
         if isinstance(part, str):
             return {"type": "text", "text": part}
-        if not (self._guest.capabilities.get("promptCapabilities") or {}).get("image"):
-            self._updates.emit(Notice(f"{self._guest.agent} takes no images, so one was left out."))
+        if not (self._client.capabilities.get("promptCapabilities") or {}).get("image"):
+            self._updates.emit(
+                Notice(f"{self._client.agent} takes no images, so one was left out.")
+            )
             return self._block("[An image was left out.]")
         data = base64.b64encode(part.data).decode()
         return {"type": "image", "data": data, "mimeType": part.media_type}
@@ -171,12 +173,12 @@ class Exchange:
                 id=number, result={"outcome": outcome or {"outcome": "cancelled"}}
             )
 
-    async def _execute(self, call: GateCall) -> None:
+    async def _execute(self, call: RemoteCall) -> None:
         run = self._run
-        execution = GateExecution(call, run, self._updates.emit, self._conversation.seen)
+        execution = RemoteExecution(call, run, self._updates.emit, self._conversation.seen)
         given_up = TruffleError(
-            f"{self._guest.agent} gave up its {call.name} call, or ended, so the turn was stopped. "
-            "If the call was too slow for it, ask it to start the work as a job."
+            f"{self._client.agent} gave up its {call.name} call, or ended, so the turn was "
+            "stopped. If the call was too slow for it, ask it to start the work as a job."
         )
         call.status = f"Running {call.name}"
         # Code that holds the kernel can be ended only by a stop of the whole turn.
