@@ -26,6 +26,7 @@ def parse(arguments):
     add("out", type=Path, help="a folder for the results. Give it again to resume.")
     add("--split", choices=SPLITS, default="held-out", help="which questions (%(default)s)")
     add("--sample", type=positive, metavar="N", help="only the first N, in the seed's order")
+    add("--skip", type=positive, default=0, metavar="N", help="leave out the first N, before that")
     add("--seed", type=int, default=0, help="fixes the order (%(default)s)")
     add("--way", choices=WAYS, help="run only this way")
     add("--report", action="store_true", help="run nothing, and print the results so far")
@@ -87,7 +88,7 @@ def main(arguments=None):
         questions = read_questions(options.data.resolve(), options.split, options.seed)
     except OSError as error:
         sys.exit(f"Cannot read {error.filename}. Give InfiAgent's folder examples/DA-Agent/data.")
-    questions = questions[: options.sample]
+    questions = questions[options.skip :][: options.sample]
     if missing := [each.table for each in questions if not each.table.is_file()]:
         sys.exit(f"{missing[0]} is missing. Copy the benchmark's folder again.")
     out, settings = options.out.resolve(), settings_of(options)
