@@ -96,6 +96,8 @@ def test_both_ways_are_scored_and_a_broken_run_resumes(model_env, data, tmp_path
         "| agent | 1 of 2 | 9% to 91% | 3 | 400 | 40 | called no tool: 1 |",
         "| one-prompt | 1 of 2 | 9% to 91% | 2 | 100 | 10 | code raised: 1 |",
     ]
+    main([*arguments, "--report", "--skip=1"])
+    assert "| agent | 0 of 1 |" in capsys.readouterr().out
     agent, with_result, alone, *_ = model_env.requests
     assert with_result.results[0].strip() == "7"
     assert "hive" in agent.prompt

@@ -163,7 +163,7 @@ def test_changes_and_their_undo_and_redo_outlast_a_reload(lab, model):
         run(notebook, index)
         assert state(notebook) == expected
         said = notebook.output(index).inner_text()
-        assert (said.count("cell fix"), said.count("Not ")) == (1, 0), said
+        assert (said.count("cell “print(10)” (id fix)"), said.count("Not ")) == (1, 0), said
         nbformat.validate(nbformat.read(notebook.path, as_version=4))
         notebook.reload()
         assert state(notebook) == expected
@@ -182,9 +182,9 @@ def test_undo_gives_one_true_line_for_a_cell_that_it_cannot_restore_whole(lab, m
     run(notebook, 2)
     assert sources(notebook)[3:] == ["'mine'", "2"]
     said = notebook.output(2).inner_text()
-    assert (said.count("cell fix"), said.count("cell large")) == (1, 1), said
-    assert "Not restored: cell fix, which has been changed since" in said
-    assert "cell large, whose outputs were too large" in said
+    assert (said.count("(id fix)"), said.count("(id large)")) == (1, 1), said
+    assert "Not restored: cell “print(10)” (id fix), which has been changed since" in said
+    assert "cell “2” (id large), whose outputs were too large" in said
 
 
 def test_stop_in_a_run_leaves_the_output_so_far_under_the_cell(lab, model):

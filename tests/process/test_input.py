@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.waiting import wait_until
 from truffle_magic.core.errors import TruffleError
+from truffle_magic.process.prompts import Prompt
 
 GETPASS = "x=$(python -c \"import getpass; print(getpass.getpass('Word: '))\")"
 
@@ -111,3 +112,17 @@ def test_a_line_that_cannot_be_typed_is_refused(either):
 )
 def test_a_prompt_that_met_the_end_of_input_is_told(run, script, wanted):
     assert run(script).finish().wanted_input == wanted
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "is_meant"),
+    [
+        (Prompt("Password: ", True), Prompt("Password: ", True, waiting=True), True),
+        (Prompt("10%"), Prompt("20%"), True),
+        (Prompt("10%"), Prompt("Delete all? ", waiting=True), False),
+        (Prompt("Name? ", waiting=True), Prompt("Delete all? "), False),
+        (Prompt("Word: ", True), Prompt("Word: "), False),
+    ],
+)
+def test_a_line_is_kept_for_the_prompt_that_it_was_typed_at(before, now, is_meant):
+    assert now.continues(before) == is_meant

@@ -2,6 +2,8 @@
 
 import contextlib
 
+import psutil
+
 from tests.support.kernel import Kernel, kill_all
 from tests.support.waiting import wait_until
 
@@ -48,7 +50,7 @@ class SharedKernels:
             kernel.run_silently(_PREPARE.format(folder=str(folder)))
             kernel.forget()
             yield kernel
-            if kernel.alive and not kernel.busy:
+            if kernel.alive and not kernel.busy and not _has_a_tracker(kernel):
                 kernel.run_silently(_CLEAN.format(environment=environment))
                 wait_until(lambda: _sweep(kernel), "the kernel's children to end")
                 self._idle[version] = kernel, environment
@@ -62,6 +64,13 @@ class SharedKernels:
         kernel = Kernel(version, self._env, load=False)
         kernel.loads_extension = True
         return kernel, kernel.value("dict(__import__('os').environ)")
+
+
+def _has_a_tracker(kernel):
+    """Once that is swept away, its successor prints errors about what it was never told."""
+    with contextlib.suppress(psutil.Error):
+        return any("resource_tracker" in str(each.cmdline()) for each in kernel.children())
+    return False
 
 
 def _sweep(kernel):

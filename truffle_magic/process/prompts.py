@@ -32,6 +32,13 @@ class Prompt:
     waiting: bool = False
     """The command is blocked until it gets a line."""
 
+    def continues(self, before: "Prompt") -> bool:
+        """Whether a line that was typed for `before` is meant for this one."""
+        if before.waiting:
+            return self == before
+        # A prompt shows a moment before its command reads. Other output asks nothing.
+        return self.secret == before.secret and (self.text == before.text or not self.waiting)
+
 
 def last_line(end_of_output: bytes) -> str:
     line = end_of_output.rpartition(b"\n")[2]

@@ -15,6 +15,7 @@ from truffle_magic.display.transcript import Note, Output, Transcript
 from truffle_magic.jobs.job import Job, job_names
 from truffle_magic.jobs.python.displays import Displays
 from truffle_magic.jupyter.views.cell_run import CellRun, Question, cut_off
+from truffle_magic.process.prompts import Prompt
 
 _LIVE_TAIL = 500, 16 * KB
 
@@ -28,7 +29,8 @@ class ShellRun(CellRun):
         self._shown: object = None
         self._displays: Displays | None = None
         self._saw_its_end = False
-        self._asked: tuple[object, int] = None, 0
+        self._asked = -1, Prompt(), 0
+        """The lines sent before the latest question, its prompt and its number."""
         self.output_chars = 2 * job.spec.limits.max_result_bytes
         if note:
             self.transcript.blocks.append(Note(note))
@@ -68,19 +70,18 @@ class ShellRun(CellRun):
         job = self._job
         if not (job.spec.stdin and job.command) or job.exit or job.scope.signal.aborted:
             return None
-        prompt, (before, number) = job.command.prompt(), self._asked
-        # While nothing is asked, new output must not take away a line that is being typed.
-        now = job.lines_sent, prompt.secret, prompt.text if prompt.waiting else ""
-        if now != before:
+        now_sent, prompt = job.lines_sent, job.command.prompt()
+        sent, before, number = self._asked
+        if now_sent != sent or not prompt.continues(before):
             number += 1
-            self._asked = now, number
+        self._asked = now_sent, prompt, number
         return Question(number, job.mask(prompt.text), prompt.secret, prompt.waiting)
 
     def answer(self, text: str) -> None:
         try:
             self._job.send(text)
         except TruffleError as error:
-            self._asked = None, self._asked[1]  # So that it is asked again.
+            self._asked = -1, *self._asked[1:]  # So that it is asked again.
             if not self._job.exit:
                 self.transcript.blocks.append(Note(str(error), failed=True))
 
