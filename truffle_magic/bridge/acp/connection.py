@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from typing import Any
 
 import anyio
@@ -96,7 +95,7 @@ class Connection:
 
     async def initialize(self) -> Message:
         """Returns the agent's capabilities. We offer no files and no terminal: it has its own."""
-        client = {"name": "truffle_magic", "version": version("truffle_magic")}
+        client = {"name": "truffle_magic", "version": str(_VERSION)}
         with anyio.move_on_after(_SECONDS_TO_START):
             greeting = await self.request(
                 "initialize", protocolVersion=_VERSION, clientCapabilities={}, clientInfo=client
@@ -168,7 +167,7 @@ class Connection:
         unanswered = list(self._awaited.values())[-1:] if self.session else []
         # Its cancel would give the commands no time to save, and left to run it would go on.
         with _suspended(self.own):
-            if self.own:
+            if self.own and not self.command.ended.reached:  # Else its keeper is ending them.
                 for process in self.processes() - self.own:
                     self._commands.add(process.pid)
                 self.notes = self._commands.end(lambda: self._deadline)
